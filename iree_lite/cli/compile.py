@@ -1,0 +1,53 @@
+"""iree-lite-compile: compile MLIR text to LLVM IR, assembly, an object or a shared library."""
+
+import os
+import re
+import sys
+from typing import Any
+
+import click
+
+from iree_lite.backend.emit import emit
+from iree_lite.backend.header import c_header
+from iree_lite.cli.files import STANDARD_STREAM, write_outputs
+from iree_lite.cli.reporting import reporting
+from iree_lite.cli.shared import SETTINGS, Job, flag, shared_options
+from iree_lite.pipeline import compile_steps
+
+_KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
+
+
+@click.command(context_settings=SETTINGS)
+@shared_options
+@click.option(
+    "--emit",
+    "kind",
+    type=click.Choice(list(_KINDS.values())),
+    help="What to write. [default: by the suffix of -o, else llvm]",
+)
+@click.option("--header", metavar="FILE", help="Also write a C header.")
+@click.option("--symbol-prefix", metavar="PREFIX", default="", help="Put this before each exported symbol.")
+@flag("--reconfigure", "Ignore each lowering_config in the input.")
+@click.option("--tile-sizes", metavar="N,...", default="", help="Force these tile sizes.")
+def main(
+    kind: Any, header: str | None, symbol_prefix: str, reconfigure: bool, tile_sizes: str, **shared: Any
+) -> None:
+    """Compile the MLIR in FILE or standard input for a CPU."""
+    job = Job(**shared)
+    kind = kind or _KINDS.get(os.path.splitext(job.output)[1], "llvm")
+    if kind in ("obj", "shared") and job.output == STANDARD_STREAM and sys.stdout.isatty():
+        raise click.UsageError("An object is not written to a terminal; name a file with -o.")
+    if header and os.path.realpath(header) == os.path.realpath(job.output) != os.devnull:
+        raise click.UsageError("-o and --header name the same file.")
+    if not re.fullmatch(r"([A-Za-z_]\w*)?", symbol_prefix, re.ASCII):
+        raise click.BadParameter("it must be the start of a C identifier.", param_hint="--symbol-prefix")
+    if not re.fullmatch(r"(\d+(,\d+)*)?", tile_sizes):
+        raise click.BadParameter("it takes sizes between commas, such as 3,5.", param_hint="--tile-sizes")
+    steps = compile_steps({"configure": f"reconfigure={int(reconfigure)} sizes={tile_sizes}"})
+    with job.driver() as driver, reporting(job.file, job.remarks) as source:
+        module = driver.read(source.text, source.name)
+        options = job.transform(driver, steps, module)
+        with driver.stage("the backend"):
+            outputs = {header: c_header(module).encode()} if header else {}
+            outputs[job.output] = emit(module, options, kind)
+        write_outputs(outputs)

@@ -1,0 +1,67 @@
+"""Reading the input, and writing outputs so that a failure leaves the old files whole."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from iree_lite.support.diagnostics import CompileError, Position
+
+STANDARD_STREAM = "-"
+
+
+def display_name(path: str) -> str:
+    return "<stdin>" if path == STANDARD_STREAM else path
+
+
+def read_text(path: str) -> str:
+    name = display_name(path)
+    try:
+        data = sys.stdin.buffer.read() if path == STANDARD_STREAM else Path(path).read_bytes()
+    except OSError as error:
+        raise CompileError(None, f"cannot read {name}: {error.strerror}") from None
+    if data.startswith(b"ML\xefR"):
+        cure = "print it as text first, with `iree-opt FILE -o text.mlir`"
+        raise CompileError(Position(name, 1, 1), f"this is MLIR bytecode; {cure}")
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        lines = error.object[: error.start].split(b"\n")
+        cure = "convert it first, with `iconv -f ENCODING -t UTF-8`"
+        raise CompileError(
+            Position(name, len(lines), len(lines[-1]) + 1), f"this is not UTF-8 text; {cure}"
+        ) from None
+
+
+def _is_replaceable(path: str) -> bool:
+    """Whether a new file may be renamed over this one: not over a device, a pipe or a descriptor."""
+    if path == STANDARD_STREAM or path.startswith(("/dev/std", "/dev/fd/", "/proc/")):
+        return False
+    return os.path.isfile(path) or not os.path.exists(path)
+
+
+def write_outputs(outputs: Mapping[str, bytes]) -> None:
+    """Write all of the files or none of them."""
+    staged: dict[str, Path] = {}
+    path = ""
+    try:
+        for path in filter(_is_replaceable, outputs):
+            staged[path] = Path(os.path.realpath(path)).with_name(f".iree-lite-{os.urandom(8).hex()}")
+            staged[path].write_bytes(outputs[path])
+        for path, data in outputs.items():
+            if path == STANDARD_STREAM:
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()
+            elif path not in staged:
+                with open(path, "ab") as stream:
+                    stream.write(data)
+        for path, temporary in staged.items():
+            temporary.replace(os.path.realpath(path))
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        name = "the standard output" if path == STANDARD_STREAM else path
+        raise CompileError(None, f"cannot write {name}: {error.strerror}") from None
+    finally:
+        for temporary in filter(os.path.exists, staged.values()):
+            temporary.unlink()

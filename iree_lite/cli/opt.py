@@ -1,0 +1,150 @@
+"""iree-lite-opt: run passes on MLIR text."""
+
+import inspect
+import re
+import runpy
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import click
+
+from iree_lite.cli.expectations import discrepancies
+from iree_lite.cli.files import STANDARD_STREAM, write_outputs
+from iree_lite.cli.reporting import reporting
+from iree_lite.cli.shared import SETTINGS, Job, did_you_mean, flag, shared_options
+from iree_lite.passes.base import Pass
+from iree_lite.passes.syntax import PipelineError, Step, default_settings, parse_steps
+from iree_lite.pipeline import PASSES, UnknownPass, find_pass
+from iree_lite.support.diagnostics import CompileError, Diagnostic, listening
+from iree_lite.support.printing import print_module
+
+_SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?://.*|[ \t]*)$", re.MULTILINE)
+
+
+class OptCommand(click.Command):
+    """A command on which each pass is a flag: `--tile="sizes=4"` means `--pass-pipeline="tile{sizes=4}"`."""
+
+    def own_flags(self, ctx: click.Context) -> list[str]:
+        return [name for parameter in self.get_params(ctx) for name in parameter.opts]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = self.own_flags(ctx)
+        for i, argument in enumerate(args[: args.index("--")] if "--" in args else args):
+            name, _, settings = argument.partition("=")
+            if name.startswith("--") and name not in own:
+                args[i] = f"--pass-pipeline={name[2:]}{{{settings}}}"
+        return super().parse_args(ctx, args)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        plugins = ctx.params.get("plugins", ())
+        rows = []
+        for name in (*PASSES, *(plugin.name for plugin in plugins)):
+            try:
+                cls = find_pass(name, plugins)
+            except Exception as error:
+                rows.append((f"--{name}", f"Unavailable: {error}"))
+                continue
+            settings = " ".join(default_settings(cls))
+            summary = (inspect.getdoc(cls) or "").partition("\n\n")[0]
+            rows.append((f'--{name}[="{settings}"]' if settings else f"--{name}", summary))
+        with formatter.section("Passes, which run in the order typed"):
+            formatter.write_dl(rows)
+
+
+def _load_plugins(ctx: click.Context, _: click.Parameter, paths: Sequence[str]) -> list[type[Pass]]:
+    plugins: list[type[Pass]] = []
+    for path in paths:
+        try:
+            values = runpy.run_path(path, run_name="plugin").values()
+        except Exception as error:
+            raise click.BadParameter(f"{path}: {type(error).__name__}: {error}") from None
+        classes = [v for v in values if inspect.isclass(v) and v.__module__ == "plugin"]
+        passes = [cls for cls in classes if issubclass(cls, Pass) and hasattr(cls, "name")]
+        if not passes:
+            raise click.BadParameter(f"{path} defines no named subclass of iree_lite.passes.base.Pass")
+        plugins += passes
+    return plugins
+
+
+def _steps(ctx: click.Context, pipelines: Sequence[str], plugins: Sequence[type[Pass]]) -> list[Step]:
+    try:
+        return [step for text in pipelines for step in parse_steps(text, partial(find_pass, plugins=plugins))]
+    except PipelineError as error:
+        raise click.UsageError(str(error)) from None
+    except UnknownPass as error:
+        assert isinstance(ctx.command, OptCommand)
+        known = [f"--{name}" for name in (*PASSES, *(plugin.name for plugin in plugins))]
+        hint = did_you_mean(f"--{error}", known + ctx.command.own_flags(ctx))
+        raise click.UsageError(f"No such pass or option '--{error}'.{hint}") from None
+
+
+def _chunks(text: str) -> Iterator[str]:
+    """The pieces between `// -----` lines, each after enough blank lines to keep its line numbers."""
+    lines_before = 0
+    for piece in _SPLIT_MARKER.split(text):
+        yield "\n" * lines_before + piece
+        lines_before += piece.count("\n")
+
+
+@click.command(cls=OptCommand, context_settings=SETTINGS)
+@shared_options
+@click.option(
+    "--pass-pipeline", metavar="TEXT", multiple=True, help='Such as "a,b{key=value},repeat{max=8}(c,d)".'
+)
+@click.option(
+    "--load-pass-plugin",
+    "plugins",
+    metavar="FILE.py",
+    multiple=True,
+    is_eager=True,
+    callback=_load_plugins,
+    help="Add the passes that this file defines as flags.",
+)
+@flag("--split-input-file", "Treat the pieces between `// -----` lines as separate inputs.")
+@flag("--verify-diagnostics", "Match messages with expected-error, -warning and -remark comments.")
+@flag("--allow-unregistered-dialect", "Accept unknown ops in generic form, and unknown types and attributes.")
+@flag("--mlir-print-op-generic", "Print ops in generic form.")
+@flag("--mlir-print-debuginfo", "Print source locations.")
+@click.pass_context
+def main(
+    ctx: click.Context,
+    pass_pipeline: Sequence[str],
+    plugins: Sequence[type[Pass]],
+    split_input_file: bool,
+    verify_diagnostics: bool,
+    allow_unregistered_dialect: bool,
+    mlir_print_op_generic: bool,
+    mlir_print_debuginfo: bool,
+    **shared: Any,
+) -> None:
+    """Read MLIR from FILE or standard input, run passes on it, and print it."""
+    job = Job(**shared)
+    steps = _steps(ctx, pass_pipeline, plugins)
+    printer = partial(print_module, generic=mlir_print_op_generic, locations=mlir_print_debuginfo)
+    with job.driver(plugins, printer=printer) as driver, reporting(job.file, job.remarks) as source:
+
+        def optimize(text: str) -> str:
+            module = driver.read(text, source.name, allow_unregistered_dialect)
+            job.transform(driver, steps, module)
+            if steps and not job.verify_each:
+                driver.verify_output(module, "a pass (--verify-each says which)")
+            with driver.stage("the printer"):
+                return printer(module).rstrip() + "\n"
+
+        results: list[str] = []
+        failed = False
+        for text in _chunks(source.text) if split_input_file else [source.text]:
+            seen: list[Diagnostic] = []
+            with listening(seen.append if verify_diagnostics else source.show):
+                try:
+                    results.append(optimize(text))
+                except CompileError as error:
+                    seen.append(error.diagnostic)
+            for error in discrepancies(text, source.name, seen, job.remarks) if verify_diagnostics else seen:
+                source.show(error)
+                failed = True
+        if not failed or job.output == STANDARD_STREAM:
+            write_outputs({job.output: "// -----\n".join(results).encode()})
+    sys.exit(int(failed))

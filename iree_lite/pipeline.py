@@ -1,0 +1,139 @@
+"""The one table of passes, and the driver that times, dumps and verifies them."""
+
+import sys
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib import import_module
+
+from xdsl.dialects.builtin import ModuleOp
+
+from iree_lite.dialects import new_context
+from iree_lite.passes.base import Pass
+from iree_lite.passes.syntax import Repeat, Step, parse_steps, spelling
+from iree_lite.support.diagnostics import CompileError, warning
+from iree_lite.support.parsing import parse_module
+from iree_lite.support.printing import print_module
+from iree_lite.support.target import Options, Target, target_for
+from iree_lite.support.verification import verify
+
+# Each flag, with its module under iree_lite.passes and its class. A module is imported when first used.
+PASSES: dict[str, str] = {
+    "annotate-dispatches": "flow.annotate_dispatches.AnnotateDispatches",
+}
+
+# What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.
+COMPILE_PIPELINE: tuple[str, ...] = ()
+
+DEFAULT_CPU = "znver4"
+
+
+class UnknownPass(LookupError):
+    pass
+
+
+def find_pass(name: str, plugins: Iterable[type[Pass]] = ()) -> type[Pass]:
+    for plugin in plugins:
+        if plugin.name == name:
+            return plugin
+    if name not in PASSES:
+        raise UnknownPass(name)
+    module, _, cls = PASSES[name].rpartition(".")
+    return getattr(import_module(f"iree_lite.passes.{module}"), cls)
+
+
+def compile_steps(settings: Mapping[str, str]) -> list[Step]:
+    """The passes of iree-lite-compile. `settings` gives more options, by the name of the pass."""
+    steps = (f"{step}{{{settings[step]}}}" if step in settings else step for step in COMPILE_PIPELINE)
+    return parse_steps(",".join(steps), find_pass)
+
+
+def choose_target(module: ModuleOp, cpu: str | None) -> Target:
+    """The CPU asked for, else the module's own, else the default."""
+    from iree_lite.dialects.hal import target_cpu
+
+    return target_for(cpu or target_cpu(module) or DEFAULT_CPU)
+
+
+class InternalError(Exception):
+    """A fault in the compiler rather than in its input."""
+
+    def __init__(self, stage: str, problem: str) -> None:
+        super().__init__(f"internal error in {stage}: {problem}")
+
+
+@dataclass
+class Driver:
+    """Takes modules through stages. Passes leave all timing, dumping and verifying to it."""
+
+    verify_each: bool = False
+    print_before: Collection[str] = ()
+    print_after: Collection[str] = ()
+    before_pass: list[Callable[[Pass, ModuleOp], None]] = field(default_factory=list)
+    after_pass: list[Callable[[Pass, ModuleOp], None]] = field(default_factory=list)
+    printer: Callable[[ModuleOp], str] = print_module
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Time a piece of work, and blame it by name for any failure that is not the input's."""
+        start = time.perf_counter()
+        try:
+            yield
+        except (CompileError, InternalError, BrokenPipeError):
+            raise
+        except Exception as error:
+            summary = str(error).strip().partition("\n")[0][:200]
+            raise InternalError(name, f"{type(error).__name__}: {summary}") from error
+        finally:
+            self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
+
+    def read(self, text: str, filename: str, allow_unregistered: bool = False) -> ModuleOp:
+        with self.stage("the parser"):
+            module = parse_module(new_context(allow_unregistered), text, filename)
+        with self.stage("the verifier"):
+            verify(module)
+        return module
+
+    def verify_output(self, module: ModuleOp, culprit: str) -> None:
+        try:
+            with self.stage("the verifier"):
+                verify(module)
+        except CompileError as error:
+            raise InternalError(culprit, f"the IR is no longer valid: {error}") from error
+
+    def run(self, steps: Iterable[Step], module: ModuleOp, options: Options) -> None:
+        for step in steps:
+            if isinstance(step, Repeat):
+                self._repeat(step, module, options)
+            else:
+                self._run_pass(step, module, options)
+
+    def _repeat(self, group: Repeat, module: ModuleOp, options: Options) -> None:
+        for _ in range(group.max):
+            before = module.clone()
+            self.run(group.steps, module, options)
+            if module.is_structurally_equivalent(before):
+                return
+        warning(module, f"the IR was still changing when repeat{{max={group.max}}} ended")
+
+    def _run_pass(self, step: Pass, module: ModuleOp, options: Options) -> None:
+        label = f"--{step.name}"
+        if step.name in self.print_before:
+            self._dump("Before", step, module)
+        for observer in self.before_pass:
+            observer(step, module)
+        with self.stage(label):
+            step.run(module, options)
+        if step.name in self.print_after:
+            self._dump("After", step, module)
+        if self.verify_each:
+            self.verify_output(module, label)
+        for observer in self.after_pass:
+            observer(step, module)
+
+    def _dump(self, when: str, step: Pass, module: ModuleOp) -> None:
+        with self.stage("the printer"):
+            text = self.printer(module).rstrip()
+        print(f"// -----// IR Dump {when} {spelling(step)} //----- //\n{text}\n", file=sys.stderr)

@@ -1,0 +1,355 @@
+"""What is known about SSA values: constants, integers as index forms, and the sizes of tensors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import gcd
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    ContainerType,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    ShapedType,
+    TensorType,
+)
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
+
+from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum, product, wrapped
+from iree_lite.dialects import flow, linalg_ext
+from iree_lite.dialects.upstream import affine, arith, linalg, memref, scf, tensor, vector
+
+CMPI = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+CMPF = (
+    *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
+    *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
+)
+MAX_SIZE = 2**48
+"""No dimension is longer than the address space."""
+
+
+def element_of(type: Attribute) -> Attribute:
+    return type.get_element_type() if isinstance(type, ContainerType) else type
+
+
+def static_shape(value: SSAValue) -> tuple[int, ...]:
+    """The shape in the value's type; a scalar's is empty."""
+    return value.type.get_shape() if isinstance(value.type, ShapedType) else ()
+
+
+def is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+def is_array(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType | MemRefType)
+
+
+def bits_of(type: Attribute) -> int:
+    """The width of a scalar type, or of a shaped type's elements."""
+    return getattr(element_of(type), "bitwidth", 64)
+
+
+def bytes_of(type: Attribute) -> int:
+    return (bits_of(type) + 7) // 8
+
+
+def is_integer(type: Attribute) -> bool:
+    return isinstance(type, IntegerType | IndexType)
+
+
+def constant_of(value: SSAValue) -> int | float | None:
+    """The number that a scalar constant or a splat holds."""
+    if not isinstance(value.owner, arith.ConstantOp):
+        return None
+    literal = value.owner.value
+    if isinstance(literal, IntegerAttr | FloatAttr):
+        return literal.value.data
+    if isinstance(literal, DenseIntOrFPElementsAttr) and (data := literal.data.data):
+        width = len(data) // len(literal)
+        if data[: 2 * width][width:] in (b"", data[:width]) and data == data[:width] * len(literal):
+            return next(iter(literal.iter_values()))  # pyright: ignore
+    return None
+
+
+def destination_of(value: SSAValue) -> SSAValue | None:
+    """The tensor that an op's result is an updated version of, if there is one."""
+    if not isinstance(value, OpResult):
+        return None
+    op = value.op
+    if isinstance(op, linalg.StructuredOp):
+        return [output for output in op.outputs if is_tensor(output)][value.index]
+    if isinstance(op, tensor.InsertSliceOp | tensor.InsertOp | vector.TransferWriteOp):
+        return op.operands[1]
+    if isinstance(op, linalg_ext.WinogradOp | linalg.SoftmaxOp):
+        return op.operands[-1]
+    if isinstance(op, vector.ScatterOp):
+        return op.operands[0]
+    if isinstance(op, scf.ForallOp):
+        return op.operands[value.index - len(op.results)]
+    if isinstance(op, scf.ForOp) and _carries_in_place(op, value.index):
+        return op.iter_args[value.index]
+    return None
+
+
+def _carries_in_place(loop: scf.ForOp, number: int) -> bool:
+    end = loop.body.block.last_op
+    return end is not None and _updates(end.operands[number], loop.body.block.args[number + 1])
+
+
+def _updates(value: SSAValue | None, origin: SSAValue) -> bool:
+    """Whether, on every path, `value` comes from `origin` by updates, and so has its shape."""
+    while value is not None and value is not origin:
+        if isinstance(value, OpResult) and isinstance(value.op, scf.IfOp):
+            ends = [region.block.last_op for region in value.op.regions]
+            return all(end is not None and _updates(end.operands[value.index], origin) for end in ends)
+        value = destination_of(value)
+    return value is origin
+
+
+def fits(form: Index, bits: int) -> bool:
+    return -(1 << (bits - 1)) <= form.low and form.high < 1 << (bits - 1)
+
+
+def unknown(value: SSAValue) -> Index:
+    """An integer, or a vector of them, about which only its width is known."""
+    half = 1 << (bits_of(value.type) - 1)
+    return Index.of(Symbol(value, -half, half - 1))
+
+
+def _unsigned(meaning: Callable[..., Index | None]) -> Callable[..., Index | None]:
+    return lambda *forms: meaning(*forms) if all(form.low >= 0 for form in forms) else None
+
+
+def _division(meaning: Callable[[Index, Index], Index]) -> Callable[[Index, Index], Index | None]:
+    return lambda a, b: meaning(a, b) if not b.terms and b.offset > 0 else None
+
+
+# Sums and products are right modulo 2^64 even where a form leaves that range; the others are not.
+_MODULAR: dict[str, Callable[..., Index | None]] = {
+    "arith.addi": Index.__add__,
+    "arith.subi": Index.__sub__,
+    "arith.muli": Index.__mul__,
+    "arith.shli": lambda a, b: a * (1 << b.offset) if not b.terms and 0 <= b.offset < 63 else None,
+    "arith.index_cast": lambda a: a,
+    "arith.trunci": lambda a: a,
+    "arith.extsi": lambda a: a,
+}
+_EXACT: dict[str, Callable[..., Index | None]] = {
+    "arith.index_castui": _unsigned(lambda a: a),
+    "arith.extui": _unsigned(lambda a: a),
+    "arith.minsi": minimum,
+    "arith.maxsi": maximum,
+    "arith.minui": _unsigned(minimum),
+    "arith.maxui": _unsigned(maximum),
+    "arith.floordivsi": _division(Index.__floordiv__),
+    "arith.ceildivsi": _division(Index.ceildiv),
+    "arith.divsi": _unsigned(_division(Index.__floordiv__)),
+    "arith.divui": _unsigned(_division(Index.__floordiv__)),
+    "arith.remsi": _unsigned(_division(Index.__mod__)),
+    "arith.remui": _unsigned(_division(Index.__mod__)),
+}
+AFFINE_OPS = affine.ApplyOp | affine.MinOp | affine.MaxOp
+MAX_DEPTH = 6
+"""Forms are trees, so a long chain of shared values would grow exponentially without this bound."""
+
+
+def has_index_meaning(op: Operation) -> bool:
+    is_listed = op.name in _MODULAR or op.name in _EXACT or isinstance(op, AFFINE_OPS)
+    return is_listed and is_integer(op.results[0].type)
+
+
+def is_exact(form: Index) -> bool:
+    """Whether a form is its value as a signed integer, and shallow enough to build on."""
+    return fits(form, 64) and form.depth < MAX_DEPTH
+
+
+def index_meaning(op: Operation, operands: Sequence[Index]) -> Index | None:
+    """The result of an op with `has_index_meaning`. An affine op has one if its operands are exact."""
+    if any(form.depth >= MAX_DEPTH for form in operands):
+        return None
+    if op.name in _MODULAR:
+        result = _MODULAR[op.name](*operands)
+    elif not all(map(is_exact, operands)):
+        return None
+    elif op.name in _EXACT:
+        result = _EXACT[op.name](*operands)
+    else:
+        assert isinstance(attribute := op.properties["map"], AffineMapAttr)
+        results = apply_map(attribute.data, operands)
+        return maximum(*results) if isinstance(op, affine.MaxOp) else minimum(*results)
+    bits = bits_of(op.results[0].type)
+    if result is not None and not result.terms:
+        return Index(wrapped(result.offset, bits))
+    return result if result is not None and (bits == 64 or fits(result, bits)) else None
+
+
+def compare(op: arith.CmpiOp, lhs: Index, rhs: Index) -> bool | None:
+    """The outcome of a comparison, if the ranges settle it."""
+    predicate, gap = CMPI[op.predicate.value.data], lhs - rhs
+    if not (is_exact(lhs) and is_exact(rhs)) or (predicate[0] == "u" and min(lhs.low, rhs.low) < 0):
+        return None
+    signs = {"l"} if gap.low < 0 else set()
+    signs |= {"e"} if gap.low <= 0 <= gap.high else set()
+    signs |= {"g"} if gap.high > 0 else set()
+    accepted = {"eq": "e", "ne": "lg"}.get(predicate, predicate[1:])
+    outcomes = {sign in accepted for sign in signs}
+    return outcomes.pop() if len(outcomes) == 1 else None
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A box of elements, on the axes of the tensor that it lies in."""
+
+    offsets: tuple[Index, ...]
+    sizes: tuple[Index, ...]
+    strides: tuple[Index, ...]
+
+    @staticmethod
+    def dense(offsets: Sequence[Index], sizes: Sequence[Index]) -> "Slice":
+        return Slice(tuple(offsets), tuple(sizes), (Index(1),) * len(sizes))
+
+    @staticmethod
+    def whole(sizes: Sequence[Index]) -> "Slice":
+        return Slice.dense([Index()] * len(sizes), sizes)
+
+
+def integers(op: Operation, name: str) -> tuple[int, ...]:
+    assert isinstance(array := op.properties[name], DenseArrayBase)
+    return array.get_values()  # pyright: ignore
+
+
+def kept_axes(op: Operation, small: SSAValue) -> list[int]:
+    """The axes of a slice op that remain in its possibly rank-reduced value."""
+    shape, kept = static_shape(small), []
+    for axis, size in enumerate(integers(op, "static_sizes")):
+        if len(kept) < len(shape) and size == shape[len(kept)]:
+            kept.append(axis)
+    return kept
+
+
+def groups_of(op: Operation) -> list[list[int]]:
+    """The reassociation of a reshape: for each collapsed axis, the expanded axes in it."""
+    return [[axis.value.data for axis in group] for group in op.properties["reassociation"]]  # pyright: ignore
+
+
+class Facts:
+    """Reads values as index forms. It remembers, so it should not outlive a change to those values."""
+
+    def __init__(self) -> None:
+        self._forms: dict[SSAValue, Index] = {}
+        self._shapes: dict[SSAValue, tuple[Index, ...]] = {}
+
+    def of(self, value: SSAValue) -> Index:
+        """An integer value as a form that is exact."""
+        if (form := self._forms.get(value)) is None:
+            form = self._read(value)
+            form = self._forms[value] = form if form is not None and fits(form, 64) else unknown(value)
+        return form
+
+    def _read(self, value: SSAValue) -> Index | None:
+        op = value.owner
+        if isinstance(op, Block):
+            loop = op.parent_op()
+            if isinstance(loop, scf.ForOp) and value is op.args[0] and "unsignedCmp" not in loop.properties:
+                return self.counter(value, self.of(loop.lb), self.of(loop.ub), self.of(loop.step))
+            if isinstance(loop, scf.ForallOp):
+                number = op.args.index(value)
+                return self.counter(value, *(bounds[number] for bounds in self.forall_bounds(loop)))
+        elif isinstance(known := constant_of(value), int):
+            return Index(wrapped(known, bits_of(value.type)))
+        elif isinstance(op, tensor.DimOp | memref.DimOp):
+            shape, axis = self.shape(op.operands[0]), self.of(op.operands[1]).constant
+            return shape[axis] if axis is not None and 0 <= axis < len(shape) else None
+        elif has_index_meaning(op):
+            return index_meaning(op, [self.of(operand) for operand in op.operands])
+        return None
+
+    def counter(self, value: SSAValue, start: Index, stop: Index, step: Index) -> Index:
+        """Record and return the form of a loop's induction variable."""
+        last = stop.high - 1
+        if not start.terms and not step.terms and step.offset > 0:
+            last -= (last - start.offset) % step.offset
+        symbol = Symbol(value, start.low, max(last, start.low), gcd(start.multiple, step.multiple) or 1)
+        form = self._forms[value] = Index.of(symbol)
+        return form
+
+    def mixed(self, op: Operation, static: str, dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:
+        """A list that is partly a property of the op and partly its operands."""
+        return self._merge(integers(op, static), dynamic)
+
+    def _merge(self, static: Sequence[int], dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:
+        values = iter(dynamic)
+        return tuple(self.of(next(values)) if n == DYNAMIC_INDEX else Index(n) for n in static)
+
+    def slice(self, op: Operation) -> Slice:
+        """The box that an extract_slice, insert_slice, subview or dispatch load or store names."""
+        return Slice(*(self.mixed(op, f"static_{n}", getattr(op, n)) for n in ("offsets", "sizes", "strides")))
+
+    def padding(self, op: tensor.PadOp) -> tuple[tuple[Index, ...], tuple[Index, ...]]:
+        return self.mixed(op, "static_low", op.low), self.mixed(op, "static_high", op.high)
+
+    def forall_bounds(self, op: scf.ForallOp) -> list[tuple[Index, ...]]:
+        """The starts, stops and steps."""
+        lists, operands = [], list(op.operands)
+        for name in ("staticLowerBound", "staticUpperBound", "staticStep"):
+            lists.append(self.mixed(op, name, operands))
+            del operands[: integers(op, name).count(DYNAMIC_INDEX)]
+        return lists
+
+    def same_shape(self, value: SSAValue, model: SSAValue) -> None:
+        if is_array(value):
+            self._shapes[value] = self.shape(model)
+
+    def shape(self, value: SSAValue) -> tuple[Index, ...]:
+        static = static_shape(value)
+        if DYNAMIC_INDEX not in static:
+            return tuple(map(Index, static))
+        if (shape := self._shapes.get(value)) is None:
+            origin = value
+            while origin not in self._shapes and (earlier := self._same_shape_as(origin)) is not None:
+                origin = earlier
+            sizes = self._shapes.get(origin) or self._made_with(origin)
+            shape = self._shapes[value] = tuple(
+                Index(n) if n != DYNAMIC_INDEX else size for n, size in zip(static, sizes)
+            )
+        return shape
+
+    def _same_shape_as(self, value: SSAValue) -> SSAValue | None:
+        if isinstance(value, BlockArgument):
+            loop = value.block.parent_op()
+            if isinstance(loop, scf.ForOp) and _carries_in_place(loop, value.index - 1):
+                return loop.iter_args[value.index - 1]
+            return loop.operands[value.index - len(value.block.args)] if isinstance(loop, scf.ForallOp) else None
+        if isinstance(value.owner, tensor.CastOp | memref.CastOp) and static_shape(value.owner.operands[0]):
+            return value.owner.operands[0]
+        return destination_of(value)
+
+    def _made_with(self, value: SSAValue) -> Sequence[Index]:
+        op, static = value.owner, static_shape(value)
+        if DYNAMIC_INDEX not in static or isinstance(op, tensor.EmptyOp | tensor.GenerateOp):
+            return self._merge(static, () if isinstance(op, Block) else op.operands)
+        if isinstance(op, memref.AllocOp | memref.AllocaOp):
+            return self._merge(static, op.operands)
+        if isinstance(op, tensor.SplatOp):
+            return self._merge(static, op.operands[1:])
+        if isinstance(op, tensor.ExtractSliceOp | memref.SubviewOp | flow.TensorLoadOp):
+            sizes = self.slice(op).sizes
+            if len(kept := kept_axes(op, value)) == len(static):
+                return [sizes[axis] for axis in kept]
+        if isinstance(op, tensor.PadOp):
+            return [low + size + high for low, high, size in zip(*self.padding(op), self.shape(op.source))]
+        if isinstance(op, tensor.ExpandShapeOp | memref.ExpandShapeOp):
+            return self.mixed(op, "static_output_shape", op.operands[1:])
+        if isinstance(op, tensor.CollapseShapeOp | memref.CollapseShapeOp):
+            sizes = self.shape(op.operands[0])
+            return [product(sizes[axis] for axis in group) for group in groups_of(op)]
+        return [
+            Index(n) if n != DYNAMIC_INDEX else Index.of(Symbol((value, axis), 0, MAX_SIZE))
+            for axis, n in enumerate(static)
+        ]

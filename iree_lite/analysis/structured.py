@@ -1,0 +1,156 @@
+"""Questions about linalg's structured ops, answered from their maps and bodies."""
+
+from dataclasses import dataclass
+from math import inf, nan
+
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr
+
+from iree_lite.analysis.index import Index
+from iree_lite.analysis.values import Facts, bits_of, is_integer, is_tensor, static_shape
+from iree_lite.dialects.upstream import arith, linalg
+
+
+def plain_dim(expr: AffineExpr) -> int | None:
+    return expr.position if isinstance(expr, AffineDimExpr) else None
+
+
+def domain(op: linalg.StructuredOp, facts: Facts) -> list[Index]:
+    """The number of trips of each loop, as a constant if any operand has it so."""
+    sizes: dict[int, Index] = {}
+    for operand, indexing in zip(op.operands, op.maps):
+        for expr, size in zip(indexing.results, facts.shape(operand)):
+            if (dim := plain_dim(expr)) is not None:
+                known = sizes.get(dim)
+                if known is None or size.high - size.low < known.high - known.low:
+                    sizes[dim] = size
+    return [sizes[dim] for dim in range(len(op.iterators))]
+
+
+def on_tensors(op: linalg.StructuredOp) -> bool:
+    return all(map(is_tensor, op.outputs)) and all(operand.type.name != "memref" for operand in op.inputs)
+
+
+def yielded(op: linalg.StructuredOp) -> list[SSAValue]:
+    assert (end := op.body.block.last_op) is not None
+    return list(end.operands)
+
+
+def is_read(op: linalg.StructuredOp, number: int) -> bool:
+    """Whether the body looks at the elements of an operand."""
+    return op.body.block.args[number].first_use is not None
+
+
+def axis_loops(op: linalg.StructuredOp, number: int) -> list[int | None] | None:
+    """The loop on each axis of an operand (None on a unit axis), if its map only permutes and drops loops."""
+    loops: list[int | None] = []
+    for expr, size in zip(op.maps[number].results, static_shape(op.operands[number])):
+        dim = plain_dim(expr)
+        if (dim is None and (size != 1 or expr != AffineConstantExpr(0))) or (dim is not None and dim in loops):
+            return None
+        loops.append(dim)
+    return loops
+
+
+def independent_loops(op: linalg.StructuredOp) -> list[int] | None:
+    """The loops that pick an output element, in the first output's order; the rest fold into it.
+
+    None if the outputs disagree or are indexed in some other way. Then only the written order is safe.
+    """
+    per_output = [axis_loops(op, number) for number in range(len(op.inputs), len(op.operands))]
+    chosen = [[dim for dim in loops if dim is not None] for loops in per_output if loops is not None]
+    if not chosen or len(chosen) < len(per_output) or any(set(dims) != set(chosen[0]) for dims in chosen):
+        return None
+    return chosen[0]
+
+
+def is_elementwise(op: linalg.StructuredOp) -> bool:
+    """Whether each trip computes an element of its own in every output."""
+    loops = independent_loops(op)
+    return loops is not None and len(loops) == len(op.iterators)
+
+
+def overwrites(op: linalg.StructuredOp, number: int) -> bool:
+    """Whether nothing of an output operand's old contents matters."""
+    return not is_read(op, number) and is_elementwise(op)
+
+
+def spread_value(op: Operation) -> SSAValue | None:
+    """The operand or outer scalar that a fill or a broadcast repeats, if the op is one."""
+    if not isinstance(op, linalg.StructuredOp) or len(op.results) != 1 or not on_tensors(op):
+        return None
+    block, value = op.body.block, yielded(op)[0]
+    if not overwrites(op, len(op.inputs)) or not all(
+        isinstance(inner, arith.ConstantOp | linalg.YieldOp) for inner in block.ops
+    ):
+        return None
+    if value.owner is not block:
+        return value
+    number = block.args.index(value)
+    loops = axis_loops(op, number)
+    if loops is None or (loops and len(set(loops) - {None}) == len(op.iterators)):
+        return None
+    return value
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """How a reduction folds values into one output, when the order does not matter in exact arithmetic."""
+
+    op: Operation
+    """The op in the body that updates the accumulator."""
+    merge: type[Operation]
+    """The op that joins two partial results."""
+
+    @property
+    def identity(self) -> int | float:
+        type: Attribute = self.op.results[0].type
+        half = 1 << (bits_of(type) - 1)
+        return {arith.MaxSIOp: -half, arith.MinSIOp: half - 1}.get(self.merge, _IDENTITIES[self.merge])
+
+    @property
+    def rounds(self) -> bool:
+        """Whether another order can change the result's last bits."""
+        return self.merge in (arith.AddfOp, arith.MulfOp)
+
+
+_IDENTITIES: dict[type[Operation], int | float] = {
+    arith.AddfOp: -0.0,
+    arith.MulfOp: 1.0,
+    arith.MaximumfOp: -inf,
+    arith.MinimumfOp: inf,
+    arith.MaxnumfOp: nan,
+    arith.MinnumfOp: nan,
+    arith.AddiOp: 0,
+    arith.MuliOp: 1,
+    arith.AndIOp: -1,
+    arith.OrIOp: 0,
+    arith.XOrIOp: 0,
+    arith.MaxUIOp: 0,
+    arith.MinUIOp: -1,
+    arith.MaxSIOp: 0,
+    arith.MinSIOp: 0,
+}
+_MERGES = {cls.name: cls for cls in _IDENTITIES}
+
+
+def combiners(op: linalg.StructuredOp) -> list[Combiner] | None:
+    """One for each output, if every output is `acc = combine(acc, x)` and nothing else sees `acc`."""
+    found = []
+    for accumulator, value in zip(op.body.block.args[len(op.inputs) :], yielded(op)):
+        update = value.owner
+        if not (accumulator.has_one_use() and value.has_one_use() and isinstance(update, Operation)):
+            return None
+        merge = _MERGES.get(update.name) if accumulator in update.operands else None
+        if isinstance(update, arith.SubfOp | arith.SubiOp) and update.operands[0] is accumulator:
+            merge = arith.AddiOp if is_integer(value.type) else arith.AddfOp
+        if merge is None:
+            return None
+        found.append(Combiner(update, merge))
+    return found
+
+
+def may_reorder(op: linalg.StructuredOp, strict_fp: bool) -> bool:
+    """Whether the arithmetic contract lets the op's reduction run in any order."""
+    found = combiners(op)
+    return found is not None and not any(c.rounds and (strict_fp or c.merge is arith.MulfOp) for c in found)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator, SymbolOpInterface, is_side_effect_free
 
 from iree_lite.passes import shaped
@@ -59,3 +59,12 @@ def erase_dead(ops: Iterable[Operation]) -> None:
         for op in list(root.walk(reverse=True, region_first=True)):
             if op.parent is not None and is_dead(op):
                 op.parent.erase_op(op)
+
+
+def inline(b: Builder, block: Block, mapping: dict[SSAValue, SSAValue]) -> list[SSAValue]:
+    """Copy a block's ops, but for those whose results `mapping` already gives, and return what it yields."""
+    *ops, end = block.ops
+    for op in ops:
+        if not op.results or op.results[0] not in mapping:
+            b.clone(op, mapping)
+    return [mapping.get(value, value) for value in end.operands]

@@ -1,0 +1,36 @@
+"""IREE 3's names for the ops of dispatch_tensors.py. Passes match the `flow` classes, and so get both."""
+
+from xdsl.ir import Dialect
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition
+
+from iree_lite.dialects import dispatch_tensors
+
+
+@irdl_attr_definition
+class DispatchTensorType(dispatch_tensors.DispatchTensorType):
+    name = "iree_tensor_ext.dispatch.tensor"
+
+
+class TensorLoadOp(dispatch_tensors.TensorLoadOp):
+    name = "iree_tensor_ext.dispatch.tensor.load"
+
+
+class TensorStoreOp(dispatch_tensors.TensorStoreOp):
+    name = "iree_tensor_ext.dispatch.tensor.store"
+
+
+class WorkloadOrdinalOp(dispatch_tensors.WorkloadOrdinalOp):
+    name = "iree_tensor_ext.dispatch.workload.ordinal"
+
+
+@irdl_op_definition
+class WorkgroupCountFromSliceOp(dispatch_tensors.WorkgroupCountOp):
+    name = "iree_tensor_ext.dispatch.workgroup_count_from_slice"
+    assembly_format = "`(` $workload `)` attr-dict"
+
+
+TensorExt = Dialect(
+    "iree_tensor_ext",
+    [TensorLoadOp, TensorStoreOp, WorkloadOrdinalOp, WorkgroupCountFromSliceOp],
+    [DispatchTensorType],
+)

@@ -1,0 +1,71 @@
+"""The linalg dialect. Every op but softmax and the two views is a `StructuredOp`."""
+
+from xdsl.ir import Dialect
+
+from iree_lite.dialects.upstream.linalg.contractions import (
+    TABLE_OPS,
+    BatchMatmulOp,
+    ContractionOp,
+    ContractOp,
+    ConvolutionOp,
+    MatmulOp,
+    PoolingOp,
+    WindowedOp,
+)
+from iree_lite.dialects.upstream.linalg.named import (
+    BroadcastOp,
+    CopyOp,
+    ElementwiseKindAttr,
+    ElementwiseOp,
+    FillOp,
+    MapOp,
+    ReduceOp,
+    TransposeOp,
+    TypeFnAttr,
+)
+from iree_lite.dialects.upstream.linalg.structured import (
+    DestinationOp,
+    GenericOp,
+    IndexOp,
+    IteratorTypeAttr,
+    StructuredOp,
+    YieldOp,
+)
+from iree_lite.dialects.upstream.linalg.unstructured import RangeOp, RangeType, SliceOp, SoftmaxOp
+
+__all__ = [
+    "BatchMatmulOp",
+    "BroadcastOp",
+    "ContractOp",
+    "ContractionOp",
+    "ConvolutionOp",
+    "CopyOp",
+    "DestinationOp",
+    "ElementwiseOp",
+    "FillOp",
+    "GenericOp",
+    "IndexOp",
+    "Linalg",
+    "MapOp",
+    "MatmulOp",
+    "PoolingOp",
+    "RangeOp",
+    "RangeType",
+    "ReduceOp",
+    "SliceOp",
+    "SoftmaxOp",
+    "StructuredOp",
+    "TransposeOp",
+    "WindowedOp",
+    "YieldOp",
+]
+
+Linalg = Dialect(
+    "linalg",
+    [
+        *(GenericOp, IndexOp, YieldOp, SoftmaxOp, RangeOp, SliceOp),
+        *(FillOp, CopyOp, ElementwiseOp, TransposeOp, BroadcastOp, ReduceOp, MapOp),
+        *(MatmulOp, BatchMatmulOp, ContractOp, *TABLE_OPS),
+    ],
+    [IteratorTypeAttr, TypeFnAttr, ElementwiseKindAttr, RangeType],
+)

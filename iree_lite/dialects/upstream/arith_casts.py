@@ -1,0 +1,192 @@
+"""The conversions of the arith dialect, on scalars, vectors and tensors."""
+
+from typing import ClassVar
+
+from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr, floatingPointLike, signlessIntegerLike
+from xdsl.dialects.builtin import (
+    I32,
+    AnyFloat,
+    FixedBitwidthType,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    UnitAttr,
+    container_of,
+    i32,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.irdl.declarative_assembly_format import (
+    AttributeVariable,
+    CustomDirective,
+    ParsingState,
+    PrintingState,
+    irdl_custom_directive,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from iree_lite.dialects.upstream.common import FASTMATH_FORMAT, element_of, require, with_element
+
+_CAST_TYPES = "attr-dict `:` type($input) `to` type($result)"
+_INTEGERS = container_of(IntegerType)
+_ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+
+
+class CastOperation(IRDLOperation):
+    """A conversion of each element, which keeps the shape."""
+
+    # How the result's width must compare with the input's: -1, 0 or 1, or None for any.
+    WIDTH_CHANGE: ClassVar[int | None] = None
+    traits = traits_def(Pure())
+    assembly_format = f"$input {_CAST_TYPES}"
+
+    def __init__(self, input: SSAValue | Operation, type: Attribute) -> None:
+        super().__init__(operands=[input], result_types=[type])
+
+    def verify_(self) -> None:
+        source, result = self.operands[0].type, self.results[0].type
+        old, new = element_of(source), element_of(result)
+        require(with_element(source, new) == result, "cannot change the shape, from {} to {}", source, result)
+        if isinstance(old, FixedBitwidthType) and isinstance(new, FixedBitwidthType):
+            change = (new.bitwidth > old.bitwidth) - (new.bitwidth < old.bitwidth)
+            if self.WIDTH_CHANGE is not None:
+                relation = ("as wide as", "wider than", "narrower than")[self.WIDTH_CHANGE]
+                require(change == self.WIDTH_CHANGE, "result type {} must be {} {}", new, relation, old)
+
+
+class _UnsignedCast(CastOperation):
+    nonNeg = opt_prop_def(UnitAttr)
+    assembly_format = f"$input (`nneg` $nonNeg^)? {_CAST_TYPES}"
+
+
+class _IndexCast(CastOperation):
+    input = operand_def(signlessIntegerLike)
+    result = result_def(signlessIntegerLike)
+
+    def verify_(self) -> None:
+        super().verify_()
+        ends = (element_of(self.input.type), element_of(self.result.type))
+        require(ends.count(IndexType()) == 1, "must convert between index and an integer type")
+
+
+class _Extension(CastOperation):
+    WIDTH_CHANGE: ClassVar[int | None] = 1
+    input = operand_def(_INTEGERS)
+    result = result_def(_INTEGERS)
+
+
+class _ToFloat(CastOperation):
+    input = operand_def(_INTEGERS)
+    result = result_def(floatingPointLike)
+
+
+class _ToInteger(CastOperation):
+    input = operand_def(floatingPointLike)
+    result = result_def(_INTEGERS)
+
+
+@irdl_op_definition
+class IndexCastOp(_IndexCast):
+    name = "arith.index_cast"
+
+
+@irdl_op_definition
+class IndexCastUIOp(_IndexCast, _UnsignedCast):
+    name = "arith.index_castui"
+
+
+@irdl_op_definition
+class ExtSIOp(_Extension):
+    name = "arith.extsi"
+
+
+@irdl_op_definition
+class ExtUIOp(_Extension, _UnsignedCast):
+    name = "arith.extui"
+
+
+@irdl_op_definition
+class SIToFPOp(_ToFloat):
+    name = "arith.sitofp"
+
+
+@irdl_op_definition
+class UIToFPOp(_ToFloat, _UnsignedCast):
+    name = "arith.uitofp"
+
+
+@irdl_op_definition
+class FPToSIOp(_ToInteger):
+    name = "arith.fptosi"
+
+
+@irdl_op_definition
+class FPToUIOp(_ToInteger):
+    name = "arith.fptoui"
+
+
+@irdl_op_definition
+class BitcastOp(CastOperation):
+    name = "arith.bitcast"
+    WIDTH_CHANGE: ClassVar[int | None] = 0
+    input = operand_def(container_of(IntegerType | AnyFloat))
+    result = result_def(container_of(IntegerType | AnyFloat))
+
+
+@irdl_op_definition
+class TruncIOp(CastOperation):
+    name = "arith.trunci"
+    WIDTH_CHANGE: ClassVar[int | None] = -1
+    input = operand_def(_INTEGERS)
+    result = result_def(_INTEGERS)
+    overflowFlags = prop_def(IntegerOverflowAttr, default_value=IntegerOverflowAttr("none"))
+    assembly_format = f"$input (`overflow` `` $overflowFlags^)? {_CAST_TYPES}"
+
+
+class _FloatCast(CastOperation):
+    input = operand_def(floatingPointLike)
+    result = result_def(floatingPointLike)
+    fastmath = opt_prop_def(FastMathFlagsAttr)
+    assembly_format = f"$input {FASTMATH_FORMAT} {_CAST_TYPES}"
+
+
+@irdl_op_definition
+class ExtFOp(_FloatCast):
+    name = "arith.extf"
+    WIDTH_CHANGE: ClassVar[int | None] = 1
+
+
+@irdl_custom_directive
+class Rounding(CustomDirective):
+    mode: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        if mode := parser.parse_optional_keyword_in(_ROUNDING_MODES):
+            self.mode.set(state, IntegerAttr(_ROUNDING_MODES.index(mode), i32))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        if isinstance(mode := self.mode.get(op), IntegerAttr):
+            printer.print_string(f" {_ROUNDING_MODES[mode.value.data]}")
+
+
+@irdl_op_definition
+class TruncFOp(_FloatCast):
+    name = "arith.truncf"
+    WIDTH_CHANGE: ClassVar[int | None] = -1
+    roundingmode = opt_prop_def(IntegerAttr[I32])
+    assembly_format = f"$input custom<Rounding>($roundingmode) {FASTMATH_FORMAT} {_CAST_TYPES}"
+    custom_directives = (Rounding,)
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(not self.roundingmode, "only supports the rounding mode to_nearest_even")

@@ -1,0 +1,124 @@
+"""What the definitions of upstream ops share: small checks, effects and registration."""
+
+from collections.abc import Mapping, Sequence, Sized
+from typing import Any
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    IntegerAttr,
+    MemRefType,
+    ShapedType,
+    TensorType,
+    VectorType,
+)
+from xdsl.ir import Attribute, Dialect, Operation
+from xdsl.irdl import IRDLOperation
+from xdsl.traits import EffectInstance, MemoryEffect, MemoryReadEffect, MemoryWriteEffect
+from xdsl.utils.exceptions import VerifyException
+
+ALIGNMENT_FORMAT = "(`alignment` `=` $alignment^)?"
+FASTMATH_FORMAT = "(`fastmath` `` $fastmath^)?"
+
+
+def dialect_of(name: str, namespace: Mapping[str, Any], *attributes: type[Attribute]) -> Dialect:
+    """The dialect of all the op classes that a module defines or imports under that prefix."""
+    classes = (item for item in namespace.values() if isinstance(item, type) and issubclass(item, Operation))
+    ops = [op for op in classes if getattr(op, "name", "").startswith(f"{name}.")]
+    return Dialect(name, ops, list(attributes))
+
+
+def require(condition: object, message: str, *values: object) -> None:
+    """Fail verification unless `condition` holds. The message is only formatted on failure."""
+    if not condition:
+        raise VerifyException(message.format(*map(_shown, values)))
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    return "?" if value is None or value == DYNAMIC_INDEX else str(value)
+
+
+def verify_fields(op: IRDLOperation) -> None:
+    """Check the declared fields alone, for a subclass that replaces xDSL's further checks."""
+    op.get_irdl_definition().verify(op)
+
+
+def shape_of(type: Attribute) -> tuple[int, ...]:
+    """The shape of a tensor, memref or vector; a scalar's is empty."""
+    return type.get_shape() if isinstance(type, ShapedType) else ()
+
+
+def element_of(type: Attribute) -> Attribute:
+    """The element type of a tensor, memref or vector; a scalar is its own."""
+    return type.element_type if isinstance(type, TensorType | MemRefType | VectorType) else type
+
+
+def with_element(type: Attribute, element: Attribute) -> Attribute:
+    """The scalar, vector or tensor type of the same shape with another element type."""
+    if isinstance(type, VectorType):
+        return VectorType(element, type.shape)
+    if isinstance(type, TensorType):
+        return TensorType(element, type.shape, type.encoding)
+    return element
+
+
+def integers(array: ArrayAttr[IntegerAttr[Any]]) -> list[int]:
+    return [item.value.data for item in array]
+
+
+def may_be_equal(first: Sequence[int | None], second: Sequence[int | None]) -> bool:
+    """Whether two lists of sizes or strides agree wherever both are static."""
+    unknown = (None, DYNAMIC_INDEX)
+    return len(first) == len(second) and all(
+        a == b or a in unknown or b in unknown for a, b in zip(first, second)
+    )
+
+
+def verify_same_element(first: Attribute, second: Attribute) -> None:
+    require(element_of(first) == element_of(second), "element types of {} and {} differ", first, second)
+
+
+def verify_compatible(first: Attribute, second: Attribute) -> None:
+    verify_same_element(first, second)
+    require(may_be_equal(shape_of(first), shape_of(second)), "shapes of {} and {} differ", first, second)
+
+
+def verify_indices(type: Attribute, indices: Sized) -> None:
+    rank = len(shape_of(type))
+    require(len(indices) == rank, "needs {} indices for {}, but has {}", rank, type, len(indices))
+
+
+def verify_dynamic_sizes(type: Attribute, sizes: Sized) -> None:
+    count = shape_of(type).count(DYNAMIC_INDEX)
+    require(len(sizes) == count, "needs {} dynamic sizes for {}, but has {}", count, type, len(sizes))
+
+
+def verify_types(what: str, actual: Sequence[Attribute], expected: Sequence[Attribute]) -> None:
+    require(tuple(actual) == tuple(expected), "{} have types {}, but must have {}", what, actual, expected)
+
+
+def verify_alignment(alignment: IntegerAttr[Any] | None) -> None:
+    value = 1 if alignment is None else alignment.value.data
+    require(value > 0 and value.bit_count() == 1, "alignment {} is not a power of 2", value)
+
+
+def _has_memref(op: Operation) -> bool:
+    return any(isinstance(operand.type, MemRefType) for operand in op.operands)
+
+
+class ReadsIfMemRef(MemoryEffect):
+    """The op reads memory when given a memref, and has no effect when given a tensor."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> frozenset[EffectInstance]:
+        return frozenset(MemoryReadEffect.get_effects(op) if _has_memref(op) else ())
+
+
+class WritesIfMemRef(MemoryEffect):
+    """The op writes memory when given a memref, and has no effect when given a tensor."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> frozenset[EffectInstance]:
+        return frozenset(MemoryWriteEffect.get_effects(op) if _has_memref(op) else ())

@@ -1,0 +1,148 @@
+"""The math dialect: xDSL's ops, and those that it lacks."""
+
+from typing import ClassVar, Self
+
+from xdsl.dialects import math as stock
+from xdsl.dialects.arith import FastMathFlagsAttr, floatingPointLike
+from xdsl.dialects.builtin import i1
+from xdsl.dialects.math import (  # noqa: F401
+    AbsFOp,
+    AbsIOp,
+    AcoshOp,
+    AcosOp,
+    AsinhOp,
+    AsinOp,
+    Atan2Op,
+    AtanhOp,
+    AtanOp,
+    CbrtOp,
+    CeilOp,
+    CopySignOp,
+    CoshOp,
+    CosOp,
+    CountLeadingZerosOp,
+    CountTrailingZerosOp,
+    CtPopOp,
+    ErfOp,
+    Exp2Op,
+    ExpM1Op,
+    ExpOp,
+    FloorOp,
+    FmaOp,
+    IPowIOp,
+    Log1pOp,
+    Log2Op,
+    Log10Op,
+    LogOp,
+    PowFOp,
+    RoundEvenOp,
+    RoundOp,
+    RsqrtOp,
+    SinhOp,
+    SinOp,
+    SqrtOp,
+    TanhOp,
+    TanOp,
+    TruncOp,
+)
+from xdsl.irdl import (
+    IRDLOperation,
+    VarConstraint,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from iree_lite.dialects.upstream.arith import NO_FASTMATH, parse_fastmath, print_fastmath
+from iree_lite.dialects.upstream.common import (
+    FASTMATH_FORMAT,
+    dialect_of,
+    element_of,
+    require,
+    verify_types,
+    with_element,
+)
+
+
+class FPowIOp(stock.FPowIOp):
+    def verify_(self) -> None:
+        super().verify_()
+        base, power = self.operand_types
+        require(with_element(base, element_of(power)) == power, "shapes of {} and {} differ", base, power)
+
+
+class _FloatOperation(IRDLOperation):
+    T: ClassVar = VarConstraint("T", floatingPointLike)
+    operand = operand_def(T)
+    fastmath = prop_def(FastMathFlagsAttr, default_value=NO_FASTMATH)
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class ErfcOp(_FloatOperation):
+    name = "math.erfc"
+    result = result_def(_FloatOperation.T)
+    assembly_format = f"$operand {FASTMATH_FORMAT} attr-dict `:` type($result)"
+
+
+@irdl_op_definition
+class ClampFOp(IRDLOperation):
+    name = "math.clampf"
+    value = operand_def(_FloatOperation.T)
+    min = operand_def(_FloatOperation.T)
+    max = operand_def(_FloatOperation.T)
+    result = result_def(_FloatOperation.T)
+    fastmath = prop_def(FastMathFlagsAttr, default_value=NO_FASTMATH)
+    traits = traits_def(Pure())
+    assembly_format = f"$value `to` ` ` `[` $min `,` $max `]` {FASTMATH_FORMAT} attr-dict `:` type($result)"
+
+
+class _Classification(_FloatOperation):
+    result = result_def()
+
+    def verify_(self) -> None:
+        verify_types("results", self.result_types, [with_element(self.operand.type, i1)])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operand = parser.parse_unresolved_operand()
+        fastmath, attributes = parse_fastmath(parser), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        type = parser.parse_type()
+        return cls.build(
+            operands=[parser.resolve_operand(operand, type)],
+            result_types=[with_element(type, i1)],
+            properties={"fastmath": fastmath},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_operand(self.operand)
+        print_fastmath(printer, self)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.operand.type)
+
+
+@irdl_op_definition
+class IsNaNOp(_Classification):
+    name = "math.isnan"
+
+
+@irdl_op_definition
+class IsInfOp(_Classification):
+    name = "math.isinf"
+
+
+@irdl_op_definition
+class IsFiniteOp(_Classification):
+    name = "math.isfinite"
+
+
+Math = dialect_of("math", globals())

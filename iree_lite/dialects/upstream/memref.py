@@ -1,0 +1,296 @@
+"""The memref dialect, in MLIR's present spelling."""
+
+from collections.abc import Mapping
+
+from xdsl.dialects import memref as stock
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    I32,
+    I64,
+    BoolAttr,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    SymbolNameConstraint,
+    TensorType,
+    UnitAttr,
+    i32,
+)
+from xdsl.dialects.memref import DeallocOp, DimOp, ViewOp  # noqa: F401
+from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import (
+    AnyAttr,
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    VarConstraint,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.irdl.declarative_assembly_format import (
+    AttributeVariable,
+    CustomDirective,
+    ParsingState,
+    PrintingState,
+    irdl_custom_directive,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    MemoryAllocEffect,
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    NoMemoryEffect,
+    SymbolOpInterface,
+)
+from xdsl.utils.exceptions import VerifyException
+
+from iree_lite.dialects.upstream.common import (
+    ALIGNMENT_FORMAT,
+    dialect_of,
+    element_of,
+    require,
+    shape_of,
+    verify_alignment,
+    verify_compatible,
+    verify_dynamic_sizes,
+    verify_fields,
+    verify_indices,
+    verify_types,
+)
+from iree_lite.dialects.upstream.layouts import has_identity_layout
+from iree_lite.support.parsing import SourceParser
+from iree_lite.support.printing import print_elements
+
+_ELEMENT = VarConstraint("T", AnyAttr())
+_ACCESS_FORMAT = (
+    "$memref `[` $indices `]` (`alignment` `(` $alignment^ `)`)? (`nontemporal` `(` $nontemporal^ `)`)?"
+    " attr-dict `:` type($memref)"
+)
+
+
+class _Allocation(IRDLOperation):
+    dynamic_sizes = var_operand_def(IndexType)
+    symbol_operands = var_operand_def(IndexType)
+    memref = result_def(MemRefType)
+    alignment = opt_prop_def(IntegerAttr[I64])
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(MemoryAllocEffect())
+    assembly_format = (
+        "`(` $dynamic_sizes `)` (`` `[` $symbol_operands^ `]`)?"
+        f" {ALIGNMENT_FORMAT} attr-dict `:` type($memref)"
+    )
+
+    def verify_(self) -> None:
+        verify_dynamic_sizes(self.memref.type, self.dynamic_sizes)
+        verify_alignment(self.alignment)
+        is_plain = has_identity_layout(self.memref.type) and not self.symbol_operands
+        require(is_plain, "only supports the identity layout; take a view of the allocation")
+
+
+@irdl_op_definition
+class AllocOp(_Allocation):
+    name = "memref.alloc"
+
+
+@irdl_op_definition
+class AllocaOp(_Allocation):
+    name = "memref.alloca"
+
+
+class _Access(IRDLOperation):
+    alignment = opt_prop_def(IntegerAttr[I64])
+    nontemporal = opt_prop_def(BoolAttr)
+
+
+@irdl_op_definition
+class LoadOp(_Access):
+    name = "memref.load"
+    memref = operand_def(MemRefType.constr(_ELEMENT))
+    indices = var_operand_def(IndexType)
+    res = result_def(_ELEMENT)
+    traits = traits_def(MemoryReadEffect())
+    assembly_format = _ACCESS_FORMAT
+
+    def verify_(self) -> None:
+        verify_indices(self.memref.type, self.indices)
+        verify_alignment(self.alignment)
+
+
+@irdl_op_definition
+class StoreOp(_Access):
+    name = "memref.store"
+    value = operand_def(_ELEMENT)
+    memref = operand_def(MemRefType.constr(_ELEMENT))
+    indices = var_operand_def(IndexType)
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = f"$value `,` {_ACCESS_FORMAT}"
+
+    def verify_(self) -> None:
+        verify_indices(self.memref.type, self.indices)
+        verify_alignment(self.alignment)
+
+
+@irdl_op_definition
+class CopyOp(IRDLOperation):
+    name = "memref.copy"
+    source = operand_def(MemRefType)
+    destination = operand_def(MemRefType)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    assembly_format = "$source `,` $destination attr-dict `:` type($source) `to` type($destination)"
+
+    def __init__(self, source: SSAValue | Operation, destination: SSAValue | Operation) -> None:
+        super().__init__(operands=[source, destination])
+
+    def verify_(self) -> None:
+        verify_compatible(self.source.type, self.destination.type)
+
+
+@irdl_custom_directive
+class PrefetchKind(CustomDirective):
+    """`read, locality<3>, data`"""
+
+    is_write: AttributeVariable
+    locality: AttributeVariable
+    is_data: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        self.is_write.set(state, BoolAttr.from_bool(parser.parse_keyword_in(("read", "write")) == "write"))
+        parser.parse_punctuation(",")
+        parser.parse_keyword("locality")
+        with parser.in_angle_brackets():
+            self.locality.set(state, IntegerAttr(parser.parse_integer(), i32))
+        parser.parse_punctuation(",")
+        self.is_data.set(state, BoolAttr.from_bool(parser.parse_keyword_in(("data", "instr")) == "data"))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        assert isinstance(op, PrefetchOp)
+        access, cache = "write" if op.isWrite else "read", "data" if op.isDataCache else "instr"
+        printer.print_string(f" {access}, locality<{op.localityHint.value.data}>, {cache}")
+
+
+@irdl_op_definition
+class PrefetchOp(IRDLOperation):
+    name = "memref.prefetch"
+    memref = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    isWrite = prop_def(BoolAttr)
+    localityHint = prop_def(IntegerAttr[I32])
+    isDataCache = prop_def(BoolAttr)
+    assembly_format = (
+        "$memref `[` $indices `]` `,` custom<PrefetchKind>($isWrite, $localityHint, $isDataCache)"
+        " attr-dict `:` type($memref)"
+    )
+    custom_directives = (PrefetchKind,)
+
+    def verify_(self) -> None:
+        verify_indices(self.memref.type, self.indices)
+        require(0 <= self.localityHint.value.data <= 3, "locality must be from 0 to 3")
+
+
+@irdl_custom_directive
+class Visibility(CustomDirective):
+    string: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        if (visibility := parser.parse_optional_str_literal()) is not None:
+            self.string.set(state, StringAttr(visibility))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        self.string.print(printer, state, op)
+
+
+@irdl_custom_directive
+class Contents(CustomDirective):
+    """`memref<2xf32> = dense<1.0>`, where the value takes its type from the memref."""
+
+    type: AttributeVariable
+    value: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        self.type.set(state, type := parser.parse_type())
+        if not parser.parse_optional_punctuation("="):
+            return
+        if parser.parse_optional_keyword("uninitialized"):
+            self.value.set(state, UnitAttr())
+        else:
+            assert isinstance(parser, SourceParser)
+            self.value.set(state, parser.parse_elements(TensorType(element_of(type), shape_of(type))))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        assert isinstance(op, GlobalOp)
+        state.print_whitespace(printer)
+        printer.print_attribute(op.type)
+        if isinstance(op.initial_value, UnitAttr):
+            printer.print_string(" = uninitialized")
+        elif op.initial_value is not None:
+            printer.print_string(" = ")
+            print_elements(printer, op.initial_value)
+
+
+@irdl_op_definition
+class GlobalOp(IRDLOperation):
+    name = "memref.global"
+    sym_name = prop_def(SymbolNameConstraint())
+    sym_visibility = opt_prop_def(StringAttr)
+    type = prop_def(MemRefType)
+    # A unit means uninitialized, and no value means that the global is defined elsewhere.
+    initial_value = opt_prop_def(UnitAttr | DenseIntOrFPElementsAttr | DenseResourceAttr)
+    constant = opt_prop_def(UnitAttr)
+    alignment = opt_prop_def(IntegerAttr[I64])
+    traits = traits_def(SymbolOpInterface())
+    assembly_format = (
+        "custom<Visibility>($sym_visibility) (`constant` $constant^)? $sym_name"
+        f" `:` custom<Contents>($type, $initial_value) {ALIGNMENT_FORMAT} attr-dict"
+    )
+    custom_directives = (Visibility, Contents)
+
+    def verify_(self) -> None:
+        is_plain = has_identity_layout(self.type) and DYNAMIC_INDEX not in shape_of(self.type)
+        require(is_plain, "needs a static shape and the identity layout")
+        visibility = self.sym_visibility.data if self.sym_visibility else "public"
+        require(visibility in ("public", "private", "nested"), "has the unknown visibility '{}'", visibility)
+        if isinstance(self.initial_value, DenseIntOrFPElementsAttr | DenseResourceAttr):
+            verify_compatible(self.type, self.initial_value.get_type())
+        verify_alignment(self.alignment)
+
+
+class GetGlobalOp(stock.GetGlobalOp):
+    def verify_symbol_uses(self, symbols: Mapping[str, Operation]) -> None:
+        if not isinstance(target := symbols.get(self.name_.string_value()), GlobalOp):
+            raise VerifyException(f"{self.name_} is not a memref.global of this module")
+        verify_types("results", self.result_types, [target.type])
+
+
+class AssumeAlignmentOp(stock.AssumeAlignmentOp):
+    def verify_(self) -> None:
+        verify_fields(self)
+        verify_alignment(self.alignment)
+
+
+class ExtractStridedMetaDataOp(stock.ExtractStridedMetaDataOp):
+    def verify_(self) -> None:
+        super().verify_()
+        source = self.source.type
+        assert isinstance(source, MemRefType)
+        base = MemRefType(source.element_type, [], memory_space=source.memory_space)
+        verify_types("results", self.result_types, [base, *[IndexType()] * (1 + 2 * len(source.shape))])
+
+
+@irdl_op_definition
+class ExtractAlignedPointerAsIndexOp(IRDLOperation):
+    name = "memref.extract_aligned_pointer_as_index"
+    source = operand_def(MemRefType)
+    aligned_pointer = result_def(IndexType)
+    traits = traits_def(NoMemoryEffect())
+    assembly_format = "$source `:` type($source) `->` type($aligned_pointer) attr-dict"
+
+
+MemRef = dialect_of("memref", globals())

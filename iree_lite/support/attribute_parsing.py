@@ -1,0 +1,268 @@
+"""Types and attributes, where xDSL's parser misreads them, lacks them or is slow."""
+
+import re
+from collections.abc import Callable
+from math import prod
+from typing import Any, TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    UNKNOWN_LOC,
+    AffineMapAttr,
+    AnyFloat,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    LocationAttr,
+    MemRefType,
+    TensorType,
+    VectorType,
+    f64,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, TypeAttribute
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
+from xdsl.parser import AffineParser, Parser, ParserState
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRToken
+from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
+
+from iree_lite.support import limits
+from iree_lite.support.constants import Blob, float_bits, float_from_bits
+from iree_lite.support.lexer import Lexer
+
+_T = TypeVar("_T")
+# Types and maps that are worth looking up by their text, since a file repeats them.
+_COMMON_TYPE = re.compile(
+    r"(?:tensor|vector|memref)<[^<>\n]*+(?:<[^<>\n]*+>[^<>\n]*+)?>|(?:index|i\d++)(?![\w$.])"
+)
+_MAP = re.compile(r"<[^<>\n]*->[^<>\n]*+>")
+_HEX_START = re.compile(r'\s*"0x')
+_OPERATORS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
+
+
+class _SemiAffineParser(AffineParser):
+    """Also reads products with, and divisions by, expressions of symbols."""
+
+    _terms = 0
+
+    def _parse_multi_affine_expr(
+        self, parse_optional_bare_id: Callable[[], AffineExpr | None]
+    ) -> list[AffineExpr]:
+        def parse_result() -> AffineExpr:
+            position, self._terms = self.pos, 0
+            result = self._parse_affine_expr(parse_optional_bare_id)
+            if any(
+                isinstance(part, AffineConstantExpr) and abs(part.value) >= 2**63 for part in result.dfs()
+            ):
+                self.raise_error("a constant in this expression does not fit in 64 bits", position)
+            return result
+
+        return self.parse_comma_separated_list(self.Delimiter.PAREN, parse_result)
+
+    def _parse_affine_space(self) -> tuple[list[str], list[str]]:
+        position, (dimensions, symbols) = self.pos, super()._parse_affine_space()
+        if len({*dimensions, *symbols}) != len(dimensions) + len(symbols):
+            self.raise_error("a dimension or symbol is named twice", position)
+        return dimensions, symbols
+
+    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+        self._terms += 1
+        if self._terms >= limits.MAX_AFFINE_TERMS:
+            self.raise_error(
+                f"an affine expression may have at most {limits.MAX_AFFINE_TERMS} terms", binop.span
+            )
+        if binop.text in "+-":
+            return super()._create_binop_expr(lhs, rhs, binop)
+        if binop.text == "*" and (rhs.used_dims() or isinstance(lhs, AffineConstantExpr)):
+            lhs, rhs = rhs, lhs
+        if rhs.used_dims():
+            self.raise_error(f"'{binop.text}' is not affine here: it needs a constant or symbols", binop.span)
+        if not isinstance(rhs, AffineConstantExpr):
+            return AffineBinaryOpExpr(_OPERATORS[binop.text], lhs, rhs)
+        if binop.text != "*" and rhs.value <= 0:
+            self.raise_error(f"'{binop.text}' needs a positive divisor", binop.span)
+        return super()._create_binop_expr(lhs, rhs, binop)
+
+
+class AttributeParser(Parser):
+    def __init__(self, context: Context, text: str, filename: str) -> None:
+        super().__init__(context, "", filename)
+        self._resume_from(ParserState(Lexer(Input(text, filename))))
+        self.text = text
+        self.blobs: dict[str, Blob] = {}
+        self._by_text: dict[str, Any] = {}
+        self._depth = 0
+        self._splat_bytes = 0
+
+    def nested(self, parse: Callable[..., _T], *arguments: Any) -> _T:
+        self._depth += 1
+        if self._depth > limits.MAX_NESTING:
+            self.raise_error(f"nesting is deeper than the limit of {limits.MAX_NESTING}")
+        result = parse(*arguments)
+        self._depth -= 1
+        return result
+
+    def _remembered(self, pattern: re.Pattern[str], parse: Callable[[], _T]) -> _T:
+        """Call `parse`, unless the text here matches `pattern` and was parsed before."""
+        if (match := pattern.match(self.text, self.pos)) is None:
+            return parse()
+        if (known := self._by_text.get(match[0])) is not None:
+            self._resume_from(match.end())
+            return known
+        result = parse()
+        if self.pos >= match.end() and not self.text[match.end() : self.pos].strip():
+            self._by_text[match[0]] = result
+        return result
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        return self.nested(super().parse_optional_attribute)
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        return self._remembered(_COMMON_TYPE, self._parse_checked_type)
+
+    def _parse_checked_type(self) -> TypeAttribute | None:
+        position, type = self.pos, self.nested(super().parse_optional_type)
+        if isinstance(type, MemRefType) and type.layout == AffineMapAttr(AffineMap.identity(len(type.shape))):
+            type = MemRefType(type.element_type, type.shape, memory_space=type.memory_space)
+        if type is not None and (reason := limits.why_unsupported(type)):
+            self.raise_error(reason, position)
+        return type
+
+    def parse_affine_map(self) -> AffineMap:
+        return _SemiAffineParser(self._parser_state).parse_affine_map()
+
+    def _parse_builtin_affine_map(self) -> AffineMapAttr:
+        return self._remembered(_MAP, super()._parse_builtin_affine_map)
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        """Skip `loc(...)`: messages point into the text that was given, not to where that came from."""
+        if not self.parse_optional_keyword("loc"):
+            return None
+        position, depth = self.pos, 1
+        self.parse_punctuation("(")
+        while depth:
+            kind = self._consume_token().kind
+            if kind is Kind.EOF:
+                self.raise_error("this location has no closing ')'", position)
+            depth += (kind is Kind.L_PAREN) - (kind is Kind.R_PAREN)
+        return UNKNOWN_LOC
+
+    def parse_optional_builtin_int_or_float_attr(self) -> IntegerAttr | FloatAttr | None:
+        if (boolean := self.try_parse_builtin_boolean_attr()) is not None:
+            return boolean
+        position = self.pos
+        if (value := self.parse_optional_number()) is None:
+            return None
+        if self.parse_optional_punctuation(":"):
+            return self._number(value, position, self.parse_type())
+        return self._number(value, position, f64 if isinstance(value, float) else i64)
+
+    def _number(self, value: float, position: int, type: Attribute) -> IntegerAttr | FloatAttr:
+        """What the literal `value`, written at `position`, means in `type`."""
+        if isinstance(type, AnyFloat):
+            if isinstance(value, float):
+                return FloatAttr(value, type)
+            if not self.text.startswith("0x", position) or value >> type.bitwidth:
+                self.raise_error(f"expected a number with a '.', or the bits of an {type} in hex", position)
+            return float_from_bits(value, type)
+        if not isinstance(type, IntegerType | IndexType) or isinstance(value, float):
+            self.raise_error(f"this number cannot have the type {type}", position)
+        low, high = type.value_range() if isinstance(type, IntegerType) else (-(2**63), 2**63)
+        if not low <= value < high or (isinstance(value, bool) and type != i1):
+            self.raise_error(f"this value does not fit in {type}", position)
+        return IntegerAttr(int(value), type)
+
+    def parse_optional_hex(self) -> bytes | None:
+        """Read a `"0x..."` that follows the current token, without the cost of making it a token."""
+        if (start := _HEX_START.match(self.text, self.lexer.pos)) is None:
+            return None
+        end = self.text.find('"', start.end())
+        try:
+            data = bytes.fromhex(self.text[start.end() : end if end >= 0 else None])
+        except ValueError:
+            end, data = -1, b""
+        if end < 0:
+            self.raise_error("expected pairs of hex digits and a closing quote", start.end())
+        self._resume_from(end + 1)
+        return data
+
+    def parse_elements(self, type: TensorType) -> Attribute:
+        """Parse `dense<...>` or `dense_resource<...>` where the type is not written after it."""
+        if self.parse_keyword_in(("dense", "dense_resource")) == "dense":
+            return self.parse_dense_int_or_fp_elements_attr(type)
+        return self._parse_builtin_dense_resource_attr(type)
+
+    def _parse_elements_type(self, given: Any) -> Any:
+        position, type = self.pos, given or self._parse_attribute_type()
+        is_static = isinstance(type, TensorType | VectorType) and DYNAMIC_INDEX not in type.get_shape()
+        if not is_static or not isinstance(type.element_type, IntegerType | IndexType | AnyFloat):
+            self.raise_error(
+                "a constant needs a static tensor or vector type of integers or floats", position
+            )
+        return type
+
+    def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
+        position, literals, shape = self.pos, [], None
+        data = self.parse_optional_hex() if self._current_token.kind is Kind.LESS else None
+        if data is None:
+            self.parse_punctuation("<")
+            if self._current_token.kind is not Kind.GREATER:
+                literals, shape = self._parse_tensor_literal()
+        self.parse_punctuation(">")
+        type = self._parse_elements_type(type)
+        element, count = type.element_type, prod(type.get_shape())
+        if shape and tuple(shape) != type.get_shape():
+            self.raise_error(f"a literal of the shape {shape} cannot have the type {type}", position)
+        if data is None:
+            data = b"".join(self._encode(literal.value, literal.span.start, element) for literal in literals)
+        else:
+            data = self._from_raw(data, type, position)
+        if count != 1 and len(data) == element.compile_time_size:
+            self._splat_bytes += len(data) * count
+            if self._splat_bytes > limits.MAX_SPLAT_BYTES:
+                self.raise_error(f"splat constants may take at most {limits.MAX_SPLAT_BYTES} bytes", position)
+            data *= count
+        return self._dense(data, type, position)
+
+    def _encode(self, value: Any, position: int, type: Any) -> bytes:
+        if isinstance(value, tuple):
+            self.raise_error("complex numbers are not supported", position)
+        number = self._number(value, position, type)
+        if isinstance(number, IntegerAttr):
+            return type.pack((number.value.data,))
+        return float_bits(number.value.data, type).to_bytes(type.compile_time_size, "little")
+
+    def _from_raw(self, data: bytes, type: Any, position: int) -> bytes:
+        """MLIR's storage as xDSL's, which extends the sign of a narrow integer to the whole byte."""
+        element, count = type.element_type, prod(type.get_shape())
+        if not isinstance(element, IntegerType) or element.bitwidth in (8, 16, 32, 64):
+            return data
+        if element.bitwidth > 8:
+            self.raise_error(f"constants of {element} in hex are not supported", position)
+        if element == i1 and 1 < len(data) == -(-count // 8):  # Older MLIR packs eight to a byte.
+            data = bytes(data[index // 8] >> index % 8 & 1 for index in range(count))
+        values = (element.get_normalized_value(byte % 2**element.bitwidth) for byte in range(256))
+        return data.translate(bytes(value % 256 for value in values))
+
+    def _dense(self, data: bytes, type: Any, position: int) -> DenseIntOrFPElementsAttr:
+        size = prod(type.get_shape()) * type.element_type.compile_time_size
+        if len(data) != size:
+            self.raise_error(f"{type} takes {size} bytes, but its data has {len(data)}", position)
+        return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+
+    def _parse_builtin_dense_resource_attr(self, type: Any = None) -> Any:
+        """A resource with data is read as a dense attribute; only one without stays a resource."""
+        position = self.pos
+        with self.in_angle_brackets():
+            key = self.parse_identifier_or_str_literal()
+        type = self._parse_elements_type(type)
+        if key not in self.blobs:
+            return DenseResourceAttr.from_params(key, type)
+        return self._dense(self._from_raw(self.blobs[key], type, position), type, position)

@@ -1,0 +1,31 @@
+"""The exact bits of constants, which Python's conversions between float widths do not keep for NaNs."""
+
+import struct
+
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, FloatData, bf16, f16, f32
+
+_FRACTION_BITS: dict[AnyFloat, int] = {f16: 10, bf16: 7, f32: 23}
+
+
+class Blob(bytes):
+    """The data of a dense attribute that was written as `dense_resource<key>`, and prints that way."""
+
+    key: str
+    alignment: bytes
+
+
+def float_from_bits(bits: int, type: AnyFloat) -> FloatAttr:
+    (value,) = type.unpack(bits.to_bytes(type.compile_time_size, "little"), 1)
+    if value != value and (width := _FRACTION_BITS.get(type)):
+        sign, fraction = bits >> (type.bitwidth - 1), bits % 2**width
+        (value,) = struct.unpack("<d", struct.pack("<Q", sign << 63 | 0x7FF << 52 | fraction << (52 - width)))
+    return FloatAttr.new([FloatData(value), type])
+
+
+def float_bits(value: float, type: AnyFloat) -> int:
+    """The encoding of a value that `type` can hold. A signalling NaN stays one."""
+    if value != value and (width := _FRACTION_BITS.get(type)):
+        (double,) = struct.unpack("<Q", struct.pack("<d", value))
+        exponent = 2 ** (type.bitwidth - 1) - 2**width
+        return double >> 63 << (type.bitwidth - 1) | exponent | double % 2**52 >> (52 - width)
+    return int.from_bytes(type.pack((value,)), "little")

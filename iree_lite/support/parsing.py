@@ -1,0 +1,197 @@
+"""Text to IR. Every op learns its position, and every fault becomes a located CompileError."""
+
+import re
+from bisect import bisect_right
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnregisteredOp
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.rewriter import Rewriter
+from xdsl.traits import IsolatedFromAbove
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
+
+from iree_lite.support import limits
+from iree_lite.support.attribute_parsing import AttributeParser
+from iree_lite.support.constants import Blob
+from iree_lite.support.diagnostics import CompileError, Position
+from iree_lite.support.verification import summary, verify_op
+
+_integer = cache(IntAttr)
+
+
+def parse_module(context: Context, text: str, filename: str, first_line: int = 1) -> ModuleOp:
+    """Parse a file, or the part of one that starts at `first_line`. The result is not yet verified."""
+    text = text.removeprefix("\ufeff")
+    lines = _Lines(text, filename, first_line)
+    parser = None
+    try:
+        parser = SourceParser(context, lines)
+        return parser.parse_file()
+    except CompileError:
+        raise
+    except ParseError as error:
+        raise CompileError(lines.position(error.span.start), summary(error.msg)) from None
+    except Exception as error:  # xDSL's op and attribute classes raise anything when given nonsense.
+        raise CompileError(lines.position(parser.op_offset if parser else 0), summary(error)) from error
+
+
+class _Lines:
+    def __init__(self, text: str, filename: str, first_line: int) -> None:
+        self.text, self.filename, self._first_line = text, filename, first_line
+        self._starts = [0, *(match.end() for match in re.finditer("\n", text))]
+
+    def position(self, offset: int) -> Position:
+        index = bisect_right(self._starts, offset) - 1
+        return Position(self.filename, self._first_line + index, offset - self._starts[index] + 1)
+
+
+class SourceParser(AttributeParser):
+    def __init__(self, context: Context, lines: _Lines) -> None:
+        super().__init__(context, lines.text, lines.filename)
+        self._lines, self._filename = lines, StringAttr(lines.filename)
+        # xDSL copies the table of names at each region. A chain copies only its innermost scope.
+        self.ssa_values: Any = ChainMap()
+        self._first_uses: dict[str, Span] = {}
+        self._name_offsets: list[int] = []  # Of the ops that are being parsed.
+        self._alias_uses, self._uses_in_alias = 0, dict[str, int]()
+        self._outdated: list[Any] = []
+
+    @property
+    def op_offset(self) -> int:
+        """Where the name of the op that is being parsed starts, or else the current token."""
+        return self._name_offsets[-1] if self._name_offsets else self.pos
+
+    def parse_file(self) -> ModuleOp:
+        metadata_ends = self._read_metadata()
+        ops: list[Operation] = []
+        while (kind := self._current_token.kind) is not Kind.EOF:
+            if kind in (Kind.HASH_IDENT, Kind.EXCLAMATION_IDENT):
+                self._parse_alias_def()
+            elif self.pos in metadata_ends:
+                self._resume_from(metadata_ends[self.pos])
+            else:
+                ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
+        self._check_defined(since=0)
+        if len(ops) == 1 and isinstance(ops[0], ModuleOp):
+            module = ops[0]
+        else:
+            module = ModuleOp(ops)
+            self._locate(module, 0)
+        for old in self._outdated:
+            verify_op(old)
+            new = old.modernized()
+            for op in new:
+                op.location = old.location
+            new[-1].attributes = old.attributes
+            Rewriter.replace_op(old, new)
+        return module
+
+    def _read_metadata(self) -> dict[int, int]:
+        """Read the `{-# ... #-}` sections before the ops that use them. Return where each ends."""
+        ends, start, offset = dict[int, int](), self.pos, 0
+        while (found := self.text.find("{-#", offset)) >= 0:
+            before = self.text[self.text.rfind("\n", 0, found) + 1 : found]
+            if "//" in before or before.count('"') % 2:
+                offset = self.text.find("\n", found) % (len(self.text) + 1)
+                continue
+            self._resume_from(found)
+            self.parse_comma_separated_list(self.Delimiter.METADATA_TOKEN, lambda: self._parse_entry(()))
+            ends[found] = offset = self.pos
+        self._resume_from(start)
+        return ends
+
+    def _parse_entry(self, path: tuple[str, ...]) -> None:
+        """Parse `key: value` in the metadata. All but the builtin dialect's blobs is dropped."""
+        position, key = self.pos, self.parse_identifier_or_str_literal()
+        if path == ("dialect_resources", "builtin"):
+            data = self.parse_optional_hex() if self._current_token.kind is Kind.COLON else None
+            if data is None or len(data) < 4 or key in self.blobs:
+                self.raise_error('expected a new key and "0x...": 4 bytes of alignment, then data', position)
+            blob = self.blobs[key] = Blob(memoryview(data)[4:])
+            blob.key, blob.alignment = key, data[:4]
+            return
+        self.parse_punctuation(":")
+        if len(path) < 2:
+            self.parse_comma_separated_list(self.Delimiter.BRACES, lambda: self._parse_entry((*path, key)))
+        else:
+            self.parse_attribute()
+
+    def _parse_alias_def(self) -> None:
+        name, self._alias_uses = self._current_token, 0
+        super()._parse_alias_def()
+        if self._alias_uses > limits.MAX_ALIAS_USES:
+            self.raise_error(f"an alias may expand to at most {limits.MAX_ALIAS_USES} others", name.span)
+        self._uses_in_alias[name.text] = self._alias_uses
+
+    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
+        self._alias_uses += 1 + self._uses_in_alias.get("#!"[is_type] + attr_or_dialect_name, -1)
+        return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)
+
+    def parse_optional_region(self, arguments: Iterable[Parser.Argument] | None = None) -> Region | None:
+        outer = self.ssa_values
+        self.ssa_values = outer.new_child()
+        region = self.nested(super().parse_optional_region, arguments)
+        self.ssa_values = outer
+        return region
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue[Any]:
+        value = super().resolve_operand(operand, type)
+        if self.forward_ssa_references and (name := operand.operand_name) in self.forward_ssa_references:
+            self._first_uses.setdefault(name, operand.span)
+        return value
+
+    def resolve_operands(
+        self, args: Sequence[UnresolvedOperand], input_types: Sequence[Attribute], error_pos: int
+    ) -> Sequence[SSAValue]:
+        # xDSL would blame the token after the op, which is on the next line.
+        return super().resolve_operands(args, input_types, self.op_offset)
+
+    def _check_defined(self, since: int) -> None:
+        for name in self.forward_ssa_references:
+            if (use := self._first_uses[name]).start >= since:
+                self.raise_error(f"use of undefined value %{name}", use)
+        self._first_uses = {name: self._first_uses[name] for name in self.forward_ssa_references}
+
+    def _parse_op_result_list(self) -> list[tuple[Span, int]]:
+        results = super()._parse_op_result_list()
+        self._name_offsets.append(self.pos)
+        return results
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        position = self.op_offset
+        op_type = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        if op_type is None or op_type is UnregisteredOp:
+            near = get_close_matches(name, [op.name for op in self.ctx.loaded_ops], n=1, cutoff=0.9)
+            hint = f"; did you mean '{near[0]}'?" if near else ""
+            self.raise_error(f"operation '{name}' is unknown or not supported{hint}", position)
+        if issubclass(op_type, UnregisteredOp) and self.text[position] != '"':
+            self.raise_error(f"operation '{name}' is unknown, so it must be in generic form", position)
+        return op_type
+
+    def parse_operation(self) -> Operation:
+        op = super().parse_operation()
+        offset = self._name_offsets.pop()
+        self._locate(op, offset)
+        if op.attributes and isinstance(op, IRDLOperation):
+            # Older MLIR wrote properties among the attributes: `{alignment = 64}`.
+            for name in op.get_irdl_definition().properties:
+                if name in op.attributes:
+                    op.properties[name] = op.attributes.pop(name)
+        if op.regions and op.has_trait(IsolatedFromAbove, value_if_unregistered=False):
+            self._check_defined(since=offset)
+        if hasattr(op, "modernized"):
+            self._outdated.append(op)
+        return op
+
+    def _locate(self, op: Operation, offset: int) -> None:
+        position = self._lines.position(offset)
+        op.location = FileLineColLoc(self._filename, _integer(position.line), _integer(position.column))

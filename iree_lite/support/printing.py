@@ -1,0 +1,198 @@
+"""IR to text that MLIR reads, spelled as MLIR would where that is cheap."""
+
+from collections.abc import Sequence
+from io import StringIO
+from math import isfinite
+from typing import Any
+
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    AnyFloat,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    IntegerType,
+    ModuleOp,
+    ShapedType,
+)
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
+from xdsl.printer import Printer
+
+from iree_lite.support.constants import Blob, float_bits, float_from_bits
+from iree_lite.support.diagnostics import CompileError
+
+_MAX_LISTED_ELEMENTS = 100
+# Ops that go without their dialect's name directly inside a certain op, or at the top.
+_SHORT_NAMES = {
+    ("builtin.module", None): "module",
+    ("builtin.module", "builtin.module"): "module",
+    ("func.return", "func.func"): "return",
+    ("func.call", "func.func"): "call",
+}
+
+
+def print_module(module: ModuleOp, generic: bool = False, locations: bool = False) -> str:
+    """The text of a verified module, ending in a newline."""
+    printer = _Printer(generic, locations)
+    try:
+        printer.print_op(module)
+    except RecursionError:
+        raise CompileError(module, "the module is nested too deeply to print") from None
+    printer.print_string("\n")
+    printer.print_blobs()
+    return "".join(printer.pieces)
+
+
+def affine_map_text(map: AffineMap) -> str:
+    dimensions = ", ".join(f"d{index}" for index in range(map.num_dims))
+    symbols = ", ".join(f"s{index}" for index in range(map.num_symbols))
+    results = ", ".join(_expression_text(result) for result in map.results)
+    return f"({dimensions}){f'[{symbols}]' if symbols else ''} -> ({results})"
+
+
+def _expression_text(expression: AffineExpr, is_factor: bool = False) -> str:
+    if not isinstance(expression, AffineBinaryOpExpr):
+        return str(expression)
+    kind, lhs, rhs = expression.kind, expression.lhs, expression.rhs
+    if kind is AffineBinaryOpKind.Add:
+        positive = _without_minus(rhs)
+        is_sum = isinstance(term := positive or rhs, AffineBinaryOpExpr) and term.kind is kind
+        text = f"{_expression_text(lhs)} {'-' if positive else '+'} {_expression_text(term, is_sum)}"
+    elif kind is AffineBinaryOpKind.Mul and rhs == AffineConstantExpr(-1):
+        text = f"-{_expression_text(lhs, True)}"
+    else:
+        text = f"{_expression_text(lhs, True)} {kind.get_token()} {_expression_text(rhs, True)}"
+    return f"({text})" if is_factor else text
+
+
+def _without_minus(term: AffineExpr) -> AffineExpr | None:
+    """The opposite of a negative constant or of a product with one."""
+    match term:
+        case AffineConstantExpr(value) if value < 0:
+            return AffineConstantExpr(-value)
+        case AffineBinaryOpExpr(AffineBinaryOpKind.Mul, lhs, AffineConstantExpr(value)) if value < 0:
+            return lhs if value == -1 else AffineBinaryOpExpr(term.kind, lhs, AffineConstantExpr(-value))
+    return None
+
+
+def print_elements(printer: Printer, attribute: DenseIntOrFPElementsAttr[Any] | DenseResourceAttr) -> None:
+    """Print `dense<...>` or `dense_resource<...>` without the type."""
+    if isinstance(attribute, DenseResourceAttr):
+        return _print_resource(printer, attribute.resource_handle.data)
+    data, element = attribute.data.data, attribute.get_element_type()
+    if isinstance(data, Blob) and isinstance(printer, _Printer):
+        printer.blobs[data.key] = data
+        return _print_resource(printer, data.key)
+    size = element.compile_time_size
+
+    def print_part(start: int, end: int, shape: Sequence[int]) -> None:
+        if shape:
+            step = (end - start) // shape[0]
+            with printer.in_square_brackets():
+                printer.print_list(range(start, end, step), lambda at: print_part(at, at + step, shape[1:]))
+        elif isinstance(element, AnyFloat):
+            float_from_bits(int.from_bytes(data[start:end], "little"), element).print_without_type(printer)
+        else:
+            printer.print_int(element.unpack(data[start:end], 1)[0], element)
+
+    fills_its_bytes = not isinstance(element, IntegerType) or element.bitwidth == 8 * size
+    with printer.delimited("dense<", ">"):
+        if data and data.startswith(memoryview(data)[size:]):
+            print_part(0, size, ())
+        elif len(data) > _MAX_LISTED_ELEMENTS * size and fills_its_bytes:
+            _print_hex(printer, data)
+        elif data:
+            print_part(0, len(data), attribute.get_shape())
+
+
+def _print_resource(printer: Printer, key: str) -> None:
+    with printer.delimited("dense_resource<", ">"):
+        printer.print_identifier_or_string_literal(key)
+
+
+def _print_hex(printer: Printer, *parts: bytes) -> None:
+    with printer.delimited('"0x', '"'):
+        for part in parts:
+            printer.print_string(part.hex().upper())
+
+
+class _Printer(Printer):
+    def __init__(self, generic: bool, locations: bool) -> None:
+        super().__init__(StringIO(), print_generic_format=generic, print_debuginfo=locations)
+        self.pieces: list[str] = []
+        self.blobs: dict[str, Blob] = {}
+        self._texts: dict[int, tuple[Attribute, str]] = {}
+
+    def _write(self, content: str) -> None:
+        self.pieces.append(content)
+
+    def print_string(self, text: str, *, indent: int | None = None) -> None:
+        if "\n" in text:
+            super().print_string(text, indent=indent)
+        else:
+            self.pieces.append(text)
+
+    def print_op(self, op: Operation) -> None:
+        parent = op.parent_op()
+        name = _SHORT_NAMES.get((op.name, parent and parent.name))
+        start = len(self.pieces)
+        super().print_op(op)
+        if name and not self.print_generic_format:
+            self.pieces[self.pieces.index(op.name, start)] = name
+
+    def print_ssa_value(self, value: SSAValue) -> str:
+        if (name := self._ssa_values.get(value)) is None:
+            hint = value.name_hint
+            name = _unique(hint, self.ssa_names) if hint else self._get_new_valid_name_id()
+            self._ssa_values[value] = name
+        self.pieces.append(f"%{name}")
+        return name
+
+    def _populate_block_name(self, block: Block, block_index: int | None = None) -> None:
+        number = self._get_new_valid_block_id() if block_index is None else block_index
+        hint = block.name_hint
+        is_usable = hint and not Block.is_default_block_name(hint)
+        self._blocks[block] = _unique(hint, self.block_names) if hint and is_usable else f"bb{number}"
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        if known := self._texts.get(id(attribute)):
+            self.pieces.append(known[1])
+        elif isinstance(attribute, DenseIntOrFPElementsAttr | DenseResourceAttr):
+            print_elements(self, attribute)
+            self.print_string(" : ")
+            self.print_attribute(attribute.get_type())
+        elif isinstance(attribute, AffineMapAttr):
+            self.print_string(f"affine_map<{affine_map_text(attribute.data)}>")
+        else:
+            start = len(self.pieces)
+            super().print_attribute(attribute)
+            if isinstance(attribute, ShapedType | IntegerType):
+                self._texts[id(attribute)] = (attribute, "".join(self.pieces[start:]))
+
+    def print_float(self, value: float, type: AnyFloat) -> None:
+        if isfinite(value):
+            super().print_float(value, type)
+        else:
+            self.print_string(f"0x{float_bits(value, type):X}")
+
+    def print_blobs(self) -> None:
+        def print_blob(blob: Blob) -> None:
+            self.print_identifier_or_string_literal(blob.key)
+            self.print_string(": ")
+            _print_hex(self, blob.alignment, blob)
+
+        if self.blobs:
+            with self.delimited(
+                "\n{-#\n  dialect_resources: {\n    builtin: {\n      ", "\n    }\n  }\n#-}\n"
+            ):
+                self.print_list(self.blobs.values(), print_blob, ",\n      ")
+
+
+def _unique(hint: str, uses: dict[str, int]) -> str:
+    """`hint`, or `hint_1`, `hint_2` and so on, skipping any that another hint has taken."""
+    name = hint
+    while name in uses:
+        uses[hint] += 1
+        name = f"{hint}_{uses[hint]}"
+    uses[name] = 0
+    return name

@@ -1,0 +1,211 @@
+"""Check a module in one walk, and report its first fault as one short located error.
+
+The walk checks what ties ops together: dominance, terminators and symbols. Each op checks itself
+in `verify_`. One that names symbols may also define `verify_symbol_uses(symbols)`, which is given
+those of the nearest symbol table.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, reduce
+from typing import Any
+
+from xdsl.dialects.builtin import (
+    IntegerType,
+    ModuleOp,
+    Signedness,
+    StringAttr,
+    UnregisteredOp,
+)
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator, OpTrait, SymbolTable
+from xdsl.utils.type import get_element_type_or_self
+
+from iree_lite.support.diagnostics import CompileError
+
+_MAX_MESSAGE = 400
+
+
+def verify(module: ModuleOp) -> None:
+    try:
+        _Verifier().check(module, set())
+    except RecursionError:
+        raise CompileError(module, "the module is nested too deeply") from None
+
+
+def verify_op(op: Operation) -> None:
+    """Run an op's own checks."""
+    _blaming(op, op.verify_)
+
+
+def summary(fault: Exception | str) -> str:
+    """One short line from what xDSL said or raised."""
+    if isinstance(fault, RecursionError):
+        return "the input is nested too deeply"
+    if isinstance(fault, MemoryError):
+        return "the input does not fit in memory"
+    if isinstance(fault, AssertionError | AttributeError | LookupError | TypeError):
+        return "is malformed: an operand, result, type or attribute is missing or of the wrong kind"
+    line = " ".join(str(fault).split()).removesuffix(".").removesuffix("!") or "is malformed"
+    if line[1:2].islower():
+        line = line[0].lower() + line[1:]
+    return line if len(line) <= _MAX_MESSAGE else f"{line[:_MAX_MESSAGE]}..."
+
+
+def _fault(op: Operation, message: str) -> CompileError:
+    name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+    return CompileError(op, f"'{name}' op {message.removeprefix(f'{name!r} ')}")
+
+
+def _blaming(op: Operation, check: Callable[..., None], *arguments: object) -> None:
+    try:
+        check(*arguments)
+    except CompileError:
+        raise
+    except Exception as error:  # xDSL's verifiers also assert, and index past the end.
+        raise _fault(op, summary(error)) from error
+
+
+@cache
+def _has(op_type: type[Operation], trait: type[OpTrait], if_unregistered: bool = False) -> bool:
+    return op_type.has_trait(trait, value_if_unregistered=if_unregistered)
+
+
+def _successors(block: Block) -> list[Block]:
+    return list(block.last_op.successors) if block.last_op else []
+
+
+def _postorder(entry: Block) -> list[Block]:
+    order, seen, stack = list[Block](), {entry}, [(entry, iter(_successors(entry)))]
+    while stack:
+        block = next((block for block in stack[-1][1] if block not in seen), None)
+        if block is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(block)
+            stack.append((block, iter(_successors(block))))
+    return order
+
+
+def _dominator_tree(entry: Block) -> dict[Block, list[Block]]:
+    """The children of each reachable block, by the iteration of Cooper, Harvey and Kennedy."""
+    order = _postorder(entry)
+    number = {block: index for index, block in enumerate(order)}
+    parent, changed = {entry: entry}, True
+
+    def common(a: Block, b: Block) -> Block:
+        while a is not b:
+            a, b = (parent[a], b) if number[a] < number[b] else (a, parent[b])
+        return a
+
+    while changed:
+        changed = False
+        for block in reversed(order[:-1]):
+            best = reduce(common, (source for source in block.predecessors() if source in parent))
+            changed |= parent.get(block) is not best
+            parent[block] = best
+    children: dict[Block, list[Block]] = {block: [] for block in order}
+    for block in order[:-1]:
+        children[parent[block]].append(block)
+    return children
+
+
+def _defined_in(block: Block) -> Iterator[SSAValue]:
+    yield from block.args
+    for op in block.ops:
+        yield from op.results
+
+
+class _Verifier:
+    def __init__(self) -> None:
+        self._symbol_users: list[Any] = []
+        self._valid_arithmetic: set[tuple[object, ...]] = set()
+
+    def check(self, op: Operation, visible: set[SSAValue]) -> None:
+        """Check `op` and all inside it. `visible` holds the values that dominate it."""
+        for index, operand in enumerate(op.operands):
+            if operand not in visible:
+                name = f" (%{operand.name_hint})" if operand.name_hint else ""
+                raise _fault(op, f"operand #{index}{name} does not dominate this use")
+        if op.regions:
+            self._check_regions(op, visible)
+        elif op.name.startswith(("arith.", "math.")) and not op.successors:
+            self._check_arithmetic(op)
+        else:
+            verify_op(op)
+        if hasattr(op, "verify_symbol_uses"):
+            self._symbol_users.append(op)
+
+    def _check_arithmetic(self, op: Operation) -> None:
+        """Most ops are of this kind, and valid by their types and properties alone, which repeat."""
+        types = (*op.operand_types, *op.result_types)
+        key = (op.name, len(op.results), *map(id, types), *op.properties, *map(id, op.properties.values()))
+        if key in self._valid_arithmetic:
+            return
+        verify_op(op)
+        for element in map(get_element_type_or_self, types):
+            is_signed = isinstance(element, IntegerType) and element.signedness.data != Signedness.SIGNLESS
+            if is_signed and op.name != "arith.select":
+                raise _fault(op, f"needs signless integers, not {element}")
+        self._valid_arithmetic.add(key)
+
+    def _check_regions(self, op: Operation, visible: set[SSAValue]) -> None:
+        first_user = len(self._symbol_users)
+        for region in op.regions:
+            self._check_region(op, region, set() if _has(type(op), IsolatedFromAbove) else visible)
+        if not _has(type(op), SymbolTable):
+            return verify_op(op)
+        symbols: dict[str, Operation] = {}
+        for child in (child for region in op.regions for block in region.blocks for child in block.ops):
+            name = child.get_attr_or_prop("sym_name")
+            if isinstance(name, StringAttr) and symbols.setdefault(name.data, child) is not child:
+                raise _fault(child, f"redefines the symbol @{name.data}")
+        verify_op(op)
+        for user in self._symbol_users[first_user:]:
+            _blaming(user, user.verify_symbol_uses, symbols)
+        del self._symbol_users[first_user:]
+
+    def _check_region(self, owner: Operation, region: Region, visible: set[SSAValue]) -> None:
+        if (entry := region.first_block) is None:
+            return
+        for block in region.blocks:
+            _check_ending(owner, block)
+        tree = _dominator_tree(entry) if entry.next_block else {entry: []}
+        stack = [(entry, True)]
+        while stack:
+            block, entering = stack.pop()
+            if entering:
+                self._check_block(block, visible)
+                stack += [(block, False), *((child, True) for child in tree[block])]
+            else:
+                visible.difference_update(_defined_in(block))
+        if unreachable := [block for block in region.blocks if block not in tree]:
+            # Every block dominates one that is never reached.
+            everything = [value for block in region.blocks for value in _defined_in(block)]
+            visible.update(everything)
+            for block in unreachable:
+                visible.difference_update(_defined_in(block))
+                self._check_block(block, visible)
+            visible.difference_update(everything)
+
+    def _check_block(self, block: Block, visible: set[SSAValue]) -> None:
+        visible.update(block.args)
+        for op in block.ops:
+            if op.successors and op is not block.last_op:
+                raise _fault(op, "branches, so it must be the last op of its block")
+            self.check(op, visible)
+            visible.update(op.results)
+
+
+def _check_ending(owner: Operation, block: Block) -> None:
+    region, last = block.parent, block.last_op
+    assert region is not None
+    is_optional = region.first_block is region.last_block and _has(type(owner), NoTerminator, True)
+    if not is_optional and (last is None or not _has(type(last), IsTerminator, True)):
+        raise (
+            _fault(last, "ends a block, but is not a terminator")
+            if last
+            else _fault(owner, "has an empty block")
+        )
+    for target in _successors(block):
+        if target.parent is not region or target is region.first_block:
+            raise _fault(last or owner, "cannot branch to the entry block or out of its region")

@@ -80,7 +80,9 @@ class ContainerOp(SymbolOp):
 class ExportOp(SymbolOp):
     """An entry point. Its region, if it has one, gives the number of workgroups along x, y and z."""
 
-    workgroup_count = region_def()
+    @property
+    def workgroup_count(self) -> Region:
+        return self.regions[0]
 
     @property
     def function_name(self) -> str:

@@ -22,6 +22,7 @@ from xdsl.irdl import (
     operand_def,
     opt_prop_def,
     prop_def,
+    region_def,
     result_def,
     traits_def,
     var_operand_def,
@@ -64,6 +65,7 @@ class ExportOp(executables.ExportOp):
     """`@function [as("name")] [workgroups(...) -> (...) {...}]`."""
 
     name = "flow.executable.export"
+    workgroups = region_def()
     function_ref = prop_def(SymbolRefAttr)
 
     @property

@@ -85,6 +85,7 @@ class ExportOp(executables.ExportOp):
     CLAUSES: ClassVar = (Clause.integer("ordinal", _INDEX), Clause("layout", PipelineLayoutAttr.parse_short))
     SETTINGS: ClassVar = ("workgroup_size", "subgroup_size", "workgroup_local_memory")
 
+    count = region_def()
     condition = region_def()
     ordinal = opt_prop_def(IntegerAttr[IndexType])
     layout = prop_def(PipelineLayoutAttr)

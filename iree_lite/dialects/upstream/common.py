@@ -1,7 +1,8 @@
 """What the definitions of upstream ops share: small checks, effects and registration."""
 
 from collections.abc import Mapping, Sequence, Sized
-from typing import Any
+from inspect import getattr_static
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -17,6 +18,7 @@ from xdsl.irdl import IRDLOperation
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
 
+_Op = TypeVar("_Op", bound=IRDLOperation)
 ALIGNMENT_FORMAT = "(`alignment` `=` $alignment^)?"
 FASTMATH_FORMAT = "(`fastmath` `` $fastmath^)?"
 
@@ -43,6 +45,14 @@ def _shown(value: object) -> str:
 def verify_fields(op: IRDLOperation) -> None:
     """Check the declared fields alone, for a subclass that replaces xDSL's further checks."""
     op.get_irdl_definition().verify(op)
+
+
+def with_own_fields(subclass: type[_Op]) -> type[_Op]:
+    """Let a subclass use a format that says `operands` or `results`: xDSL does not look in its bases."""
+    definition = subclass.get_irdl_definition()
+    for name, _ in (*definition.operands, *definition.results):
+        setattr(subclass, name, getattr_static(subclass, name))
+    return subclass
 
 
 def shape_of(type: Attribute) -> tuple[int, ...]:

@@ -64,8 +64,17 @@ from iree_lite.dialects.upstream.common import (
     verify_fields,
     verify_indices,
     verify_types,
+    with_own_fields,
 )
 from iree_lite.dialects.upstream.layouts import has_identity_layout
+from iree_lite.dialects.upstream.memref_views import (  # noqa: F401
+    CastOp,
+    CollapseShapeOp,
+    ExpandShapeOp,
+    ReinterpretCastOp,
+    SubviewOp,
+    TransposeOp,
+)
 from iree_lite.support.parsing import SourceParser
 from iree_lite.support.printing import print_elements
 
@@ -275,6 +284,7 @@ class AssumeAlignmentOp(stock.AssumeAlignmentOp):
         verify_alignment(self.alignment)
 
 
+@with_own_fields
 class ExtractStridedMetaDataOp(stock.ExtractStridedMetaDataOp):
     def verify_(self) -> None:
         super().verify_()

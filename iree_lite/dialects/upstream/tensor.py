@@ -39,6 +39,7 @@ from iree_lite.dialects.upstream.common import (
     verify_indices,
     verify_same_element,
     verify_types,
+    with_own_fields,
 )
 from iree_lite.dialects.upstream.reshapes import groups_of, verify_output_shape, verify_reshape
 from iree_lite.dialects.upstream.slices import mixed, slice_of, static_shape, verify_slice
@@ -114,6 +115,7 @@ class FromElementsOp(stock.FromElementsOp):
         require(fits, "cannot fill {} with {} elements", self.result.type, len(self.elements))
 
 
+@with_own_fields
 class ConcatOp(stock.ConcatOp):
     def verify_(self) -> None:
         super().verify_()

@@ -50,6 +50,7 @@ from iree_lite.dialects.upstream.common import (
     shape_of,
     verify_fields,
     verify_same_element,
+    with_own_fields,
 )
 from iree_lite.dialects.upstream.slices import Index, Slice, mixed, verify_slice
 from iree_lite.dialects.upstream.vector_memory import (  # noqa: F401
@@ -110,6 +111,7 @@ class FromElementsOp(_PureOperation):
         )
 
 
+@with_own_fields
 class CreateMaskOp(stock.CreateMaskOp):
     traits = traits_def(Pure())
 
@@ -220,6 +222,7 @@ class InsertStridedSliceOp(_PureOperation):
         verify_slice(slice, self.dest.type, self.source.type)
 
 
+@with_own_fields
 class ShuffleOp(stock.ShuffleOp):
     traits = traits_def(Pure())
 

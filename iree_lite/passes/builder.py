@@ -78,10 +78,10 @@ class _Scope:
 
 
 class Builder:
-    def __init__(self, before: Operation) -> None:
+    def __init__(self, before: Operation, facts: Facts | None = None) -> None:
         assert before.parent is not None
         self.location = before.location
-        self.facts = Facts()
+        self.facts = facts or Facts()
         self._scopes = [_Scope(before.parent, before)]
 
     # Placing ops

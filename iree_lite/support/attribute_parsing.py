@@ -200,7 +200,8 @@ class AttributeParser(Parser):
         return self._parse_builtin_dense_resource_attr(type)
 
     def _parse_elements_type(self, given: Any) -> Any:
-        position, type = self.pos, given or self._parse_attribute_type()
+        position = self.pos
+        type: Any = given or self._parse_attribute_type()
         is_static = isinstance(type, TensorType | VectorType) and DYNAMIC_INDEX not in type.get_shape()
         if not is_static or not isinstance(type.element_type, IntegerType | IndexType | AnyFloat):
             self.raise_error(

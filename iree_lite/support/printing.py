@@ -8,11 +8,14 @@ from typing import Any
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
+    ArrayAttr,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
+    IntegerAttr,
     IntegerType,
     ModuleOp,
     ShapedType,
+    i64,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
@@ -163,11 +166,20 @@ class _Printer(Printer):
             self.print_attribute(attribute.get_type())
         elif isinstance(attribute, AffineMapAttr):
             self.print_string(f"affine_map<{affine_map_text(attribute.data)}>")
+        elif isinstance(attribute, ArrayAttr):
+            with self.in_square_brackets():
+                self.print_list(attribute.data, self._print_array_element)
         else:
             start = len(self.pieces)
             super().print_attribute(attribute)
             if isinstance(attribute, ShapedType | IntegerType):
                 self._texts[id(attribute)] = (attribute, "".join(self.pieces[start:]))
+
+    def _print_array_element(self, element: Attribute) -> None:
+        if isinstance(element, IntegerAttr) and element.type == i64:
+            self.print_int(element.value.data)
+        else:
+            self.print_attribute(element)
 
     def print_float(self, value: float, type: AnyFloat) -> None:
         if isfinite(value):

@@ -91,7 +91,7 @@ class FuncOp(stock.FuncOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.sym_visibility.data} " if self.sym_visibility else " ")
         printer.print_symbol_name(self.sym_name.data)
-        inputs, outputs = self.function_type.inputs.data, self.function_type.outputs.data
+        inputs, outputs = self.function_type.inputs.data, list(self.function_type.outputs)
         _print_signature_part(printer, () if self.is_declaration else self.args, inputs, self.arg_attrs)
         if outputs:
             printer.print_string(" -> ")

@@ -85,8 +85,8 @@ class BitcastOp(IRDLOperation):
 
     def verify_(self) -> None:
         old, new = element_of(self.source.type), element_of(self.dest.type)
-        sized = isinstance(old, FixedBitwidthType) and isinstance(new, FixedBitwidthType)
-        require(sized and old.bitwidth == new.bitwidth, "{} and {} must be equally wide", old, new)
+        widths = [type.bitwidth for type in (old, new) if isinstance(type, FixedBitwidthType)]
+        require(len(widths) == 2 and widths[0] == widths[1], "{} and {} must be equally wide", old, new)
         require(may_be_equal(shape_of(self.source.type), shape_of(self.dest.type)), "cannot change the shape")
 
 

@@ -21,6 +21,11 @@ from iree_lite.support.verification import verify
 # Each flag, with its module under iree_lite.passes and its class. A module is imported when first used.
 PASSES: dict[str, str] = {
     "annotate-dispatches": "flow.annotate_dispatches.AnnotateDispatches",
+    "inline": "linalg.inline.Inline",
+    "generalize": "linalg.generalize.Generalize",
+    "fold-reshapes-by-expansion": "linalg.expansion.FoldReshapesByExpansion",
+    "fuse-elementwise": "linalg.fuse_elementwise.FuseElementwise",
+    "convert-to-llvm": "llvm.convert_to_llvm.ConvertToLLVM",
 }
 
 # What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.

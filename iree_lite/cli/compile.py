@@ -48,6 +48,6 @@ def main(
         module = driver.read(source.text, source.name)
         options = job.transform(driver, steps, module)
         with driver.stage("the backend"):
-            outputs = {header: c_header(module).encode()} if header else {}
-            outputs[job.output] = emit(module, options, kind)
+            outputs = {header: c_header(module, symbol_prefix).encode()} if header else {}
+            outputs[job.output] = emit(module, options, kind, symbol_prefix)
         write_outputs(outputs)

@@ -1,0 +1,182 @@
+"""How C calls each function: its ABI, its symbol and its types. docs/c-abi.md has the conventions."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, cast
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FunctionType,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+    i64,
+)
+from xdsl.ir import Attribute, Operation
+
+from iree_lite.dialects.upstream import func, llvm
+
+Kind = Literal["plain", "dispatch", "ciface", "native"]
+"""`native` is for a declared function that is called as it is written, with its descriptors spread."""
+
+ABI_ATTRIBUTE = "iree_lite.abi"
+CIFACE_PREFIX = "_mlir_ciface_"
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A buffer that a dispatch finds at some byte offset from `bindings[ordinal]`."""
+
+    ordinal: int
+    type: Attribute
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Signature:
+    kind: Kind
+    name: str
+    """The function's name in the input."""
+    arguments: tuple[Attribute, ...]
+    results: tuple[Attribute, ...]
+    """In the plain ABI the caller passes a pointer for each of these, after the arguments."""
+    bindings: tuple[Binding, ...] = ()
+    constants: int = 0
+    """How many push constants a dispatch reads."""
+    imported: bool = False
+    """Whether the input only declares the function, so that the object's user has to define it."""
+    symbol: str = ""
+    """The name in the object, filled in by `signatures`."""
+
+    @property
+    def returned(self) -> Attribute | None:
+        """The result that is the C function's own return value, in the place of a status."""
+        if self.kind in ("ciface", "native") and len(self.results) == 1 and is_scalar(self.results[0]):
+            return self.results[0]
+        return None
+
+    @property
+    def has_status(self) -> bool:
+        return self.kind in ("plain", "dispatch") or not (self.imported or self.returned)
+
+    def preferred_symbol(self, prefix: str = "") -> str:
+        name = c_identifier(self.name if self.imported else prefix + self.name)
+        return CIFACE_PREFIX + name if self.kind == "ciface" else name
+
+    def to_attribute(self) -> Attribute:
+        """The form in which an `llvm.func` remembers its signature."""
+        fields: dict[str, Attribute] = {
+            "kind": StringAttr(self.kind),
+            "name": StringAttr(self.name),
+            "type": FunctionType.from_lists(self.arguments, self.results),
+        }
+        if self.kind == "dispatch":
+            fields["constants"] = IntegerAttr(self.constants, i64)
+            fields["bindings"] = ArrayAttr(
+                ArrayAttr([IntegerAttr(b.ordinal, i64), b.type, *[UnitAttr()] * b.read_only])
+                for b in self.bindings
+            )
+        return DictionaryAttr(fields)
+
+
+def _from_attribute(function: Operation) -> Signature:
+    fields = cast(dict, cast(DictionaryAttr, function.attributes[ABI_ATTRIBUTE]).data)
+    bindings = (entry.data for entry in fields.get("bindings", ()))
+    return Signature(
+        fields["kind"].data,
+        fields["name"].data,
+        fields["type"].inputs.data,
+        fields["type"].outputs.data,
+        tuple(Binding(ordinal.value.data, type, bool(flags)) for ordinal, type, *flags in bindings),
+        fields["constants"].value.data if "constants" in fields else 0,
+        llvm.is_declaration(function),
+    )
+
+
+def is_scalar(type: Attribute) -> bool:
+    return not hasattr(type, "element_type")
+
+
+def c_identifier(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", name) or "_"
+
+
+def unique_names(wanted: Sequence[str], taken: Iterable[str]) -> list[str]:
+    """Each name as it is where it comes first and is not taken, else with the first free suffix `_N`."""
+    used = set(taken)
+    unavailable = used | set(wanted)
+    suffixes: dict[str, int] = {}
+    names = []
+    for stem in wanted:
+        name = stem
+        if stem in used:
+            while name in unavailable:
+                suffixes[stem] = suffixes.get(stem, 0) + 1
+                name = f"{stem}_{suffixes[stem]}"
+        used.add(name)
+        unavailable.add(name)
+        names.append(name)
+    return names
+
+
+def signature_of(function: func.FuncOp) -> Signature:
+    """The signature of a bufferized function."""
+    name, imported = function.sym_name.data, not function.body.blocks
+    arguments, results = function.function_type.inputs.data, function.function_type.outputs.data
+    interface: list[Any] = [op for op in function.walk() if op.name.startswith("hal.interface.")]
+    if interface:
+        bindings = tuple(
+            Binding(
+                op.binding_index,
+                op.result.type,
+                bool(op.descriptor_flags and op.descriptor_flags.value.data & 1),
+            )
+            for op in interface
+            if op.name == "hal.interface.binding.subspan"
+        )
+        loads = (op.index + 1 for op in interface if op.name == "hal.interface.constant.load")
+        return Signature("dispatch", name, arguments, results, bindings, max(loads, default=0))
+    if "iree_lite.plain" in function.attributes:
+        inputs = len(arguments) - sum("bufferize.result" in each.data for each in function.arg_attrs or ())
+        return Signature("plain", name, arguments[:inputs], arguments[inputs:] + results, imported=imported)
+    if imported:
+        kind = "ciface" if "llvm.emit_c_interface" in function.attributes else "native"
+    else:
+        kind = "ciface" if any(isinstance(type, MemRefType) for type in arguments + results) else "plain"
+    return Signature(kind, name, arguments, results, imported=imported)
+
+
+def symbols(module: ModuleOp, prefix: str = "") -> dict[str, str]:
+    """For a module in the LLVM dialect, the name in the object of each function and global."""
+    table: dict[str, str] = {}
+    definitions: list[tuple[tuple[bool, bool], str, str]] = []
+    for op in module.ops:
+        name = llvm.symbol_name(op)
+        if llvm.is_declaration(op):
+            table[name] = name
+        elif ABI_ATTRIBUTE in op.attributes:
+            signature = _from_attribute(op)
+            altered = c_identifier(signature.name) != signature.name
+            definitions.append(
+                ((not llvm.is_exported(op), altered), name, signature.preferred_symbol(prefix))
+            )
+        else:
+            definitions.append(((not llvm.is_exported(op), False), name, c_identifier(prefix + name)))
+    # Of those that want one symbol, an exported function that is really called so gets it.
+    definitions.sort(key=lambda definition: definition[0])
+    unique = unique_names([symbol for _, _, symbol in definitions], table.values())
+    return table | {name: symbol for (_, name, _), symbol in zip(definitions, unique)}
+
+
+def signatures(module: ModuleOp, prefix: str = "") -> list[Signature]:
+    """The functions that the object of a module in the LLVM dialect exports, or expects of its user."""
+    table = symbols(module, prefix)
+    return [
+        replace(_from_attribute(op), symbol=table[llvm.symbol_name(op)])
+        for op in module.ops
+        if ABI_ATTRIBUTE in op.attributes and llvm.is_exported(op)
+    ]

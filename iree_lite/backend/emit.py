@@ -1,0 +1,78 @@
+"""From the LLVM dialect to LLVM IR, assembly, an object or a shared library."""
+
+from functools import cache
+from typing import Any, Literal
+
+from xdsl.dialects.builtin import ModuleOp
+
+from iree_lite.backend.translate import translate
+from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.target import Options, Target
+
+Kind = Literal["llvm", "asm", "obj", "shared"]
+
+
+@cache
+def llvm_binding() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    # The passes order a loop's body to fit in the registers. LLVM's scheduler would make it spill.
+    binding.set_option("iree-lite", "-enable-misched=false")
+    return binding
+
+
+def _optimized(text: str, target: Target) -> tuple[Any, Any]:
+    """The LLVM module after scalar clean-up, and the machine that it is for."""
+    binding = llvm_binding()
+    machine = binding.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, opt=2, reloc="pic", codemodel="small"
+    )
+    try:
+        module = binding.parse_assembly(
+            f'target datalayout = "{machine.target_data}"\n{text}', binding.create_context()
+        )
+        module.verify()
+    except RuntimeError as error:
+        problem = (
+            str(error).removeprefix("LLVM IR parsing error\n").partition("\n")[0].rpartition("error: ")[2]
+        )
+        raise CompileError(None, f"the LLVM dialect in this module is not valid: {problem}") from None
+    module.name = ""
+    tuning = binding.create_pipeline_tuning_options(speed_level=1)
+    tuning.loop_unrolling = tuning.loop_interleaving = False
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    builder = binding.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return module, machine
+
+
+def _link(object_code: bytes) -> bytes:
+    import subprocess
+    import tempfile
+    from pathlib import Path
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.o").write_bytes(object_code)
+        command = ["cc", "-shared", "kernel.o", "-Wl,--as-needed", "-lm", "-o", "kernel.so"]
+        try:
+            subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
+        except OSError as error:
+            raise CompileError(
+                None, f"a shared library needs cc, which did not run: {error.strerror}"
+            ) from None
+        except subprocess.CalledProcessError as error:
+            raise CompileError(None, f"cc could not link the library: {error.stderr.strip()}") from None
+        return Path(folder, "kernel.so").read_bytes()
+
+
+def emit(module: ModuleOp, options: Options, kind: Kind, prefix: str = "") -> bytes:
+    """Translate a module in the LLVM dialect, with `prefix` before the names that it exports."""
+    optimized, machine = _optimized(translate(module, options.target, prefix), options.target)
+    if kind == "llvm":
+        return str(optimized).encode()
+    if kind == "asm":
+        return machine.emit_assembly(optimized).encode()
+    object_code = machine.emit_object(optimized)
+    return _link(object_code) if kind == "shared" else object_code

@@ -1,0 +1,228 @@
+"""The LLVM dialect as LLVM IR text."""
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IntegerType,
+    ModuleOp,
+    NoneAttr,
+    VectorType,
+)
+from xdsl.ir import Block, Operation, SSAValue
+
+from iree_lite.analysis.signature import symbols
+from iree_lite.analysis.values import CMPF, CMPI
+from iree_lite.dialects.upstream import llvm
+from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.target import Target
+
+# `{0}` is an operand with its type and `{v0}` without; `{r}` is the result's type. Other fields are
+# in `_Function.field`.
+_TEMPLATES = {
+    **{name: f"{name}{{flags}} {{0}}, {{v1}}" for name in llvm.BINARY},
+    **{name: f"{name} {{0}} to {{r}}" for name in llvm.CASTS},
+    **{f"intr.{name}": f"call {{r}} @llvm.{name}({{all}})" for name in llvm.INTRINSICS},
+    **{f"intr.{name}": f"call {{r}} @llvm.{name}({{0}}, i1 false)" for name in ("ctlz", "cttz")},
+    **{name: f"{name} {{all}}" for name in ("fneg", "select", "extractelement", "insertelement")},
+    "icmp": "icmp {predicate} {0}, {v1}",
+    "fcmp": "fcmp {predicate} {0}, {v1}",
+    "shufflevector": "shufflevector {all}, {mask}",
+    "getelementptr": "getelementptr {elem_type}, {0}, {offsets}",
+    "alloca": "alloca {elem_type}, {0}, align {alignment}",
+    "load": "load {r}, {0}, align {alignment}",
+    "store": "store {all}, align {alignment}{nontemporal}",
+    "intr.masked.load": "call {r} @llvm.masked.load(ptr align {alignment} {v0}, {1}, {2})",
+    "intr.masked.store": "call void @llvm.masked.store({0}, ptr align {alignment} {v1}, {2})",
+    "intr.masked.gather": "call {r} @llvm.masked.gather({t0} align {alignment} {v0}, {1}, {2})",
+    "intr.masked.scatter": "call void @llvm.masked.scatter({0}, {t1} align {alignment} {v1}, {2})",
+    "intr.prefetch": "call void @llvm.prefetch({0}, i32 {rw}, i32 {hint}, i32 {cache})",
+    "intr.trap": "call void @llvm.trap()",
+    "call": "call {r} {callee}({all})",
+    "call_intrinsic": "call {r} {intrin}({all})",
+    "br": "br label {b0}",
+    "cond_br": "br {0}, label {b0}, label {b1}",
+    "return": "ret {returned}",
+    "unreachable": "unreachable",
+}
+_PIECES = {f"llvm.{name}": re.split(r"[{}]", template) for name, template in _TEMPLATES.items()}
+
+# LLVM aborts on an intrinsic that the CPU lacks, so each is listed with the feature that it needs.
+_TARGET_INTRINSICS = {"llvm.x86.sse.sfence": "sse2"}
+_SCALARS = {"f16": "half", "f32": "float", "f64": "double", "llvm.ptr": "ptr"}
+_ATTRIBUTES = 'nounwind "no-builtins" "probe-stack"="inline-asm"'
+
+
+def _type(type: Any) -> str:
+    if isinstance(type, VectorType):
+        [lanes] = type.get_shape()
+        return f"<{lanes} x {_type(type.element_type)}>"
+    if isinstance(type, IntegerType):
+        return f"i{type.bitwidth}"
+    return "void" if isinstance(type, NoneAttr) else _SCALARS[type.name]
+
+
+def _float(value: float) -> str:
+    return f"0x{struct.pack('>d', value).hex()}"
+
+
+def _constant(op: Operation) -> str:
+    value: Any = op.properties["value"]
+    if not isinstance(value, DenseIntOrFPElementsAttr):
+        return _float(value.value.data) if isinstance(value, FloatAttr) else str(value.value.data)
+    element = _type(value.get_element_type())
+    lanes = [f"{element} {_float(v) if isinstance(v, float) else v}" for v in value.get_values()]
+    return f"splat ({lanes[0]})" if len(set(lanes)) == 1 else f"<{', '.join(lanes)}>"
+
+
+def _global_name(symbol: str) -> str:
+    return '@"' + re.sub(r"[^A-Za-z0-9_]", "_", symbol) + '"'
+
+
+def _flags(dictionaries: Any, number: int) -> str:
+    present = dictionaries.data[number].data if dictionaries else ()
+    return "".join(f" {flag}" for flag in ("noalias", "signext", "zeroext") if f"llvm.{flag}" in present)
+
+
+class _Function:
+    def __init__(self, op: Operation, names: dict[str, str], target: Target) -> None:
+        self.op, self.names, self.target = op, names, target
+        self.blocks = list(op.regions[0].blocks)
+        self.labels = {block: f"b{number}" for number, block in enumerate(self.blocks)}
+        self.texts: dict[SSAValue, str] = {}
+        self.types: dict[int, str] = {}
+        for block in self.blocks:
+            for value in (*block.args, *(result for inner in block.ops for result in inner.results)):
+                self.texts[value] = self._inline(value.owner) or f"%v{len(self.texts)}"
+
+    def _inline(self, op: Any) -> str | None:
+        """The text of a value that is a constant in LLVM."""
+        name = getattr(op, "name", None)
+        if name == "llvm.mlir.addressof":
+            return self.symbol(op.properties["global_name"])
+        return (
+            _constant(op)
+            if name == "llvm.mlir.constant"
+            else "zeroinitializer"
+            if name == "llvm.mlir.zero"
+            else None
+        )
+
+    def symbol(self, reference: Any) -> str:
+        return _global_name(self.names[reference.root_reference.data])
+
+    def type(self, value: SSAValue) -> str:
+        if (text := self.types.get(id(value.type))) is None:
+            text = self.types[id(value.type)] = _type(value.type)
+        return text
+
+    def typed(self, value: SSAValue) -> str:
+        return f"{self.type(value)} {self.texts[value]}"
+
+    def field(self, op: Operation, name: str) -> str:
+        value: Any = op.properties.get(name)
+        match name:
+            case "0" | "1" | "2":
+                return self.typed(op.operands[int(name)])
+            case "v0" | "v1":
+                return self.texts[op.operands[int(name[1])]]
+            case "t0" | "t1":
+                return self.type(op.operands[int(name[1])])
+            case "b0" | "b1":
+                return f"%{self.labels[op.successors[int(name[1])]]}"
+            case "r":
+                return self.type(op.results[0]) if op.results else "void"
+            case "all" | "returned":
+                return ", ".join(map(self.typed, op.operands)) or ("void" if name == "returned" else "")
+            case "flags":
+                flags: Any = op.properties.get("fastmathFlags")
+                return " contract" if flags and "contract" in flags.data else ""
+            case "predicate":
+                return (CMPI if op.name == "llvm.icmp" else CMPF)[value.value.data]
+            case "mask":
+                picks = [f"i32 {pick if pick >= 0 else 'poison'}" for pick in value.get_values()]
+                return f"<{len(picks)} x i32> <{', '.join(picks)}>"
+            case "elem_type":
+                return _type(value)
+            case "offsets":
+                [offset] = op.properties["rawConstantIndices"].get_values()  # pyright: ignore
+                return self.typed(op.operands[1]) if offset == llvm.DYNAMIC_OFFSET else f"i64 {offset}"
+            case "nontemporal":
+                return ", !nontemporal !0" if value else ""
+            case "callee":
+                return self.symbol(value)
+            case "intrin":
+                if _TARGET_INTRINSICS.get(value.data) not in self.target.features:
+                    raise CompileError(op, f"{value.data} is not available for {self.target.cpu}")
+                return f"@{value.data}"
+            case _:
+                return str(value.value.data) if value else "1"
+
+    def _instruction(self, op: Operation) -> str:
+        pieces = _PIECES[op.name].copy()
+        pieces[1::2] = [self.field(op, name) for name in pieces[1::2]]
+        return f"  {self.texts[op.results[0]]} = {''.join(pieces)}" if op.results else f"  {''.join(pieces)}"
+
+    def _phis(self, block: Block) -> Iterator[str]:
+        jumps = [use.operation for use in block.uses]
+        for number, argument in enumerate(block.args):
+            sources = sorted(
+                (self.labels[j.parent], self.texts[j.operands[number]]) for j in jumps if j.parent
+            )
+            incoming = ", ".join(f"[{value}, %{label}]" for label, value in sources)
+            yield f"  {self.texts[argument]} = phi {self.type(argument)} {incoming}"
+
+    def lines(self) -> Iterator[str]:
+        op, type = self.op, self.op.properties["function_type"]
+        assert isinstance(type, llvm.FunctionType)
+        parameters = [
+            _type(each) + _flags(op.properties.get("arg_attrs"), n) for n, each in enumerate(type.inputs)
+        ]
+        result = f"{_flags(op.properties.get('res_attrs'), 0)} {_type(type.output)}"
+        name = _global_name(self.names[llvm.symbol_name(op)])
+        if not self.blocks:
+            yield f"declare{result} {name}({', '.join(parameters)})"
+            return
+        parameters = [f"{text} {self.texts[value]}" for text, value in zip(parameters, self.blocks[0].args)]
+        linkage = "dso_local" if llvm.is_exported(op) else "internal"
+        yield f"define {linkage}{result} {name}({', '.join(parameters)}) #0 {{"
+        for block in self.blocks:
+            yield f"{self.labels[block]}:"
+            yield from self._phis(block) if block is not self.blocks[0] else ()
+            for inner in block.ops:
+                if inner.name in _PIECES:
+                    if inner.name == "llvm.cond_br" and len(inner.operands) > 1:
+                        raise CompileError(inner, "'llvm.cond_br' cannot pass block arguments; use 'llvm.br'")
+                    yield self._instruction(inner)
+                elif not inner.results or self.texts[inner.results[0]].startswith("%"):
+                    raise _not_llvm(inner)
+        yield "}"
+
+
+def _not_llvm(op: Operation) -> CompileError:
+    return CompileError(op, f"cannot translate '{op.name}' to LLVM IR")
+
+
+def _global(op: Any, symbol: str) -> str:
+    data = op.properties["value"].data.data
+    value = 'c"\\' + data.hex("\\") + '"' if data.count(0) < len(data) else "zeroinitializer"
+    kind = "constant" if "constant" in op.properties else "global"
+    alignment = op.properties["alignment"].value.data
+    return f"{_global_name(symbol)} = internal {kind} [{len(data)} x i8] {value}, align {alignment}"
+
+
+def translate(module: ModuleOp, target: Target, prefix: str = "") -> str:
+    if stranger := next((op for op in module.ops if op.name not in ("llvm.func", "llvm.mlir.global")), None):
+        raise _not_llvm(stranger)
+    names, lines = symbols(module, prefix), [f'target triple = "{target.triple}"']
+    for op in module.ops:
+        if op.name == "llvm.func":
+            lines += _Function(op, names, target).lines()
+        else:
+            lines.append(_global(op, names[llvm.symbol_name(op)]))
+    lines += [f'attributes #0 = {{ {_ATTRIBUTES} "target-cpu"="{target.cpu}" }}', "!0 = !{i32 1}"]
+    return "\n".join(lines)

@@ -1,0 +1,197 @@
+"""The C ABIs, from both sides: a function's entry and exit, and calls to it. See docs/c-abi.md."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Attribute, Block, Operation, Region
+
+from iree_lite.analysis.signature import Signature, is_scalar
+from iree_lite.passes.llvm.builder import I32, PTR, Builder, Type, Value
+from iree_lite.passes.llvm.lowering import (
+    Linker,
+    Lowered,
+    Lowering,
+    Unsupported,
+    field_types,
+    llvm_type,
+    lowers,
+)
+from iree_lite.passes.llvm.memrefs import owns_heap
+from iree_lite.passes.llvm.views import View, from_memory, in_memory, to_memory
+from iree_lite.support.target import Options
+
+# Values in memory: a descriptor, a vector, a scalar result, or a struct of several
+
+
+def _layout(types: Sequence[Attribute]) -> Iterator[tuple[int, Type]]:
+    """The offset of each field, as C would place it."""
+    offset = 0
+    for field in field_types(types):
+        offset += -offset % field.bytes
+        yield offset, field
+        offset += field.bytes * (field.lanes or 1)
+
+
+def _load(lower: Lowering, types: Sequence[Attribute], pointer: Value) -> list[Lowered]:
+    b = lower.b
+    stored = (
+        (b.load(b.advance(pointer, offset), in_memory(field)), field) for offset, field in _layout(types)
+    )
+    return lower.unpack(types, [from_memory(b, value, field.element) for value, field in stored])
+
+
+def _store(lower: Lowering, types: Sequence[Attribute], values: Sequence[Lowered], pointer: Value) -> None:
+    for (offset, _), field in zip(_layout(types), lower.pack(values)):
+        lower.b.store(to_memory(lower.b, field), lower.b.advance(pointer, offset))
+
+
+def _room(lower: Lowering, types: Sequence[Attribute]) -> Value:
+    return lower.b.stack(max(offset + field.bytes * (field.lanes or 1) for offset, field in _layout(types)))
+
+
+# Parameters
+
+
+def _has_result_struct(signature: Signature) -> bool:
+    return signature.kind == "ciface" and bool(signature.results) and not signature.returned
+
+
+def c_type(signature: Signature) -> tuple[list[Type], Type | None]:
+    """The parameters and the result of the function that C sees."""
+    if signature.kind == "dispatch":
+        if signature.arguments or signature.results:
+            raise Unsupported("a function that uses bindings can have no arguments or results")
+        return [PTR, PTR], I32
+    if signature.kind == "native":
+        if signature.results and not signature.returned:
+            raise Unsupported(f"@{signature.name} needs llvm.emit_c_interface to return more than a scalar")
+        parameters = [in_memory(field) for field in field_types(signature.arguments)]
+    else:
+        field_types(signature.arguments + signature.results)
+        parameters = [in_memory(llvm_type(type)) if is_scalar(type) else PTR for type in signature.arguments]
+    if signature.kind == "plain":
+        parameters += [PTR] * len(signature.results)
+    result = in_memory(llvm_type(signature.returned)) if signature.returned else None
+    return [PTR] * _has_result_struct(signature) + parameters, I32 if signature.has_status else result
+
+
+def _is_bare(signature: Signature, type: Attribute) -> bool:
+    """Whether a memref is passed as a pointer to its elements."""
+    if signature.kind != "plain" or not isinstance(type, MemRefType):
+        return False
+    if not type.has_static_shape():
+        raise Unsupported(f"the plain ABI cannot pass {type}")
+    return True
+
+
+def _receive(lower: Lowering, signature: Signature, type: Attribute, parameter: Value) -> Lowered:
+    if _is_bare(signature, type):
+        return lower.dense(type, parameter)
+    if is_scalar(type):
+        return from_memory(lower.b, parameter, llvm_type(type).element)
+    return _load(lower, [type], parameter)[0]
+
+
+def _send(lower: Lowering, signature: Signature, type: Attribute, value: Lowered) -> list[Value]:
+    if isinstance(value, View) and _is_bare(signature, type):
+        return [value.address(lower.b)]
+    if is_scalar(type) or signature.kind == "native":
+        return [to_memory(lower.b, field) for field in lower.pack([value])]
+    _store(lower, [type], [value], pointer := _room(lower, [type]))
+    return [pointer]
+
+
+@lowers("func.call")
+def _call(lower: Lowering, op: Operation) -> list[Lowered]:
+    b, (name, signature) = lower.b, lower.linker.callee(op)
+    arguments = [field for v in op.operands for field in _send(lower, signature, v.type, lower.values[v])]
+    if signature.kind == "dispatch":
+        raise Unsupported("a dispatch is called from C only")
+    groups = [[type] for type in op.result_types] if signature.kind == "plain" else []
+    groups += [op.result_types] * _has_result_struct(signature)
+    slots = [_room(lower, group) for group in groups]
+    returned = b.call(
+        name, arguments + slots if signature.kind == "plain" else slots + arguments, c_type(signature)[1]
+    )
+    if signature.has_status:
+        lower.require(b.compare("eq", returned[0], 0), returned[0])
+    if signature.returned:
+        return [from_memory(b, returned[0], llvm_type(signature.returned).element)]
+    return [value for group, slot in zip(groups, slots) for value in _load(lower, group, slot)]
+
+
+# Dispatches
+
+
+@lowers("hal.interface.binding.subspan")
+def _subspan(lower: Lowering, op: Any) -> View:
+    b = lower.b
+    binding = b.load(b.advance(b.parameters[0], op.binding_index, PTR), PTR)
+    offset = lower.index(op.byte_offset) if op.byte_offset else 0
+    return lower.dense(op.results[0].type, b.advance(binding, offset), op.dynamic_dims)
+
+
+@lowers("hal.interface.constant.load")
+def _push_constant(lower: Lowering, op: Any) -> Value:
+    b, type = lower.b, llvm_type(op.results[0].type)
+    word = b.load(b.advance(b.parameters[1], op.index, I32), I32)
+    if type.is_float and type.bits != 32:
+        raise Unsupported("a push constant has 32 bits")
+    return b.cast("bitcast", word, type.element) if type.is_float else b.resize(word, type.element, "zext")
+
+
+# Entry and exit
+
+
+def _each_heap_slot(lower: Lowering, visit: Any) -> None:
+    if heap := lower.heap:
+        lower.b.nest([(0, heap[1], 1)], lambda counters: visit(lower.b.advance(heap[0], counters[0], PTR)))
+
+
+def _leave(lower: Lowering, value: Value) -> None:
+    if lower.streams:
+        sizes = {"operandSegmentSizes": (0, 0), "op_bundle_sizes": ()}
+        lower.b.emit("call_intrinsic", [], None, (), intrin="llvm.x86.sse.sfence", **sizes)
+    lower.b.emit("return", [value])
+
+
+def _fail(lower: Lowering, signature: Signature) -> None:
+    b, (block, [status]) = lower.b, lower.failure
+    b.enter(block)
+    if signature.has_status:
+        _each_heap_slot(lower, lambda slot: lower.call_library("free", [b.load(slot, PTR)], None))
+        _leave(lower, status)
+    else:
+        b.emit("intr.trap", [])
+        b.emit("unreachable", [])
+
+
+def lower_body(function: Operation, signature: Signature, linker: Linker, options: Options) -> Region:
+    b = Builder(c_type(signature)[0], function.location)
+    lower, region = Lowering(b, linker, options), function.regions[0]
+    lower.heap_slots = {op: number for number, op in enumerate(filter(owns_heap, function.walk()))}
+    if lower.heap_slots:
+        lower.heap = b.stack(len(lower.heap_slots) * PTR.bytes), len(lower.heap_slots)
+    b.enter(start := Block())
+    with b.scope():
+        _each_heap_slot(lower, lambda slot: b.store(b.constant(0, PTR), slot))
+        types, parameters = region.blocks[0].arg_types, b.parameters[_has_result_struct(signature) :]
+        arguments = [
+            _receive(lower, signature, type, parameter) for type, parameter in zip(types, parameters)
+        ]
+        result_types = (signature.arguments + signature.results)[len(types) :]
+        results = lower.region(region, arguments, result_types)
+        if _has_result_struct(signature):
+            _store(lower, result_types, results, b.parameters[0])
+        elif signature.kind == "plain":
+            for type, result, pointer in zip(result_types, results, parameters[len(types) :]):
+                if isinstance(type, MemRefType):
+                    raise Unsupported("the plain ABI cannot return a memref")
+                _store(lower, [type], [result], pointer)
+        _leave(lower, b.constant(0, I32) if signature.has_status else to_memory(b, lower.pack(results)[0]))
+    if lower.failure[0].uses:
+        _fail(lower, signature)
+    b.block = b.entry
+    b.jump(start)
+    return b.region

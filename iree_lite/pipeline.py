@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -48,10 +48,17 @@ def find_pass(name: str, plugins: Iterable[type[Pass]] = ()) -> type[Pass]:
     return getattr(import_module(f"iree_lite.passes.{module}"), cls)
 
 
-def compile_steps(settings: Mapping[str, str]) -> list[Step]:
-    """The passes of iree-lite-compile. `settings` gives more options, by the name of the pass."""
-    steps = (f"{step}{{{settings[step]}}}" if step in settings else step for step in COMPILE_PIPELINE)
-    return parse_steps(",".join(steps), find_pass)
+def compile_steps(reconfigure: bool = False, tile_sizes: Sequence[int] = ()) -> list[Step]:
+    """The passes of iree-lite-compile."""
+    configure = f"configure{{reconfigure={int(reconfigure)} sizes={','.join(map(str, tile_sizes))}}}"
+    return parse_steps(
+        ",".join(configure if step == "configure" else step for step in COMPILE_PIPELINE), find_pass
+    )
+
+
+def lowers_to_llvm(step: Step) -> bool:
+    """Whether a step may pick instructions that only some CPUs have."""
+    return type(step).__module__.startswith("iree_lite.passes.llvm.")
 
 
 def choose_target(module: ModuleOp, cpu: str | None) -> Target:

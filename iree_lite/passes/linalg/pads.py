@@ -19,13 +19,17 @@ def depends_on_position(op: tensor.PadOp) -> bool:
 def border_at(b: Builder, op: tensor.PadOp | tensor.GenerateOp, position: Sequence[Index]) -> SSAValue:
     """The value of the op's region at a position, which may be left out if the region ignores it."""
     block = op.regions[0].block
-    return inline(b, block, {arg: b.index(index) for arg, index in zip(block.args, position) if arg.first_use})[0]
+    return inline(
+        b, block, {arg: b.index(index) for arg, index in zip(block.args, position) if arg.first_use}
+    )[0]
 
 
 def clip(b: Builder, op: tensor.PadOp, box: Slice) -> tuple[Slice, list[Index]]:
     """The part of the source that a dense box of the result covers, and where in the box that part starts."""
     starts, lengths, shifts = [], [], []
-    for low, high, extent, offset, size in zip(*b.facts.padding(op), b.facts.shape(op.source), box.offsets, box.sizes):
+    for low, high, extent, offset, size in zip(
+        *b.facts.padding(op), b.facts.shape(op.source), box.offsets, box.sizes
+    ):
         shift = Index() if low == 0 else clamp(low - offset, 0, size)
         start = offset if low == 0 else maximum(offset - low, 0)
         length = size - shift
@@ -38,7 +42,9 @@ def clip(b: Builder, op: tensor.PadOp, box: Slice) -> tuple[Slice, list[Index]]:
     return Slice.dense(starts, lengths), shifts
 
 
-def slice_of_pad(b: Builder, op: tensor.PadOp, box: Slice, fetch: Callable[[SSAValue, Slice], SSAValue]) -> SSAValue:
+def slice_of_pad(
+    b: Builder, op: tensor.PadOp, box: Slice, fetch: Callable[[SSAValue, Slice], SSAValue]
+) -> SSAValue:
     """A dense box of a pad, as a pad of `fetch(source, part)`. The part may be empty, but is within the source."""
     part, shifts = clip(b, op, box)
 

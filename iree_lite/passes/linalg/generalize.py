@@ -1,0 +1,213 @@
+"""Reduce the many ops that a program may use to the few that later passes know.
+
+linalg.matmul, linalg.fill, ...   =>  linalg.generic
+linalg.softmax                    =>  generics: max, exp(x - max), sum, 1 / sum, product
+tensor.generate, splat, bitcast   =>  linalg.generic
+tensor.concat, from_elements      =>  insertions into a tensor.empty
+tensor.reshape                    =>  tensor.collapse_shape, then tensor.expand_shape
+tensor.rank                       =>  a constant
+affine.(de)linearize_index        =>  affine.apply
+linalg.range, linalg.slice        =>  memref.subview
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IntegerType,
+    MemRefType,
+    ModuleOp,
+    Signedness,
+    f32,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineMap
+
+from iree_lite.analysis.index import Index, delinearize, linearize
+from iree_lite.analysis.values import Slice, bits_of, element_of, is_tensor, static_shape
+from iree_lite.dialects.upstream import affine, arith, linalg, math, memref, tensor
+from iree_lite.passes import shaped
+from iree_lite.passes.base import Pass
+from iree_lite.passes.builder import Builder
+from iree_lite.passes.editing import find, replace
+from iree_lite.passes.linalg.generics import current_indices, generalize_named
+from iree_lite.passes.linalg.pads import border_at
+from iree_lite.passes.linalg.ranges import lower_ranges
+from iree_lite.passes.linalg.sizes import ShallowFacts
+from iree_lite.support.diagnostics import missed
+from iree_lite.support.target import Options
+
+
+def _softmax(b: Builder, op: linalg.SoftmaxOp) -> Sequence[SSAValue]:
+    source, output = op.operands
+    sizes, element = b.facts.shape(output), element_of(output.type)
+    wide = f32 if bits_of(element) < 32 else element  # A long sum in 16 bits would stop growing.
+    each = AffineMap.identity(len(sizes))
+    row = each.drop_results([axis == op.dimension for axis in range(len(sizes))])
+    row_sizes = [size for axis, size in enumerate(sizes) if axis != op.dimension]
+    buffers: list[SSAValue] = []
+
+    def scratch(type: Attribute) -> SSAValue:
+        if is_tensor(output):
+            return shaped.empty(b, row_sizes, type)
+        dynamic, buffer = (
+            shaped.dynamic_values(b, row_sizes),
+            MemRefType(type, shaped.static_sizes(row_sizes)),
+        )
+        counts = shaped.segments(len(dynamic), 0)
+        buffers.extend(b.create(memref.AllocOp, dynamic, [buffer], operandSegmentSizes=counts).results)
+        return buffers[-1]
+
+    def step(body: Callable[..., SSAValue], *operands: SSAValue) -> SSAValue:
+        """One generic whose last operand is its output. Each operand has a value per element or per row."""
+        maps = [each if len(static_shape(operand)) == len(sizes) else row for operand in operands]
+        iterators = None
+        if each not in maps:
+            maps = [AffineMap.identity(len(row_sizes))] * len(maps)
+        elif maps[-1] is row:
+            iterators = ["reduction" if axis == op.dimension else "parallel" for axis in range(len(sizes))]
+        *inputs, last = zip(operands, maps)
+        made = shaped.generic(b, inputs, [last], lambda elements: [body(*elements)], iterators)
+        return made.results[0] if made.results else operands[-1]
+
+    def convert(cls: type[Operation], value: SSAValue, type: Attribute) -> SSAValue:
+        return value if value.type == type else b.cast(cls, value, type)
+
+    def exponential(x: SSAValue, peak: SSAValue, _: SSAValue) -> SSAValue:
+        return b.unary(math.ExpOp, b.binary(arith.SubfOp, x, peak))
+
+    def scaled(x: SSAValue, factor: SSAValue, _: SSAValue) -> SSAValue:
+        return convert(
+            arith.TruncFOp, b.binary(arith.MulfOp, convert(arith.ExtFOp, x, wide), factor), element
+        )
+
+    peaks = step(lambda _: b.constant(-inf, element), scratch(element))
+    peaks = step(lambda x, peak: b.binary(arith.MaximumfOp, x, peak), source, peaks)
+    powers = step(
+        exponential, source, peaks, shaped.empty(b, sizes, element) if is_tensor(output) else output
+    )
+    sums = step(lambda _: b.constant(0.0, wide), scratch(wide))
+    sums = step(lambda x, total: b.binary(arith.AddfOp, convert(arith.ExtFOp, x, wide), total), powers, sums)
+    factors = step(lambda total, _: b.binary(arith.DivfOp, b.constant(1.0, wide), total), sums, scratch(wide))
+    result = step(scaled, powers, factors, output)
+    assert op.prev_op is not None
+    op.prev_op.attributes.update(op.attributes)
+    for buffer in buffers:
+        b.create(memref.DeallocOp, [buffer])
+    return [result] if op.results else []
+
+
+def _blank(b: Builder, model: SSAValue, element: Attribute | None = None) -> SSAValue:
+    return shaped.empty(b, b.facts.shape(model), element or element_of(model.type))
+
+
+def _generate(b: Builder, op: tensor.GenerateOp) -> Sequence[SSAValue]:
+    same = AffineMap.identity(len(static_shape(op.results[0])))
+    output = (_blank(b, op.results[0]), same)
+    return shaped.generic(b, [], [output], lambda _: [border_at(b, op, current_indices(b, same))]).results
+
+
+def _splat(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    return [shaped.fill(b, op.operands[0], _blank(b, op.results[0]))]
+
+
+def _bitcast(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    source, element = op.operands[0], element_of(op.results[0].type)
+    same = AffineMap.identity(len(static_shape(source)))
+    inputs, outputs = [(source, same)], [(_blank(b, source, element), same)]
+    return shaped.generic(b, inputs, outputs, lambda xs: [b.cast(arith.BitcastOp, xs[0], element)]).results
+
+
+def _concat(b: Builder, op: tensor.ConcatOp) -> Sequence[SSAValue]:
+    axis, shapes = op.dim.value.data, [b.facts.shape(part) for part in op.operands]
+    sizes = list(shapes[0])
+    sizes[axis] = sum((shape[axis] for shape in shapes), Index())
+    sizes = [size if n == DYNAMIC_INDEX else Index(n) for size, n in zip(sizes, static_shape(op.results[0]))]
+    whole, offsets = shaped.empty(b, sizes, element_of(op.results[0].type)), [Index()] * len(sizes)
+    for part, shape in zip(op.operands, shapes):
+        if 0 not in shape:
+            whole = shaped.insert_slice(b, part, whole, Slice.dense(offsets, shape))
+        offsets[axis] += shape[axis]
+    return [whole]
+
+
+def _from_elements(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    whole, sizes = _blank(b, op.results[0]), b.facts.shape(op.results[0])
+    for offset, element in enumerate(op.operands):
+        whole = shaped.store(b, element, whole, delinearize(Index(offset), sizes))
+    return [whole]
+
+
+def _reshape(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    source, shape = op.operands
+    sizes = [
+        b.facts.of(shaped.load(b, shape, [Index(axis)])) if n == DYNAMIC_INDEX else Index(n)
+        for axis, n in enumerate(static_shape(op.results[0]))
+    ]
+    rank = len(static_shape(source))
+    if not rank or not sizes:  # There is one element, and no axis to group the others under.
+        unit = shaped.collapse_shape(b, shaped.fitted(b, source, [Index(1)] * rank), [])
+        return [shaped.expand_shape(b, unit, [], [Index(1)] * len(sizes))]
+    flat = shaped.collapse_shape(b, source, [range(rank)])
+    return [shaped.expand_shape(b, flat, [range(len(sizes))], sizes)]
+
+
+def _basis(b: Builder, op: affine.LinearizeIndexOp | affine.DelinearizeIndexOp) -> list[Index]:
+    """The outermost size may be left out, and is never needed."""
+    return [Index(1), *b.facts.mixed(op, "static_basis", op.dynamic_basis)][-len(op.multi_index) :]
+
+
+def _linearize(b: Builder, op: affine.LinearizeIndexOp) -> Sequence[SSAValue]:
+    return [b.index(linearize([b.facts.of(index) for index in op.multi_index], _basis(b, op)))]
+
+
+def _delinearize(b: Builder, op: affine.DelinearizeIndexOp) -> Sequence[SSAValue]:
+    return [b.index(index) for index in delinearize(b.facts.of(op.linear_index), _basis(b, op))]
+
+
+_REWRITES: dict[type[Operation], Callable[[Builder, Any], Sequence[SSAValue]]] = {
+    linalg.SoftmaxOp: _softmax,
+    tensor.GenerateOp: _generate,
+    tensor.SplatOp: _splat,
+    tensor.BitcastOp: _bitcast,
+    tensor.ConcatOp: _concat,
+    tensor.FromElementsOp: _from_elements,
+    tensor.ReshapeOp: _reshape,
+    tensor.RankOp: lambda b, op: [b.constant(len(static_shape(op.operands[0])))],
+    affine.LinearizeIndexOp: _linearize,
+    affine.DelinearizeIndexOp: _delinearize,
+}
+
+
+def why_not_generalized(op: Operation) -> str | None:
+    types = (*op.operand_types, *op.result_types)
+    if isinstance(op, tensor.BitcastOp) and any(
+        isinstance(element, IntegerType) and element.signedness.data != Signedness.SIGNLESS
+        for element in map(element_of, types)
+    ):
+        return "arith has no cast for signed or unsigned integer types"
+    return None
+
+
+def generalize(root: Operation) -> None:
+    lower_ranges(root)
+    for op in reversed(list(find(root, linalg.StructuredOp))):  # Inner ops first, as bodies are copied.
+        generalize_named(op)
+    for op in [op for op in root.walk(region_first=True) if type(op) in _REWRITES]:
+        if reason := why_not_generalized(op):
+            missed(op, reason)
+        elif op.parent is not None:
+            replace(op, _REWRITES[type(op)](Builder(op, ShallowFacts()), op))
+
+
+@dataclass(frozen=True)
+class Generalize(Pass):
+    """Rewrite named linalg ops, softmax and the rarer tensor ops as generics, slices and reshapes."""
+
+    name = "generalize"
+
+    def run(self, module: ModuleOp, options: Options) -> None:
+        generalize(module)

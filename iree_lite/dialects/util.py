@@ -18,7 +18,6 @@ from xdsl.dialects.utils import AbstractYieldOperation, parse_func_op_like, prin
 from xdsl.ir import Attribute, Dialect, Operation, ParametrizedAttribute, TypedAttribute
 from xdsl.irdl import (
     IRDLOperation,
-    ParsePropInAttrDict,
     irdl_attr_definition,
     irdl_op_definition,
     opt_prop_def,
@@ -162,8 +161,26 @@ class CallOp(IRDLOperation):
     outputs = var_result_def()
     callee = prop_def(SymbolRefAttr)
     tied_operands = opt_prop_def(_NO_TIES)
-    irdl_options = (ParsePropInAttrDict(),)
-    assembly_format = "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        callee, position = SymbolRefAttr(parser.parse_symbol_name()), parser.pos
+        names, attributes = parser.parse_op_args_list(), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        signature = parser.parse_function_type()
+        return cls.create(
+            operands=parser.resolve_operands(names, signature.inputs.data, position),
+            result_types=signature.outputs.data,
+            properties={"callee": callee},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.callee}")
+        printer.print_operands(self.operands)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_function_type(self.operand_types, self.result_types)
 
     def verify_symbol_uses(self, symbols: Mapping[str, Operation]) -> None:
         callee = symbols.get(self.callee.root_reference.data)

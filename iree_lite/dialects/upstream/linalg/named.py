@@ -77,6 +77,8 @@ class NamedOp(SegmentedOp):
             attributes=attributes,
             regions=[_yielding(block, self.compute(block, properties))],
         )
+        if isinstance(self, ElementwiseOp):  # MLIR's generic form has no default for these.
+            self.properties.setdefault("indexing_maps", maps_attr(self.default_maps))
 
     @classmethod
     def compute(cls, block: Block, properties: Mapping[str, Attribute]) -> SSAValue:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -11,13 +12,13 @@ from iree_lite.backend.emit import emit
 from iree_lite.backend.header import c_header
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
 from iree_lite.cli.reporting import reporting
-from iree_lite.cli.shared import SETTINGS, Job, flag, shared_options
+from iree_lite.cli.shared import SETTINGS, Job, PassCommand, flag, shared_options, tile_sizes_option
 from iree_lite.pipeline import compile_steps
 
 _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 
 
-@click.command(context_settings=SETTINGS)
+@click.command(cls=PassCommand, context_settings=SETTINGS)
 @shared_options
 @click.option(
     "--emit",
@@ -28,9 +29,14 @@ _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 @click.option("--header", metavar="FILE", help="Also write a C header.")
 @click.option("--symbol-prefix", metavar="PREFIX", default="", help="Put this before each exported symbol.")
 @flag("--reconfigure", "Ignore each lowering_config in the input.")
-@click.option("--tile-sizes", metavar="N,...", default="", help="Force these tile sizes.")
+@tile_sizes_option
 def main(
-    kind: Any, header: str | None, symbol_prefix: str, reconfigure: bool, tile_sizes: str, **shared: Any
+    kind: Any,
+    header: str | None,
+    symbol_prefix: str,
+    reconfigure: bool,
+    tile_sizes: Sequence[int],
+    **shared: Any,
 ) -> None:
     """Compile the MLIR in FILE or standard input for a CPU."""
     job = Job(**shared)
@@ -41,9 +47,7 @@ def main(
         raise click.UsageError("-o and --header name the same file.")
     if not re.fullmatch(r"([A-Za-z_]\w*)?", symbol_prefix, re.ASCII):
         raise click.BadParameter("it must be the start of a C identifier.", param_hint="--symbol-prefix")
-    if not re.fullmatch(r"(\d+(,\d+)*)?", tile_sizes):
-        raise click.BadParameter("it takes sizes between commas, such as 3,5.", param_hint="--tile-sizes")
-    steps = compile_steps({"configure": f"reconfigure={int(reconfigure)} sizes={tile_sizes}"})
+    steps = compile_steps(reconfigure, tile_sizes)
     with job.driver() as driver, reporting(job.file, job.remarks) as source:
         module = driver.read(source.text, source.name)
         options = job.transform(driver, steps, module)

@@ -13,7 +13,7 @@ import click
 from iree_lite.cli.expectations import discrepancies
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
 from iree_lite.cli.reporting import reporting
-from iree_lite.cli.shared import SETTINGS, Job, did_you_mean, flag, shared_options
+from iree_lite.cli.shared import SETTINGS, Job, PassCommand, did_you_mean, flag, shared_options
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import PipelineError, Step, default_settings, parse_steps
 from iree_lite.pipeline import PASSES, UnknownPass, find_pass
@@ -23,7 +23,7 @@ from iree_lite.support.printing import print_module
 _SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?://.*|[ \t]*)$", re.MULTILINE)
 
 
-class OptCommand(click.Command):
+class OptCommand(PassCommand):
     """A command on which each pass is a flag: `--tile="sizes=4"` means `--pass-pipeline="tile{sizes=4}"`."""
 
     def own_flags(self, ctx: click.Context) -> list[str]:
@@ -141,6 +141,8 @@ def main(
                 try:
                     results.append(optimize(text))
                 except CompileError as error:
+                    if not (split_input_file or verify_diagnostics):
+                        raise
                     seen.append(error.diagnostic)
             for error in discrepancies(text, source.name, seen, job.remarks) if verify_diagnostics else seen:
                 source.show(error)

@@ -1,8 +1,9 @@
 """The options that iree-lite-opt and iree-lite-compile share, and how they set up the driver."""
 
 import difflib
+import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from iree_lite.support.printing import print_module
 from iree_lite.support.target import Options
 
 Command = Callable[..., None]
+WORD = click.IntRange(0, 2**32 - 1)
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
@@ -31,6 +33,22 @@ def did_you_mean(word: str, known: Collection[str]) -> str:
     return f" Did you mean {' or '.join(near)}?" if near else ""
 
 
+class PassCommand(click.Command):
+    """A command with the shared options. `--check-semantics` takes a value only after `=`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [f"{arg}=warn" if arg == "--check-semantics" else arg for arg in args])
+
+
+def _tile_sizes(ctx: click.Context, parameter: click.Parameter, text: str) -> list[int]:
+    if not re.fullmatch(r"([0-9]{1,9}(,[0-9]{1,9})*)?", text):
+        raise click.BadParameter("it takes sizes between commas, such as 3,5.")
+    return [int(size) for size in text.split(",") if size]
+
+
+tile_sizes_option = click.option(
+    "--tile-sizes", metavar="N,...", default="", callback=_tile_sizes, help="Force these tile sizes."
+)
 version_option = click.version_option(package_name="iree-lite", message="%(prog)s %(version)s")
 strict_fp_option = flag(
     "--strict-fp", "Neither fuse multiplies with adds, reorder sums nor flush subnormals."
@@ -45,6 +63,15 @@ _SHARED = (
     strict_fp_option,
     flag("--remarks", "Say what each pass did at each source line, or why it did not."),
     flag("--verify-each", "Verify the IR after every pass."),
+    click.option(
+        "--check-semantics",
+        type=click.Choice(["warn", "strict"]),
+        metavar="[=strict]",
+        help="Run the program after every pass, and stop at the first that changes a result. "
+        "With `strict`, a program that cannot be checked is an error.",
+    ),
+    click.option("--check-input", metavar="VALUE", multiple=True, help="The next input to check with."),
+    click.option("--check-constant", type=WORD, metavar="N", multiple=True, help="The next push constant."),
     click.option(
         "--reproducer", metavar="DIR", type=Path, help="If a pass fails, save what it was given here."
     ),
@@ -75,6 +102,9 @@ class Job:
     strict_fp: bool
     remarks: bool
     verify_each: bool
+    check_semantics: str | None
+    check_input: Sequence[str]
+    check_constant: Sequence[int]
     reproducer: Path | None
     mlir_print_ir_before: Sequence[str]
     mlir_print_ir_after: Sequence[str]
@@ -87,7 +117,7 @@ class Job:
         names = [*PASSES, *(plugin.name for plugin in plugins)]
         before = names if self.mlir_print_ir_before_all else _pass_names(self.mlir_print_ir_before, names)
         after = names if self.mlir_print_ir_after_all else _pass_names(self.mlir_print_ir_after, names)
-        driver = Driver(self.verify_each, before, after, **settings)
+        driver = Driver(self.verify_each or bool(self.check_semantics), before, after, **settings)
         yield driver
         if self.mlir_timing:
             total = sum(driver.seconds.values())
@@ -98,20 +128,51 @@ class Job:
         """Run the passes on a module, and return the options that they saw."""
         with driver.stage("the choice of a target"):
             options = Options(choose_target(module, self.cpu), self.strict_fp)
-        reproducer: dict[str, bytes] = {}
+        latest: list[tuple[Pass, str]] = []
 
         def remember(step: Pass, module: ModuleOp) -> None:
-            flags = f"--cpu={options.target.cpu}{' --strict-fp' * self.strict_fp} --verify-each"
-            command = f"iree-lite-opt %s {flags} --pass-pipeline='{spelling(step)}'"
-            reproducer["before.mlir"] = f"// RUN: {command}\n{print_module(module)}".encode()
+            latest[:] = [(step, print_module(module) if self.reproducer else "")]
 
-        driver.before_pass = [remember] if self.reproducer else []
+        def offer_reproducer(error: Exception, flags: str = "", files: Mapping[str, bytes] = {}) -> None:
+            step, text = latest[0]
+            flags = f"--cpu={options.target.cpu}{' --strict-fp' * self.strict_fp} --verify-each{flags}"
+            header = f"// RUN: iree-lite-opt %s --pass-pipeline='{spelling(step)}' {flags}\n"
+            error.add_note(self._save({"before.mlir": (header + text).encode(), **files}))
+
+        driver.before_pass, driver.after_pass = [remember], []
+        if self.check_semantics:
+            driver.after_pass.append(self._checker(driver, module, options, offer_reproducer))
         try:
             driver.run(steps, module, options)
         except InternalError as error:
-            error.add_note(self._save(reproducer))
+            offer_reproducer(error)
             raise
         return options
+
+    def _checker(
+        self, driver: Driver, module: ModuleOp, options: Options, offer_reproducer: Callable[..., None]
+    ) -> Callable[[Pass, ModuleOp], None]:
+        from iree_lite.runtime.literals import npy_bytes, parse_literal
+        from iree_lite.runtime.semantics import Miscompile, SemanticsCheck
+
+        with driver.stage("--check-semantics"):
+            inputs, strict = [*map(parse_literal, self.check_input)], self.check_semantics == "strict"
+            check = SemanticsCheck(module, options, strict, inputs, self.check_constant)
+
+        def observe(step: Pass, module: ModuleOp) -> None:
+            try:
+                with driver.stage("--check-semantics"):
+                    check(step, module)
+            except Miscompile as error:
+                files = {f"input{i}.npy": npy_bytes(array) for i, array in enumerate(error.reference.inputs)}
+                flags = [" --check-semantics=strict", *(f"--check-input=@%S/{name}" for name in files)]
+                flags += [f"--check-constant={word}" for word in error.reference.constants]
+                offer_reproducer(
+                    error, " ".join(flags), {"after.mlir": print_module(module).encode(), **files}
+                )
+                raise
+
+        return observe
 
     def _save(self, files: dict[str, bytes]) -> str:
         if not self.reproducer:

@@ -1,0 +1,13 @@
+"""The NumPy meaning of every op before the LLVM dialect. It shares no logic with the passes, so that it
+can judge them. Importing a module here registers its meanings with the machine."""
+
+from iree_lite.interpreter import (  # noqa: F401
+    arithmetic,
+    buffers,
+    control,
+    dispatches,
+    structured,
+    tensors,
+    vectors,
+    winograd,
+)

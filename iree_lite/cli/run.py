@@ -1,0 +1,176 @@
+"""iree-lite-run: compile and run a function in this process, or interpret it."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import numpy as np
+
+from iree_lite.cli.files import STANDARD_STREAM, write_outputs
+from iree_lite.cli.reporting import reporting
+from iree_lite.cli.shared import (
+    SETTINGS,
+    WORD,
+    did_you_mean,
+    flag,
+    strict_fp_option,
+    tile_sizes_option,
+    version_option,
+)
+from iree_lite.pipeline import Driver
+from iree_lite.runtime import program
+from iree_lite.runtime.comparison import describe, differing
+from iree_lite.runtime.generation import generated
+from iree_lite.runtime.guards import guarded
+from iree_lite.runtime.interface import Parameter, type_of
+from iree_lite.runtime.literals import format_literal, npy_bytes, parse_literal
+from iree_lite.runtime.native import NativeFunction
+from iree_lite.runtime.program import Function, Program
+from iree_lite.support.diagnostics import CompileError
+
+_BENCHMARK_SECONDS = 0.5
+
+
+def _chosen(functions: Program, name: str | None, needs_one: bool) -> list[Function]:
+    if name is not None and name not in functions:
+        raise CompileError(None, f"there is no public function '{name}'.{did_you_mean(name, functions)}")
+    if name is None and (not functions or (needs_one and len(functions) > 1)):
+        found = f"choose one of {', '.join(functions)} with --function" if functions else "there is none"
+        raise CompileError(None, f"expected one public function; {found}")
+    return list(functions.values()) if name is None else [functions[name]]
+
+
+def _benchmark(function: Function, inputs: Sequence[np.ndarray], constants: Sequence[int]) -> str:
+    """The best time of many calls, and the rate at which it goes through its inputs and results."""
+    assert isinstance(function.runner, NativeFunction)
+    bound = function.runner.bind(function.interface.prepare(inputs, constants))
+    size = sum(np.asarray(x.data).nbytes for x in bound.run().results) + sum(x.nbytes for x in inputs)
+    times: list[float] = []
+    deadline = time.perf_counter() + _BENCHMARK_SECONDS
+    while (start := time.perf_counter()) < deadline or len(times) < 3:
+        bound.invoke()
+        times.append(time.perf_counter() - start)
+    best, median = min(times), float(np.median(times))
+    return (
+        f"{best * 1e6:.1f} us (median {median * 1e6:.1f} us, {len(times)} runs), {size / best / 1e9:.2f} GB/s"
+    )
+
+
+def _one_each(function: Function, results: Sequence[np.ndarray], values: Sequence[str], option: str) -> Any:
+    if len(values) != len(results):
+        problem = f"gives {len(results)} result(s), but {option} was given {len(values)} time(s)"
+        raise CompileError(function.interface.function, f"@{function.name} {problem}")
+    return enumerate(zip(results, values))
+
+
+def _expect(
+    function: Function, results: Sequence[np.ndarray], expected: Sequence[str], threshold: float
+) -> None:
+    for number, (got, text) in _one_each(function, results, expected, "--expected_output"):
+        if text == "(ignored)":
+            continue
+        literal = parse_literal(text)
+        if (want := Parameter(got.dtype, got.shape).accept(literal)) is None:
+            problem = f"result {number} is {type_of(got)} but should be {type_of(literal)}"
+        elif np.any(wrong := differing(got, want, threshold)):
+            problem = describe(f"result {number}", got, want, np.asarray(wrong))
+        else:
+            continue
+        raise CompileError(function.interface.function, f"@{function.name}: {problem}")
+
+
+def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequence[str]) -> None:
+    files = {}
+    for number, (result, output) in _one_each(function, results, outputs, "--output"):
+        if output == STANDARD_STREAM:
+            print(f"result[{number}]: {format_literal(result)}")
+        elif output:
+            files[output[1:]] = npy_bytes(result) if output.endswith(".npy") else result.tobytes()
+    write_outputs(files)
+
+
+@click.command(context_settings=SETTINGS)
+@click.argument("file", default=STANDARD_STREAM)
+@click.option("--function", "name", metavar="NAME", help="The function to run. [default: each public one]")
+@click.option(
+    "--input", "inputs", metavar="VALUE", multiple=True, help="Such as 2x3xf32=1 or @x.npy; one for each."
+)
+@click.option(
+    "--constant", "constants", type=WORD, multiple=True, help="The next push constant of a dispatch."
+)
+@click.option("--seed", type=click.IntRange(0), help="Make up random inputs from this seed.")
+@click.option(
+    "--output", "outputs", metavar="WHERE", multiple=True, help="-, @x.npy, @x.bin or nothing; one for each."
+)
+@click.option(
+    "--expected_output",
+    "--expected-output",
+    "expected",
+    metavar="VALUE",
+    multiple=True,
+    help="Fail unless the next result is this.",
+)
+@click.option(
+    "--threshold", default=1e-4, show_default=True, help="How far a float may be from the expected one."
+)
+@flag("--interpret", "Use the reference interpreter instead of compiling.")
+@flag("--check", "Compare native code, run between guard pages, with the interpreter.")
+@flag("--benchmark", "Print the time and the bandwidth of each function.")
+@click.option("--cpu", default="host", show_default=True, help="The CPU to compile for.")
+@click.option(
+    "--codegen-cpu", metavar="CPU", help="Shape the code for --cpu, but use this CPU's instructions."
+)
+@strict_fp_option
+@tile_sizes_option
+@version_option
+def main(
+    file: str,
+    name: str | None,
+    inputs: Sequence[str],
+    constants: Sequence[int],
+    seed: int | None,
+    outputs: Sequence[str],
+    expected: Sequence[str],
+    threshold: float,
+    interpret: bool,
+    check: bool,
+    benchmark: bool,
+    **settings: Any,
+) -> None:
+    """Run the functions in FILE or standard input, and print their results."""
+    if interpret and (check or benchmark):
+        raise click.UsageError(
+            "--check and --benchmark need native code, so they do not go with --interpret."
+        )
+    if any(output not in ("", STANDARD_STREAM) and not output.startswith("@") for output in outputs):
+        raise click.BadParameter("it takes -, @FILE or nothing.", param_hint="--output")
+    with reporting(file) as source, Driver().stage("the run"):
+        if interpret:
+            functions = program.interpret(source.text, filename=source.name)
+        else:
+            functions = program.compile(source.text, filename=source.name, **settings)
+        for function in _chosen(functions, name, bool(inputs or outputs or expected)):
+            interface, words = function.interface, constants
+            if not inputs and (seed is not None or check or benchmark):
+                reference = generated(interface, seed or 0, constants or None)
+                arrays, words = reference.inputs, reference.constants
+            else:
+                arrays = interface.accept([*map(parse_literal, inputs)], constants)
+            print(f"EXEC @{function.name}")
+            if check:
+                assert isinstance(function.runner, NativeFunction)
+                Function(interface, guarded(function.runner)).check(*arrays, constants=words)
+                print("check: native code agrees with the interpreter")
+            if benchmark:
+                print(f"benchmark: {_benchmark(function, [array.copy() for array in arrays], words)}")
+            if (check or benchmark) and not (outputs or expected):
+                continue
+            results = function.results(*arrays, constants=words)
+            if not interface.is_dispatch:
+                results += [array for array, p in zip(arrays, interface.parameters()) if p.writable]
+            if expected:
+                _expect(function, results, expected, threshold)
+                print("[SUCCESS] all results are as expected")
+            if outputs or not expected:
+                _deliver(function, results, outputs or [STANDARD_STREAM] * len(results))

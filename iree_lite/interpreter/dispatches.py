@@ -1,0 +1,159 @@
+"""IREE's ops: how a dispatch gets its buffers and constants, and the host ops that launch dispatches."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType, TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from iree_lite.interpreter.access import read_slice
+from iree_lite.interpreter.attributes import filled, held, segments, shape_of
+from iree_lite.interpreter.control import results, symbol
+from iree_lite.interpreter.machine import MEANINGS, Machine, direct
+from iree_lite.interpreter.numbers import unsigned, width_of, wrapper
+from iree_lite.interpreter.tensors import result_shape
+from iree_lite.interpreter.values import Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
+
+
+def contents(type: Attribute) -> Attribute:
+    """The tensor type in a dispatch tensor type. Any other type stands for itself."""
+    return getattr(type, "tensor", type)
+
+
+@dataclass(frozen=True)
+class Subspan:
+    """A dense array that starts `offset` bytes into a binding."""
+
+    binding: int
+    offset: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+
+    def within(self, storage: Storage, start: int) -> MemRef:
+        """The array, given the storage of the binding's bytes from `start` on."""
+        return MemRef(storage, self.dtype, self.shape, base=self.offset - start)
+
+
+def is_read_only(subspan: Any) -> bool:
+    flags = held(subspan, "descriptor_flags")
+    return getattr(subspan.result.type, "access", "") == "readonly" or bool(flags and flags.value.data & 1)
+
+
+def _subspan_of(machine: Machine, op: Any, operands: Any) -> Subspan:
+    offsets, sizes = map(machine.integers, segments(op, operands))
+    type = contents(op.result.type)
+    subspan = Subspan(op.binding_index, sum(offsets), dtype_of(type), tuple(filled(shape_of(type), sizes)))
+    zeros(subspan.shape, subspan.dtype)  # Refuses a negative or a huge size.
+    if isinstance(type, MemRefType) and type.layout.name != "none":
+        raise Unsupported("a binding with a layout cannot be interpreted")
+    if subspan.offset < 0:
+        raise Fault(f"the offset {subspan.offset} is negative")
+    return subspan
+
+
+def foreseen(machine: Machine, op: Operation) -> Subspan:
+    """What a subspan op will ask for, worked out from the push constants before the dispatch runs."""
+
+    def value(operand: SSAValue) -> Array:
+        source: Any = operand.owner
+        if not isinstance(source, Operation) or source.regions:
+            raise Unsupported("a binding that varies while the dispatch runs cannot be laid out", at=op)
+        with machine.running(source):
+            outcome = machine.step(source)(*map(value, source.operands))
+        return outcome if len(source.results) == 1 else outcome[source.results.index(operand)]
+
+    with machine.running(op):
+        return _subspan_of(machine, op, [*map(value, op.operands)])
+
+
+@direct("hal.interface.binding.subspan")
+def _subspan(machine: Machine, op: Operation, *operands: Array) -> MemRef:
+    subspan = _subspan_of(machine, op, operands)
+    if subspan.binding not in machine.bindings:
+        raise Fault(f"the dispatch was not given binding {subspan.binding}")
+    whole, start = machine.bindings[subspan.binding]
+    return subspan.within(Storage(whole.bytes, whole.poison, is_read_only(op)), start)
+
+
+@direct("hal.interface.constant.load")
+def _push_constant(machine: Machine, op: Any) -> Array:
+    if op.index >= len(machine.constants):
+        raise Fault(f"the dispatch was not given push constant {op.index}")
+    word, dtype = np.uint32(machine.constants[op.index]), dtype_of(op.result.type)
+    return Array(word.view(dtype) if dtype == np.float32 else wrapper(op.result.type)(word))
+
+
+@direct("flow.dispatch.workload.ordinal", "iree_tensor_ext.dispatch.workload.ordinal")
+def _ordinal(machine: Machine, op: Operation, value: Array) -> Array:
+    return value
+
+
+@direct("util.assume.int")
+def _assume(machine: Machine, op: Operation, *operands: Array) -> Any:
+    """Each place that launches the dispatch has one assumption for each operand. Some place must fit."""
+    values = [int(unsigned(machine.defined(x), width_of(t))) for x, t in zip(operands, op.operand_types)]
+    rows = [[dict(assumption.data.fields) for assumption in row] for row in held(op, "assumptions")]
+
+    def nearest(value: int, umin: int = 0, umax: int = 2**64, udiv: int = 1) -> int:
+        udiv = udiv or 1
+        return min(-(-max(value, umin) // udiv), umax // udiv) * udiv
+
+    places = [
+        [nearest(value, **row[place % len(row)]) for value, row in zip(values, rows) if row]
+        for place in range(max(map(len, rows)))
+    ]
+    if places and values not in places:
+        misfit = next(((a, b) for a, b in zip(values, places[0]) if a != b), None)
+        raise Fault(f"the values {values} break the assumptions", misfit)
+    return results(op, operands)
+
+
+def _buffer_of(tensor: Array) -> MemRef:
+    buffer = MemRef.of(zeros(tensor.data.shape, tensor.data.dtype))
+    buffer.assign(..., tensor)
+    return buffer
+
+
+@direct("flow.dispatch")
+def _launch(machine: Machine, op: Any, *operands: Array) -> Any:
+    export: Any = symbol(op, op.entry_points.data[0])
+    modules = [inner for inner in export.parent.ops if inner.name == "builtin.module"]
+    if export.name != "flow.executable.export" or not modules:
+        raise Unsupported("only a flow.executable with a body can be launched")
+    _, arguments, _, result_sizes = segments(op, operands)
+    arguments = [
+        _buffer_of(x) if isinstance(v.type, TensorType) else x for x, v in zip(arguments, op.arguments)
+    ]
+    sizes, outputs = iter(machine.integers(result_sizes)), []
+    for type, tie in zip(op.result_types, op.ties):
+        shape = filled(shape_of(type), sizes)
+        if tie < 0:
+            arguments.append(MemRef.of(zeros(shape, dtype_of(type)), machine.origin(op)))
+        outputs.append(arguments[tie])
+    machine.call(symbol(modules[0], export.function_name), arguments)
+    return results(op, [output.snapshot() for output in outputs])
+
+
+MEANINGS["flow.tensor.empty"] = MEANINGS["tensor.empty"]
+MEANINGS["flow.tensor.splat"] = MEANINGS["tensor.splat"]
+
+
+@direct("flow.tensor.clone", "flow.tensor.reshape", "flow.tensor.bitcast")
+def _retype(machine: Machine, op: Operation, source: Array, *sizes: Array) -> Array:
+    type = op.results[0].type
+    shape = result_shape(machine, op, sizes[len(sizes) - sum(size < 0 for size in shape_of(type)) :])
+    result = MemRef(_buffer_of(source).storage, dtype_of(type), shape)
+    return result.snapshot()
+
+
+@direct("flow.tensor.slice")
+def _slice(machine: Machine, op: Operation, *operands: Array) -> Array:
+    (source,), _, offsets, sizes, _ = segments(op, operands)
+    slice = [machine.integers(offsets), machine.integers(sizes), [1] * len(sizes)]
+    return read_slice(source, slice, range(len(sizes)))

@@ -1,0 +1,1 @@
+"""Running programs, natively or in the interpreter, and comparing what they give."""

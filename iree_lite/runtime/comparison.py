@@ -1,0 +1,159 @@
+"""When two runs agree. Integers, and floats that were only moved or converted, must be equal. Floats that
+were computed may differ by what fused multiply-adds and reordered sums explain."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from xdsl.ir import Operation
+
+from iree_lite.interpreter.arithmetic import ROUNDING
+from iree_lite.interpreter.attributes import held
+from iree_lite.interpreter.control import symbol
+from iree_lite.interpreter.values import FLOATS, Array, Fault, dtype_of
+from iree_lite.runtime.interface import Interface, Outcome, Runner, interpreted, type_of
+
+# The error allowed to arithmetic in each type, as a share of the largest value in a result.
+_SHARES = {FLOATS["f64"]: 2.0**-44, FLOATS["f32"]: 2.0**-16, FLOATS["f16"]: 2.0**-8, FLOATS["bf16"]: 2.0**-5}
+_SHORT_SUM = 256
+"""A sum of more terms than this is allowed more error, by the square root of their number."""
+_SUMS = (
+    "vector.reduction",
+    "vector.multi_reduction",
+    "vector.contract",
+    "vector.outerproduct",
+    "linalg.softmax",
+)
+
+
+def _reachable(function: Operation, seen: set[Operation]) -> Iterator[Operation]:
+    seen.add(function)
+    for op in function.walk():
+        yield op
+        for reference in (held(op, "callee"), *(held(op, "entry_points") or ())):
+            target: Any = reference and symbol(op, reference)
+            if target and target not in seen:
+                yield from _reachable(target if op.name.endswith(".call") else target.parent_op(), seen)
+
+
+def _rounding_share(function: Operation) -> float:
+    rounding = (
+        op for op in _reachable(function, set()) if op.name in (*ROUNDING, *_SUMS) or "winograd" in op.name
+    )
+    return max(
+        (_SHARES.get(dtype_of(op.operands[-1 if op.name in _SUMS else 0].type), 0) for op in rounding),
+        default=0,
+    )
+
+
+def differing(got: np.ndarray, want: np.ndarray, slack: float) -> np.ndarray:
+    """Where arrays of one type differ. With any slack, floats may also differ in their last place."""
+    if want.dtype not in FLOATS.values():
+        return got != want
+    with np.errstate(all="ignore"):
+        info = ml_dtypes.finfo(want.dtype)
+        wrong = np.asarray(got.view(f"u{got.itemsize}") != want.view(f"u{want.itemsize}"))
+        a, b = got[wrong].astype(np.float64), want[wrong].astype(np.float64)
+        close = np.isclose(a, b, rtol=float(info.eps), atol=slack + float(info.smallest_subnormal))
+        wrong[wrong.copy()] = ~(np.isnan(a) & np.isnan(b) | close & (slack > 0))
+    return wrong
+
+
+def largest(array: np.ndarray) -> float:
+    sizes = np.abs(array.astype(np.float64))
+    return float(np.max(sizes, initial=0, where=np.isfinite(sizes)))
+
+
+def first(wrong: np.ndarray) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(wrong), wrong.shape)))
+
+
+def describe(name: str, got: np.ndarray, want: np.ndarray, wrong: np.ndarray) -> str:
+    at = first(wrong)
+    count = f"{np.count_nonzero(wrong)} of {want.size} elements differ"
+    return f"{name} at {list(at)} is {got[at]!s} but should be {want[at]!s} ({count})"
+
+
+def undefined_element(outcome: Outcome, name: str, value: Array, where: Any = True) -> Fault | None:
+    """The complaint about the first element of a result that is not defined, if there is one."""
+    if value.poison is None or not np.any(wrong := np.asarray((value.poison != 0) & where)):
+        return None
+    op, what = outcome.culprit(int(value.poison[first(wrong)]))
+    return Fault(f"{name} at {list(first(wrong))} depends on {what}", at=op)
+
+
+class Reference:
+    """What the interpreter makes of a function on some inputs, as the standard for other runs."""
+
+    def __init__(
+        self,
+        interface: Interface,
+        inputs: Sequence[np.ndarray],
+        constants: Sequence[int],
+        strided: bool = False,
+    ) -> None:
+        self.interface, self.inputs, self.constants, self.strided = interface, inputs, constants, strided
+        self._runner = interpreted(interface.module, interface.function)
+        self.outcome = self._run(self._runner, inputs)
+        self._share = _rounding_share(interface.function)
+
+    def _run(self, runner: Runner, inputs: Sequence[np.ndarray]) -> Outcome:
+        copies = [np.repeat(x, 2, -1)[..., ::2] if self.strided and x.ndim else x.copy() for x in inputs]
+        return self.interface.run(runner, copies, self.constants)
+
+    @cached_property
+    def _nudged(self) -> dict[str, Array]:
+        """The outcome for inputs that are off by a few roundings. It shows how far errors are amplified."""
+        random = np.random.default_rng(0)
+
+        def nudge(array: np.ndarray) -> np.ndarray:
+            if array.dtype not in (FLOATS["f32"], FLOATS["f64"]):
+                return array
+            return np.asarray(
+                array * (1 + _SHARES[array.dtype] / 8 * random.uniform(-1, 1, array.shape)), array.dtype
+            )
+
+        try:
+            return self._run(self._runner, [*map(nudge, self.inputs)]).named()
+        except Fault:
+            return self.outcome.named()
+
+    def _slacks(self, name: str, want: np.ndarray, defined: Any) -> Iterator[float]:
+        """The error to allow, and then a second opinion, which costs a run."""
+        terms = max((array.size for array in self.inputs), default=1) / max(want.size, 1)
+        slack = self._share * math.sqrt(max(1, terms / _SHORT_SUM)) * largest(want[defined])
+        yield slack
+        if (
+            self._share
+            and want.dtype in FLOATS.values()
+            and (other := self._nudged[name].data).shape == want.shape
+        ):
+            moved = differing(other, want, slack) & defined
+            with np.errstate(all="ignore"):
+                yield (
+                    slack + 4 * largest(other[moved].astype(np.float64) - want[moved]) + np.finfo(float).tiny
+                )
+
+    def mismatch(self, runner: Runner) -> str | None:
+        """How another form of the function departs from this one. Undefined elements may be anything."""
+        outcome = self._run(runner, self.inputs)
+        theirs, ours = outcome.named(), self.outcome.named()
+        if theirs.keys() != ours.keys():
+            return f"there are {len(outcome.results)} results but should be {len(self.outcome.results)}"
+        for name, expected in ours.items():
+            got, want = np.asarray(theirs[name].data), np.asarray(expected.data)
+            if (got.shape, got.dtype) != (want.shape, want.dtype):
+                return f"{name} is {type_of(got)} but should be {type_of(want)}"
+            defined = np.ones(want.shape, bool) if expected.poison is None else expected.poison == 0
+            if fault := undefined_element(outcome, name, theirs[name], defined):
+                return f"{fault.diagnostic.message} at {fault.diagnostic.position}"
+            wrong = defined
+            for slack in self._slacks(name, want, defined):
+                if not np.any(wrong := differing(got, want, slack) & defined):
+                    break
+            else:
+                return describe(name, got, want, np.asarray(wrong))
+        return None

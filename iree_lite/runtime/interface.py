@@ -1,0 +1,242 @@
+"""What a function takes and gives as NumPy arrays. It stays the same from tensors to machine code."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType, VectorType
+from xdsl.ir import Attribute, Operation
+
+from iree_lite.interpreter.attributes import held, shape_of
+from iree_lite.interpreter.buffers import allocated, fits
+from iree_lite.interpreter.dispatches import Subspan, contents, foreseen, is_read_only
+from iree_lite.interpreter.machine import Machine
+from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, dtype_of, zeros
+from iree_lite.support.diagnostics import CompileError
+
+BINDING_ALIGNMENT = 64
+
+
+def name_of(function: Operation) -> str:
+    return held(function, "sym_name").data
+
+
+def entry_points(module: ModuleOp) -> list[Operation]:
+    """The public functions that the module defines, also inside executables."""
+
+    def search(table: Operation) -> Iterator[Operation]:
+        for op in (op for region in table.regions for block in region.blocks for op in block.ops):
+            if op.name not in ("func.func", "util.func"):
+                yield from search(op)
+            elif op.regions[0].blocks and getattr(held(op, "sym_visibility"), "data", "") != "private":
+                yield op
+
+    return list(search(module))
+
+
+def is_result(function: Operation, position: int) -> bool:
+    """Whether an argument is a buffer in which the function leaves what used to be a result."""
+    attributes = held(function, "arg_attrs")
+    return attributes is not None and "bufferize.result" in attributes.data[position].data
+
+
+def spelled(shape: Sequence[int], dtype: np.dtype) -> str:
+    """Such as `2x?xf32`."""
+    floats = {held: name for name, held in FLOATS.items()}
+    element = floats.get(dtype) or {"b": "i1", "i": "i{}", "u": "ui{}"}.get(dtype.kind, str(dtype))
+    return "x".join([*("?" if size < 0 else str(size) for size in shape), element.format(8 * dtype.itemsize)])
+
+
+def type_of(value: Any) -> str:
+    return spelled(np.shape(value), np.asarray(value).dtype)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    """A dynamic size is negative."""
+    writable: bool = False
+    is_scalar: bool = False
+
+    def __str__(self) -> str:
+        return spelled(self.shape, self.dtype)
+
+    def accept(self, value: Any) -> np.ndarray | None:
+        """The value as an array of this type, if it is one. A Python number is converted if it fits."""
+        array = np.asarray(value)
+        if type(value) in (bool, int, float) and (
+            self.dtype in FLOATS.values() or array == array.astype(self.dtype)
+        ):
+            array = array.astype(self.dtype)
+        if array.dtype.kind in "iuV" and self.dtype.kind in ("iu" if array.dtype.kind != "V" else "V"):
+            array = array.view(self.dtype) if array.itemsize == self.dtype.itemsize else array
+        same_shape = array.ndim == len(self.shape) and all(
+            n in (m, -1) for m, n in zip(array.shape, self.shape)
+        )
+        return array if same_shape and array.dtype == self.dtype else None
+
+
+@dataclass
+class Call:
+    """The memory that one run of a function works on."""
+
+    arguments: Sequence[np.ndarray] = ()
+    bindings: dict[int, tuple[Storage, int]] = field(default_factory=dict)
+    constants: Sequence[int] = ()
+
+
+@dataclass
+class Outcome:
+    results: Sequence[Array]
+    arguments: Sequence[Array]
+    """The arguments as the function left them."""
+    culprit: Callable[[int], tuple[Operation | None, str]] = lambda origin: (None, "undefined data")
+    """See `Machine.culprit`."""
+
+    def named(self) -> dict[str, Array]:
+        groups = {"result": self.results, "argument": self.arguments}
+        return {f"{kind} {i}": value for kind, values in groups.items() for i, value in enumerate(values)}
+
+
+Runner = Callable[[Call], Outcome]
+
+
+class Interface:
+    """The inputs of a dispatch are its subspans, by binding and offset; its results are the writable ones."""
+
+    def __init__(self, module: ModuleOp, function: Operation) -> None:
+        self.module, self.function, self.name = module, function, name_of(function)
+        self._subspans = [op for op in function.walk() if op.name == "hal.interface.binding.subspan"]
+        self.constant_loads: list[Any] = [
+            op for op in function.walk() if op.name == "hal.interface.constant.load"
+        ]
+        self.is_dispatch = bool(self._subspans)
+        self.constant_count = max((op.index + 1 for op in self.constant_loads), default=0)
+
+    def parameters(self, constants: Sequence[int] = ()) -> list[Parameter]:
+        if self.is_dispatch:
+            return [Parameter(s.dtype, s.shape, writable) for s, writable in self._layout(constants).items()]
+        arguments = self.function.regions[0].blocks[0].args
+        with Machine(self.module).running(self.function):
+            return [
+                _parameter(argument.type)
+                for argument in arguments
+                if not is_result(self.function, argument.index)
+            ]
+
+    def _layout(self, constants: Sequence[int]) -> dict[Subspan, bool]:
+        """Each distinct subspan, and whether it is writable."""
+        if len(constants) < self.constant_count or not all(0 <= word < 2**32 for word in constants):
+            problem = (
+                f"takes {self.constant_count} push constants of 32 bits, but was given {list(constants)}"
+            )
+            raise CompileError(self.function, f"@{self.name} {problem}")
+        machine = Machine(self.module)
+        machine.constants = constants
+        found = [(foreseen(machine, op), not is_read_only(op)) for op in self._subspans]
+        return dict(sorted(found, key=lambda entry: (entry[0].binding, entry[0].offset, entry[1])))
+
+    def accept(self, inputs: Sequence[Any], constants: Sequence[int] = ()) -> list[np.ndarray]:
+        """Check the inputs. The last writable subspans of a dispatch are zeros if left out."""
+        parameters = self.parameters(constants)
+        missing = parameters[len(inputs) :]
+        if len(inputs) > len(parameters) or not all(self.is_dispatch and p.writable for p in missing):
+            wanted = f"{len(parameters)} input(s) ({', '.join(map(str, parameters))})"
+            raise CompileError(self.function, f"@{self.name} takes {wanted}, but was given {len(inputs)}")
+        arrays = []
+        for position, (parameter, value) in enumerate(zip(parameters, inputs)):
+            if (array := parameter.accept(value)) is None:
+                given = type_of(value)
+                raise CompileError(
+                    self.function, f"input {position} of @{self.name} must be {parameter}, not {given}"
+                )
+            arrays.append(array)
+        return arrays + [zeros(parameter.shape, parameter.dtype) for parameter in missing]
+
+    def prepare(self, inputs: Sequence[np.ndarray], constants: Sequence[int] = ()) -> Call:
+        """Lay out accepted inputs. The buffers of a dispatch are copies."""
+        if not self.is_dispatch:
+            return Call(inputs, constants=constants)
+        layout, call = self._layout(constants), Call(constants=constants)
+        for binding in {subspan.binding for subspan in layout}:
+            own = [subspan for subspan in layout if subspan.binding == binding]
+            start = own[0].offset // BINDING_ALIGNMENT * BINDING_ALIGNMENT
+            call.bindings[binding] = Storage.of(_aligned(max(s.end for s in own) - start)), start
+        for subspan, array in reversed(list(zip(layout, inputs))):
+            subspan.within(*call.bindings[subspan.binding]).data[...] = array
+        return call
+
+    def run(self, runner: Runner, inputs: Sequence[np.ndarray], constants: Sequence[int] = ()) -> Outcome:
+        call = self.prepare(inputs, constants)
+        outcome = runner(call)
+        if self.is_dispatch:
+            views = [
+                (s.within(*call.bindings[s.binding]), writable)
+                for s, writable in self._layout(constants).items()
+            ]
+            outcome.results = [view for view, writable in views if writable]
+            outcome.arguments = [view for view, writable in views if not writable]
+        return outcome
+
+
+def _parameter(type: Attribute) -> Parameter:
+    shape = tuple(max(size, -1) for size in shape_of(contents(type)))
+    writable = isinstance(type, MemRefType) or getattr(type, "access", "readonly") != "readonly"
+    is_scalar = not isinstance(contents(type), ShapedType) or isinstance(type, VectorType)
+    return Parameter(dtype_of(contents(type)), shape, writable, is_scalar)
+
+
+def _aligned(size: int) -> np.ndarray:
+    roomy = zeros([size + BINDING_ALIGNMENT], np.dtype(np.uint8))
+    return roomy[-roomy.ctypes.data % BINDING_ALIGNMENT :][:size]
+
+
+def as_memref(array: np.ndarray, type: Attribute) -> MemRef:
+    """A memref on the array's own memory if that has the layout of the type, or else on a copy."""
+    type = (
+        type
+        if isinstance(type, MemRefType)
+        else MemRefType(contents(type).element_type, shape_of(contents(type)))
+    )  # type: ignore
+    size = array.itemsize
+    if (
+        array.size
+        and array.flags.aligned
+        and array.flags.writeable
+        and not any(s % size for s in array.strides)
+    ):
+        low, high = np.lib.array_utils.byte_bounds(array)
+        lowest = array.view(f"u{size}")[
+            (..., *(slice(None, None, -1 if s < 0 else 1) for s in array.strides))
+        ]
+        span = np.lib.stride_tricks.as_strided(lowest, [(high - low) // size], [size])
+        strides, offset = [s // size for s in array.strides], (array.ctypes.data - low) // size
+        if fits(type, view := MemRef(Storage.of(span), array.dtype, array.shape, strides, offset)):
+            return view
+    copy = allocated(type, list(array.shape))
+    copy.data[...] = array
+    return copy
+
+
+def interpreted(module: ModuleOp, function: Operation) -> Runner:
+    def run(call: Call) -> Outcome:
+        machine = Machine(module)
+        machine.bindings, machine.constants = call.bindings, call.constants
+        inputs, outputs = [], []
+        for argument in function.regions[0].blocks[0].args:
+            type = argument.type
+            if is_result(function, argument.index):
+                outputs.append(allocated(type, list(shape_of(type)), machine.origin(function)))
+            elif len(inputs) == len(call.arguments):
+                raise Fault("the function takes more arguments than it was given", at=function)
+            else:
+                array = call.arguments[len(inputs)]
+                is_buffer = isinstance(type, MemRefType) or contents(type) is not type
+                inputs.append(as_memref(array, type) if is_buffer else Array(array))
+        returned = machine.call(function, inputs + outputs)
+        with machine.running(function):
+            return Outcome([value.snapshot() for value in (*outputs, *returned)], inputs, machine.culprit)
+
+    return run

@@ -1,0 +1,76 @@
+"""Arrays spelled as for iree-run-module: `2x3xf32=1`, `2x2xi32=[1 2][3 4]`, `@x.npy`, `4xf32=@x.bin`."""
+
+import io
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from iree_lite.interpreter.numbers import rounded
+from iree_lite.interpreter.values import FLOATS, zeros
+from iree_lite.runtime.interface import type_of
+from iree_lite.support.diagnostics import CompileError
+
+_TYPED = re.compile(r"((?:\d+x)*)(b?f\d+|[su]?i\d+|index)(?:=(.*))?", re.DOTALL)
+_DTYPES = {
+    **FLOATS,
+    **{
+        f"{sign}i{8 * size}": np.dtype(f"{sign.strip('s') or 'i'}{size}")
+        for sign in ("", "s", "u")
+        for size in (1, 2, 4, 8)
+    },
+    "i1": np.dtype(bool),
+    "index": np.dtype(np.int64),
+}
+
+
+def parse_literal(text: str) -> np.ndarray | int | float:
+    try:
+        if text.startswith("@"):
+            array = np.load(text[1:])
+            if not isinstance(array, np.ndarray):
+                raise ValueError("it holds more than one array")
+            return array.view(FLOATS["bf16"]) if array.dtype == "V2" else array  # .npy has no name for bf16.
+        if not (match := _TYPED.fullmatch(text)):
+            return int(text) if re.fullmatch(r"[-+]?\d+", text) else float(text)
+        if match[2] not in _DTYPES:
+            raise ValueError(f"there is no element type {match[2]}")
+        return _elements(match[3] or "0", [int(size) for size in match[1].split("x")[:-1]], _DTYPES[match[2]])
+    except (OSError, ValueError, OverflowError, EOFError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise CompileError(None, f"cannot read the value '{text[:60]}': {reason}") from None
+
+
+def _elements(text: str, shape: list[int], dtype: np.dtype) -> np.ndarray:
+    words = re.findall(r"[^\s,\[\]]+", text)
+    if text.startswith("@"):
+        values = np.frombuffer(Path(text[1:]).read_bytes(), dtype)
+    elif dtype in FLOATS.values():
+        with np.errstate(over="ignore"):
+            values = rounded(np.array([*map(float, words)]), dtype)
+    else:
+        numbers, span = [*map(int, words)], 2 if dtype.kind == "b" else 256**dtype.itemsize
+        if not all(-span // 2 <= number < span for number in numbers):
+            raise ValueError("a number does not fit the type")
+        values = np.array([number % span for number in numbers], np.uint64).astype(dtype)
+    if values.size not in (1, math.prod(shape)):
+        raise ValueError(f"expected 1 or {math.prod(shape)} elements, but found {values.size}")
+    array = zeros(shape, dtype)
+    array.flat = values
+    return array
+
+
+def format_literal(array: np.ndarray, limit: int = 1024) -> str:
+    """The array as `parse_literal` reads it, cut short after `limit` elements."""
+    words = [str(int(x) if array.dtype == bool else x).removesuffix(".0") for x in array.flat[:limit]]
+    for size in array.shape[:0:-1] if words else ():
+        words = [f"[{' '.join(words[i : i + size])}]" for i in range(0, len(words), size)]
+    body = " ".join(words).replace("] [", "][")
+    return f"{type_of(array)}={body}{'...' * (array.size > limit)}"
+
+
+def npy_bytes(array: np.ndarray) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()

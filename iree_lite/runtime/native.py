@@ -1,0 +1,165 @@
+"""Calling compiled functions in this process, under each of the three C ABIs."""
+
+import ctypes
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
+from xdsl.ir import Attribute
+
+from iree_lite.analysis.signature import Signature, signatures
+from iree_lite.backend import jit
+from iree_lite.backend.emit import emit
+from iree_lite.interpreter.attributes import shape_of
+from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
+from iree_lite.runtime.interface import BINDING_ALIGNMENT, Call, Outcome, as_memref
+from iree_lite.support.target import Options, host_can_run
+
+Place = Callable[[np.ndarray, int], np.ndarray]
+"""Given bytes and their alignment, gives those bytes at the address where the code is to find them."""
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+class _FloatRegister(ctypes.c_double):
+    """A float of any width, in the low bits. ctypes leaves the bits of a subclass as they are."""
+
+
+def _register(dtype: np.dtype) -> Any:
+    return _FloatRegister if dtype in FLOATS.values() else ctypes.c_int64
+
+
+def _scalar(value: np.ndarray) -> Any:
+    bits = value if value.dtype in FLOATS.values() else value.astype(np.int64)
+    return _register(value.dtype).from_buffer_copy(bits.tobytes().ljust(8, b"\0"))
+
+
+def _field(type: Attribute) -> np.dtype:
+    """How a value is laid out in the struct of results. A memref is its descriptor."""
+    return (
+        np.dtype((np.int64, 3 + 2 * type.get_num_dims())) if isinstance(type, MemRefType) else dtype_of(type)
+    )
+
+
+def _described(descriptor: np.ndarray, dtype: np.dtype) -> Array:
+    """A copy of the elements that a descriptor points to."""
+    _, aligned, offset, *rest = descriptor.tolist()
+    shape, strides = rest[: len(rest) // 2], rest[len(rest) // 2 :]
+    if not math.prod(shape):
+        return Array(zeros(shape, dtype))
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
+    before, span = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + 1
+    memory = (ctypes.c_uint8 * (span * dtype.itemsize)).from_address(
+        aligned + (offset - before) * dtype.itemsize
+    )
+    return MemRef(Storage.of(np.frombuffer(memory, np.uint8)), dtype, shape, strides, before).snapshot()
+
+
+class BoundCall:
+    """A function with its arguments in place, which can be invoked many times."""
+
+    def __init__(self, function: "NativeFunction", call: Call, place: Place) -> None:
+        signature = self._signature = function.signature
+        if any(isinstance(type, VectorType) for type in signature.arguments + signature.results):
+            raise Unsupported(
+                f"@{signature.name} takes or returns a vector, so it cannot be called from Python"
+            )
+        self._place = place
+        self._placed: list[tuple[np.ndarray, np.ndarray]] = []
+        self._tables: list[np.ndarray] = []
+        self._arguments: list[Array] = []
+        self._results: list[Array] = []
+        self._record: Any = None
+        words = [*map(self._argument, call.arguments, signature.arguments)]
+        if signature.kind == "dispatch":
+            bases = [0] * (max(call.bindings, default=0) + 1)
+            for binding, (storage, start) in call.bindings.items():
+                bases[binding] = self._address(storage.bytes, BINDING_ALIGNMENT) - start
+            words = [self._table(bases, np.int64), self._table(call.constants, np.uint32)]
+        elif signature.kind == "plain":
+            for type in signature.results:
+                buffer = MemRef.of(zeros(shape_of(type), dtype_of(type)))
+                self._results.append(buffer)
+                words.append(ctypes.c_int64(self._address(buffer.storage.bytes, buffer.dtype.itemsize)))
+        elif signature.results and not signature.returned:
+            layout = np.dtype([("", _field(type)) for type in signature.results], align=True)
+            words.insert(0, self._table(np.zeros(1, layout), layout))
+            self._record = self._tables[-1][0]
+        returned = _register(dtype_of(signature.returned)) if signature.returned else ctypes.c_int
+        self._code, self._words = (
+            ctypes.CFUNCTYPE(returned, *(word.__class__ for word in words))(function.address),
+            words,
+        )
+
+    def _address(self, raw: np.ndarray, alignment: int) -> int:
+        self._placed.append((raw, self._place(raw, alignment)))
+        return self._placed[-1][1].ctypes.data
+
+    def _table(self, values: Any, dtype: Any) -> Any:
+        self._tables.append(np.array(values, dtype))
+        return ctypes.c_int64(self._tables[-1].ctypes.data)
+
+    def _argument(self, array: np.ndarray, type: Attribute) -> Any:
+        if not isinstance(type, MemRefType):
+            self._arguments.append(Array(array))
+            return _scalar(array)
+        buffer = as_memref(array, type)
+        self._arguments.append(buffer)
+        address = self._address(buffer.storage.bytes, array.itemsize)
+        if self._signature.kind == "plain":
+            return ctypes.c_int64(address)
+        return self._table([address, address, buffer.offset, *array.shape, *buffer.strides], np.int64)
+
+    def invoke(self) -> list[Array]:
+        """Run the code. Return the results that it returns rather than leaves in a buffer."""
+        signature, value = self._signature, self._code(*self._words)
+        if signature.returned:
+            raw = bytes(value) if isinstance(value, _FloatRegister) else np.int64(value).tobytes()
+            return [Array(np.frombuffer(raw, dtype_of(signature.returned))[0])]
+        if value:
+            raise Fault(f"@{signature.name} failed with status {value}")
+        if self._record is None:
+            return []
+        results, owned = [], set()
+        for type, field in zip(signature.results, self._record):
+            results.append(
+                _described(field, dtype_of(type)) if isinstance(type, MemRefType) else Array(field)
+            )
+            owned |= {int(field[0])} if isinstance(type, MemRefType) else set()
+        for address in owned - {placed.ctypes.data for _, placed in self._placed}:
+            LIBC.free(ctypes.c_void_p(address))
+        return results
+
+    def run(self) -> Outcome:
+        returned = self.invoke()
+        for raw, placed in self._placed:
+            if placed is not raw:
+                raw[:] = placed
+        return Outcome(self._results + returned, self._arguments)
+
+
+class NativeFunction:
+    def __init__(self, library: jit.Library, signature: Signature) -> None:
+        self._library, self.signature, self.address = library, signature, library.address(signature.symbol)
+
+    def bind(self, call: Call, place: Place = lambda raw, alignment: raw) -> BoundCall:
+        return BoundCall(self, call, place)
+
+    def __call__(self, call: Call) -> Outcome:
+        return self.bind(call).run()
+
+
+def require_host(options: Options) -> None:
+    if not host_can_run(options.target):
+        raise Unsupported(f"this machine cannot run code for {options.target.cpu}")
+
+
+def load(module: ModuleOp, options: Options) -> dict[str, NativeFunction]:
+    """The functions that a module in the LLVM dialect exports, by name."""
+    require_host(options)
+    prefix = "iree_lite_"  # So that no function takes the place of one that the code imports.
+    exported = [signature for signature in signatures(module, prefix) if not signature.imported]
+    library = jit.load(emit(module, options, "obj", prefix), [signature.symbol for signature in exported])
+    return {signature.name: NativeFunction(library, signature) for signature in exported}

@@ -1,0 +1,125 @@
+"""The Python API: compile or interpret MLIR text, and call its functions with NumPy arrays."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from iree_lite.pipeline import Driver, compile_steps, lowers_to_llvm
+from iree_lite.runtime import native
+from iree_lite.runtime.comparison import Reference, undefined_element
+from iree_lite.runtime.generation import generated
+from iree_lite.runtime.guards import guarded
+from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
+from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.target import Options, target_for
+
+
+@dataclass(frozen=True)
+class Function:
+    """One public function of a program. Every method raises `CompileError` for a fault."""
+
+    interface: Interface
+    runner: Runner
+
+    @property
+    def name(self) -> str:
+        return self.interface.name
+
+    def results(self, *inputs: Any, constants: Sequence[int] = ()) -> list[np.ndarray]:
+        """Run the function. What it writes to a memref argument is written to that array."""
+        arrays = self.interface.accept(inputs, constants)
+        outcome = self.interface.run(self.runner, arrays, constants)
+        for name, value in outcome.named().items():
+            if fault := undefined_element(outcome, name, value):
+                raise fault
+        if not self.interface.is_dispatch:
+            for array, parameter, value in zip(arrays, self.interface.parameters(), outcome.arguments):
+                if (
+                    parameter.writable
+                    and array.flags.writeable
+                    and not np.may_share_memory(array, value.data)
+                ):
+                    array[...] = value.data
+        return [np.asarray(result.data) for result in outcome.results]
+
+    def __call__(self, *inputs: Any, constants: Sequence[int] = ()) -> Any:
+        """Like `results`, but gives one array, a tuple of several, or None."""
+        results = self.results(*inputs, constants=constants)
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def check(self, *inputs: Any, constants: Sequence[int] = (), seed: int = 0) -> None:
+        """Compare the function with the interpreter, on these inputs or else on random ones."""
+        if inputs:
+            reference = Reference(self.interface, self.interface.accept(inputs, constants), constants)
+        else:
+            reference = generated(self.interface, seed, constants or None)
+        if problem := reference.mismatch(self.runner):
+            raise CompileError(
+                self.interface.function, f"@{self.name} differs from the interpreter: {problem}"
+            )
+
+
+class Program(Mapping[str, Function]):
+    """The public functions of a module, by name. A program of one function can be called itself."""
+
+    def __init__(self, functions: Sequence[Function]) -> None:
+        self._functions = {function.name: function for function in functions}
+
+    def __getitem__(self, name: str) -> Function:
+        return self._functions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    @property
+    def only(self) -> Function:
+        if len(self) != 1:
+            raise CompileError(
+                None, f"expected one public function, but found {len(self)}: {', '.join(self)}"
+            )
+        return next(iter(self.values()))
+
+    def __call__(self, *inputs: Any, constants: Sequence[int] = ()) -> Any:
+        return self.only(*inputs, constants=constants)
+
+
+def interpret(text: str, *, filename: str = "<text>") -> Program:
+    """Read MLIR text, to be run by the reference interpreter."""
+    module = Driver().read(text, filename)
+    return Program([Function(Interface(module, f), interpreted(module, f)) for f in entry_points(module)])
+
+
+def compile(
+    text: str,
+    *,
+    cpu: str = "host",
+    codegen_cpu: str | None = None,
+    strict_fp: bool = False,
+    tile_sizes: Sequence[int] = (),
+    guard_pages: bool = False,
+    filename: str = "<text>",
+) -> Program:
+    """Compile MLIR text and load it into this process.
+
+    With `codegen_cpu`, tiles and vectors are shaped for `cpu`, but the instructions are this CPU's.
+    With `guard_pages`, each call runs in a child process, and an access outside a buffer raises an error.
+    """
+    options, codegen = (Options(target_for(name), strict_fp) for name in (cpu, codegen_cpu or cpu))
+    native.require_host(codegen)
+    driver = Driver()
+    module = driver.read(text, filename)
+    original = module.clone()
+    for step in compile_steps(tile_sizes=tile_sizes):
+        driver.run([step], module, codegen if lowers_to_llvm(step) else options)
+    with driver.stage("the backend"):
+        loaded = native.load(module, codegen)
+    functions = entry_points(original)
+    if not functions and loaded:
+        raise CompileError(module, "a module that is already in the LLVM dialect cannot be run")
+    runners = (guarded(loaded[name_of(f)]) if guard_pages else loaded[name_of(f)] for f in functions)
+    return Program([Function(Interface(original, f), runner) for f, runner in zip(functions, runners)])

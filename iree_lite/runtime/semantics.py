@@ -1,0 +1,114 @@
+"""--check-semantics: run each function after each pass, and stop at the first pass that changes a result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from iree_lite.interpreter.values import Fault, Unsupported
+from iree_lite.passes.base import Pass
+from iree_lite.runtime.comparison import Reference
+from iree_lite.runtime.generation import generated, informative_share
+from iree_lite.runtime.guards import guarded
+from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
+from iree_lite.runtime.native import load
+from iree_lite.support.diagnostics import CompileError, remark, warning
+from iree_lite.support.printing import print_module
+from iree_lite.support.target import Options
+
+
+class Miscompile(CompileError):
+    """A pass changed what a function gives for the inputs of `reference`."""
+
+    def __init__(self, step: Pass, reference: Reference, problem: str) -> None:
+        interface = reference.interface
+        super().__init__(
+            interface.function, f"--{step.name} changed the meaning of @{interface.name}: {problem}"
+        )
+        self.reference = reference
+
+
+def _why(error: CompileError) -> str:
+    message, position = error.diagnostic.message, error.diagnostic.position
+    return f"{message} (at {position})" if position else message
+
+
+class SemanticsCheck:
+    """Compares with the module as it first was, so that small errors cannot add up unseen. `inputs` and
+    `constants` are the user's; by default they are made up. With `strict`, being unchecked is an error."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        options: Options,
+        strict: bool,
+        inputs: Sequence[Any],
+        constants: Sequence[int],
+    ) -> None:
+        self._options, self._strict, self._text = options, strict, print_module(module)
+        original = module.clone()
+        functions = entry_points(original)
+        self._names = [*map(name_of, functions)]
+        self._references: dict[int, list[Reference]] = {}
+        if not functions:
+            self._unchecked(module, "the module", "it defines no public function that can be interpreted")
+        for number, function in enumerate(functions):
+            try:
+                self._references[number] = self._trials(Interface(original, function), inputs, constants)
+            except CompileError as error:
+                self._unchecked(function, f"@{name_of(function)}", _why(error))
+
+    @staticmethod
+    def _trials(interface: Interface, inputs: Sequence[Any], constants: Sequence[int]) -> list[Reference]:
+        if inputs:
+            first = Reference(interface, interface.accept(inputs, constants), constants)
+        else:
+            first = generated(interface, constants=constants or None)
+        parameters = interface.parameters(first.constants)
+        if not informative_share(first.outcome, parameters):
+            raise Fault("every element that it gives is undefined or NaN")
+        if interface.is_dispatch or not any(p.writable or -1 in p.shape for p in parameters):
+            return [first]
+        return [first, Reference(interface, first.inputs, first.constants, strided=True)]
+
+    def _unchecked(self, op: Operation, subject: str, reason: str) -> None:
+        if self._strict:
+            raise CompileError(op, f"{subject} is unchecked: {reason}")
+        warning(op, f"{subject} is unchecked: {reason}")
+
+    def _runners(self, module: ModuleOp) -> list[tuple[str, Runner]]:
+        if any(op.name == "llvm.func" for op in module.ops):
+            return [(name, guarded(function)) for name, function in load(module, self._options).items()]
+        return [(name_of(function), interpreted(module, function)) for function in entry_points(module)]
+
+    def __call__(self, step: Pass, module: ModuleOp) -> None:
+        before, self._text = self._text, print_module(module)
+        if self._text == before or not self._references:
+            return
+        try:
+            runners = self._runners(module)
+        except CompileError as error:
+            return self._unchecked(module, f"the module after --{step.name}", _why(error))
+        names = [name for name, _ in runners]
+        if len(names) == len(self._names) and (set(names) != set(self._names) or names == self._names):
+            self._names = names  # Functions that were renamed keep their order.
+        else:
+            runners = [(name, dict(runners).get(name)) for name in self._names]
+        for number, references in self._references.items():
+            self._compare(step, references, runners[number][1])
+
+    def _compare(self, step: Pass, references: Sequence[Reference], runner: Runner | None) -> None:
+        interface = references[0].interface
+        for reference in references:
+            try:
+                problem = reference.mismatch(runner) if runner else "it is gone"
+            except Unsupported as error:
+                return self._unchecked(
+                    interface.function, f"@{interface.name} after --{step.name}", _why(error)
+                )
+            except Fault as fault:
+                problem = _why(fault)
+            if problem:
+                raise Miscompile(step, reference, problem)
+        remark(interface.function, f"@{interface.name} gives the same results after --{step.name}")

@@ -249,6 +249,8 @@ class AttributeParser(Parser):
             self.raise_error(f"constants of {element} in hex are not supported", position)
         if element == i1 and 1 < len(data) == -(-count // 8):  # Older MLIR packs eight to a byte.
             data = bytes(data[index // 8] >> index % 8 & 1 for index in range(count))
+        elif element == i1 and data.translate(None, b"\x00\x01\xff"):
+            self.raise_error("each byte of an i1 constant must be 00, 01 or FF", position)
         values = (element.get_normalized_value(byte % 2**element.bitwidth) for byte in range(256))
         return data.translate(bytes(value % 256 for value in values))
 

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr,
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser, UnresolvedOperand
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Span
@@ -92,7 +92,8 @@ class SourceParser(AttributeParser):
             for op in new:
                 op.location = old.location
             new[-1].attributes = old.attributes
-            Rewriter.replace_op(old, new)
+            Rewriter.insert_op(new[:-1], InsertPoint.before(old))
+            Rewriter.replace_op(old, new[-1])
         return module
 
     def _read_metadata(self) -> dict[int, int]:
@@ -119,6 +120,8 @@ class SourceParser(AttributeParser):
             blob = self.blobs[key] = Blob(memoryview(data)[4:])
             blob.key, blob.alignment = key, data[:4]
             return
+        if not path and key not in ("dialect_resources", "external_resources"):
+            self.raise_error(f"unknown section '{key}' in the file's metadata", position)
         self.parse_punctuation(":")
         if len(path) < 2:
             self.parse_comma_separated_list(self.Delimiter.BRACES, lambda: self._parse_entry((*path, key)))

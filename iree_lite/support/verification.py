@@ -44,8 +44,8 @@ def summary(fault: Exception | str) -> str:
     if isinstance(fault, MemoryError):
         return "the input does not fit in memory"
     if isinstance(fault, AssertionError | AttributeError | LookupError | TypeError):
-        return "is malformed: an operand, result, type or attribute is missing or of the wrong kind"
-    line = " ".join(str(fault).split()).removesuffix(".").removesuffix("!") or "is malformed"
+        return "malformed: an operand, result, type or attribute is missing or of the wrong kind"
+    line = " ".join(str(fault).split()).removesuffix(".").removesuffix("!") or "malformed"
     if line[1:2].islower():
         line = line[0].lower() + line[1:]
     return line if len(line) <= _MAX_MESSAGE else f"{line[:_MAX_MESSAGE]}..."
@@ -100,7 +100,8 @@ def _dominator_tree(entry: Block) -> dict[Block, list[Block]]:
     while changed:
         changed = False
         for block in reversed(order[:-1]):
-            best = reduce(common, (source for source in block.predecessors() if source in parent))
+            sources = (source for source in block.predecessors() if source in parent)
+            best = reduce(common, sorted(sources, key=number.__getitem__))  # Deepest first, to climb once.
             changed |= parent.get(block) is not best
             parent[block] = best
     children: dict[Block, list[Block]] = {block: [] for block in order}

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, DenseArrayBase, IndexType, UnitAttr, i64
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    BoolAttr,
+    DenseArrayBase,
+    IndexType,
+    UnitAttr,
+    i64,
+)
 from xdsl.dialects.utils import parse_dynamic_index_list_without_types
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -138,6 +146,11 @@ class LinearizeIndexOp(IRDLOperation):
     @property
     def basis(self) -> list[Index]:
         return mixed(self.static_basis, self.dynamic_basis)
+
+    def __post_init__(self) -> None:
+        if self.properties.get("disjoint") == BoolAttr.from_bool(False):  # MLIR's generic form for "absent".
+            del self.properties["disjoint"]
+        super().__post_init__()
 
     def verify_(self) -> None:
         _verify_basis(self.basis, len(self.multi_index))

@@ -25,11 +25,13 @@ PASSES: dict[str, str] = {
     "generalize": "linalg.generalize.Generalize",
     "fold-reshapes-by-expansion": "linalg.expansion.FoldReshapesByExpansion",
     "fuse-elementwise": "linalg.fuse_elementwise.FuseElementwise",
+    "expand-narrow-floats": "llvm.expand_narrow_floats.ExpandNarrowFloats",
+    "expand-math": "llvm.expand_math.ExpandMath",
     "convert-to-llvm": "llvm.convert_to_llvm.ConvertToLLVM",
 }
 
 # What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.
-COMPILE_PIPELINE: tuple[str, ...] = ()
+COMPILE_PIPELINE: tuple[str, ...] = ("expand-narrow-floats", "expand-math", "convert-to-llvm")
 
 DEFAULT_CPU = "znver4"
 

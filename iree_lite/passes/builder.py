@@ -86,6 +86,10 @@ class Builder:
 
     # Placing ops
 
+    def move_before(self, op: Operation) -> None:
+        """Go on before a later op of the same block, still sharing what was built so far."""
+        self.location, self._scopes[0].before = op.location, op
+
     def insert(self, op: Op) -> Op:
         op.location = self.location
         return self._place(op)

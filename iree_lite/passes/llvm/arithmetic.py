@@ -14,6 +14,7 @@ from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import CMPF, CMPI, element_of
 from iree_lite.passes.llvm.builder import Builder, Value, mlir_type
 from iree_lite.passes.llvm.lowering import Lowered, Lowering, Unsupported, lanes_of, llvm_type, lowers
+from iree_lite.passes.llvm.views import row_major
 from iree_lite.support.constants import float_bits, float_from_bits
 
 _INTEGER = {
@@ -251,6 +252,27 @@ def _affine(lower: Lowering, op: Any) -> Lowered:
         if len(forms) == 1
         else reduce(partial(b.binary, f"intr.s{_suffix(op)}"), map(b.index, forms))
     )
+
+
+@lowers("affine.linearize_index")
+def _linearize(lower: Lowering, op: Any) -> Index:
+    position, basis = (
+        lower.indices(op.multi_index),
+        lower.merged(op.static_basis.get_values(), op.dynamic_basis),
+    )
+    sizes = [Index()] * (len(position) - len(basis)) + basis  # The outermost is optional, and not needed.
+    return sum(map(lower.b.product, position, row_major(lower.b, sizes)), Index())
+
+
+@lowers("affine.delinearize_index")
+def _delinearize(lower: Lowering, op: Any) -> list[Index]:
+    rest, basis = lower.index(op.linear_index), lower.merged(op.static_basis.get_values(), op.dynamic_basis)
+    position = []
+    for size in basis[::-1][: len(op.results) - 1]:
+        quotient = _floor_quotient(lower.b, rest, size)
+        position.insert(0, rest - lower.b.product(quotient, size))
+        rest = quotient
+    return [rest, *position]
 
 
 @lowers("util.assume.int", "iree_tensor_ext.dispatch.workload.ordinal", "flow.dispatch.workload.ordinal")

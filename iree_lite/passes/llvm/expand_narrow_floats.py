@@ -1,0 +1,137 @@
+"""Compute on bf16 and f16 by way of f32, and convert by integer arithmetic that rounds exactly once.
+
+    %y = arith.addf %a, %b : bf16   =>   %s = arith.addf (bits(%a) << 16), (bits(%b) << 16) : f32
+                                         %y = (bits(%s) + 0x7FFF + (bit 16 of %s)) >> 16, or a NaN
+
+Afterwards 16-bit floats are only moved about, or converted to and from f32 by an f16 instruction.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+
+from xdsl.dialects.builtin import ModuleOp, VectorType, bf16, f16, f32, f64, i16, i32
+from xdsl.ir import Attribute, Operation
+
+from iree_lite.analysis.values import bits_of, constant_of, element_of
+from iree_lite.dialects.upstream import arith, vector
+from iree_lite.passes.base import Pass
+from iree_lite.passes.builder import with_element
+from iree_lite.passes.llvm.terms import Term, expand
+from iree_lite.support.target import Options, Target
+
+_MOVES = ("arith.constant", "arith.select", "arith.bitcast")
+# Their result is one of their operands, perhaps with another sign, so it needs no rounding.
+_EXACT = ("maximumf", "minimumf", "maxnumf", "minnumf", "negf", "absf", "copysign", "clampf")
+_REBIAS = (127 - 15) << 23
+
+
+def _is_narrow(type: Attribute) -> bool:
+    return element_of(type).name in ("f16", "bf16")
+
+
+def _widened(x: Term) -> Term:
+    """A 16-bit float as f32. Other values stay as they are."""
+    if not _is_narrow(x.element):
+        return x
+    if (known := constant_of(x.value)) is not None:
+        return x.like(x.b.constant(known, with_element(x.value.type, f32)))
+    if x.element == f16 and x.target.converts_f16:
+        return x.to(arith.ExtFOp, f32)
+    bits = x.bits().to(arith.ExtUIOp, i32)
+    if x.element == bf16:
+        return (bits << 16).as_float(f32)
+    magnitude = bits & 0x7FFF
+    normal = (magnitude << 13) + _REBIAS
+    subnormal = (magnitude.to(arith.SIToFPOp, f32) * 2.0**-24).bits()
+    wide = normal.unless(magnitude.test("sge", 0x7C00), normal + _REBIAS)
+    return (wide.unless(magnitude.test("slt", 0x400), subnormal) | (bits ^ magnitude) << 16).as_float(f32)
+
+
+def _dropped(bits: Term, count: int) -> Term:
+    """`bits`, adjusted so that a shift right by `count` rounds to nearest even."""
+    return bits + (2 ** (count - 1) - 1) + (bits >> count & 1)
+
+
+def _narrowed(x: Term, element: Attribute, exact: bool = False) -> Term:
+    """An f32 as a 16-bit float."""
+    if element == f16 and x.target.converts_f16:
+        return x.to(arith.TruncFOp, f16)
+    bits = x.bits()
+    if element == bf16:
+        half = (bits if exact else _dropped(bits, 16).unless(x.test("uno", x), 0x7FC00000)) >> 16
+    else:
+        magnitude = bits & 0x7FFFFFFF
+        normal = (_dropped(magnitude - _REBIAS, 13) >> 13).apply(arith.MinSIOp, 0x7C00)
+        subnormal = (abs(x) + 0.5).bits() - 0x3F000000  # Beside 0.5, the last place of an f32 is 2^-24.
+        half = normal.unless(magnitude.test("slt", 113 << 23), subnormal).unless(x.test("uno", x), 0x7E00)
+        half |= (bits ^ magnitude) >> 16
+    return half.to(arith.TruncIOp, i16).as_float(element)
+
+
+def _rounded_to_odd(x: Term) -> Term:
+    """An f64 as the f32 beside it whose last bit is set, if it is inexact. A second rounding is then right."""
+    nearest = x.to(arith.TruncFOp, f32)
+    back, bits = nearest.to(arith.ExtFOp, f64), nearest.bits()
+    toward_zero = bits.unless(abs(back).test("ogt", abs(x)), bits - 1)
+    return bits.unless(back.test("one", x), toward_zero | 1).as_float(f32)
+
+
+def _from_integer(cls: type[Operation], element: Attribute, x: Term) -> Term:
+    if bits_of(x.element) <= 24 or element == f16:  # What an f32 cannot hold overflows an f16.
+        return _narrowed(x.to(cls, f32), element)
+    if bits_of(x.element) > 53:
+        large = (x + 2**53 if cls is arith.SIToFPOp else x).test(
+            "uge", 2**54 if cls is arith.SIToFPOp else 2**53
+        )
+        x = x.unless(large, (x | (x & 0x7FF) + 0x7FF) & ~0x7FF)  # Rounded to odd, so that it fits an f64.
+    return _narrowed(_rounded_to_odd(x.to(cls, f64)), element)
+
+
+def _converted(element: Attribute, x: Term) -> Term:
+    if not _is_narrow(element):
+        return _widened(x).to(arith.ExtFOp, element)
+    return _narrowed(_rounded_to_odd(x) if x.element == f64 else x, element)
+
+
+def _by_way_of_f32(
+    cls: type[Operation], type: Attribute, properties: dict[str, Attribute], *operands: Term
+) -> Term:
+    first, wide = operands[0], [_widened(operand).value for operand in operands]
+    if not _is_narrow(type):
+        return first.like(first.b.pure(cls, wide, type, **properties))
+    result = first.like(first.b.pure(cls, wide, with_element(type, f32), **properties))
+    return _narrowed(result, element_of(type), exact=cls.name.partition(".")[2] in _EXACT)
+
+
+def _stepwise(cls: type[Operation], source: Term, *initial: Term) -> Term:
+    """A sum or product of lanes, rounded after each step."""
+    assert isinstance(type := source.value.type, VectorType)
+    positions = [[lane] for lane in range(type.element_count())] if type.get_shape() else [[]]
+    lanes = (source.b.insert(vector.ExtractOp(source.value, at, source.element)).result for at in positions)
+    return reduce(partial(_by_way_of_f32, cls, source.element, {}), [*initial, *map(source.like, lanes)])
+
+
+def _rule_for(target: Target, op: Operation) -> Callable[..., Term] | None:
+    computes = op.name.startswith(("arith.", "math.", "vector.fma", "vector.reduction"))
+    if not computes or op.name in _MOVES or not any(map(_is_narrow, (*op.operand_types, *op.result_types))):
+        return None
+    element = element_of(op.results[0].type)
+    if isinstance(op, arith.ExtFOp | arith.TruncFOp):
+        is_instruction = target.converts_f16 and {element, element_of(op.operands[0].type)} == {f16, f32}
+        return None if is_instruction else partial(_converted, element)
+    if isinstance(op, arith.SIToFPOp | arith.UIToFPOp):
+        return partial(_from_integer, type(op), element)
+    if isinstance(op, vector.ReductionOp) and op.kind.data in ("add", "mul"):
+        return partial(_stepwise, arith.AddfOp if op.kind.data == "add" else arith.MulfOp)
+    return partial(_by_way_of_f32, type(op), op.results[0].type, op.properties)
+
+
+@dataclass(frozen=True)
+class ExpandNarrowFloats(Pass):
+    """Compute on bf16 and f16 by way of f32, with exact conversions that need no library."""
+
+    name = "expand-narrow-floats"
+
+    def run(self, module: ModuleOp, options: Options) -> None:
+        expand(module, options.target, partial(_rule_for, options.target))

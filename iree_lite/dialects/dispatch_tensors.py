@@ -1,6 +1,7 @@
 """How a dispatch reaches its buffers. These classes carry the `flow` spelling; see also tensor_ext.py."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -15,6 +16,8 @@ from xdsl.dialects.utils import DynamicIndexList
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
+    VarConstraint,
+    base,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -130,6 +133,22 @@ class TensorStoreOp(IRDLOperation):
         assert isinstance(buffer, DispatchTensorType)
         require(buffer.access != "readonly", "cannot write to a readonly tensor")
         _verify_slice(self, buffer, self.value.type)
+
+
+@irdl_op_definition
+class TieShapeOp(IRDLOperation):
+    """Returns its operand, and says what its dynamic sizes are."""
+
+    name = "flow.dispatch.tie_shape"
+    BUFFER: ClassVar = VarConstraint("BUFFER", base(DispatchTensorType))
+    operand = operand_def(BUFFER)
+    dynamic_dims = var_operand_def(IndexType)
+    result = result_def(BUFFER)
+    traits = traits_def(Pure())
+    assembly_format = f"$operand attr-dict `:` {with_dims('result', 'dynamic_dims')}"
+
+    def verify_(self) -> None:
+        verify_dynamic_dims(self.result_types, self.dynamic_dims)
 
 
 @irdl_op_definition

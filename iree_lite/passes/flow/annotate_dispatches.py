@@ -24,8 +24,8 @@ from iree_lite.support.target import Options
 
 _KINDS = "|".join(
     [
-        r"elementwise_\w+?|mat(?:mul|vec)_like|conv|reduction|horizontal_multi_contract",
-        r"(?:pad_)?(?:softmax|winograd_\w+?_transform)",
+        r"elementwise_(?:broadcast|transpose)|mat(?:mul|vec)_like|conv|reduction|horizontal_multi_contract",
+        r"(?:pad_)?(?:softmax|winograd_[a-z]+_transform)",
         *(op.name.removeprefix("linalg.") for op in linalg.Linalg.operations),
     ]
 )
@@ -36,7 +36,9 @@ def stem_of(name: str, summary: str) -> str:
     """The name without its old summary. After `dispatch_N`, everything counts as one."""
     if numbered := re.fullmatch(r"(.*dispatch_\d+)(_.*)?", name):
         return numbered[1]
-    return re.sub(rf"_{summary}(_\d+)?$", "", name) if f"_{summary}" in name else _SUMMARY.sub("", name)
+    if current := re.fullmatch(rf"(.*)_{summary}(_\d+)?", name):
+        return current[1]
+    return _SUMMARY.sub("", name)
 
 
 @dataclass(frozen=True)

@@ -136,9 +136,9 @@ def _elementwise_kind(op: linalg.GenericOp) -> str | None:
 
 def _reduction_kind(op: linalg.GenericOp) -> str | None:
     binary = (len(op.inputs), len(op.outputs)) == (2, 1)
-    if _is_contraction(op):
-        if not binary:
-            return "horizontal_multi_contract"
+    if not binary and _is_contraction(op) and _has_alike_products(op):
+        return "horizontal_multi_contract"
+    if binary and _is_contraction(op):
         if _has_vector_input(op):
             return "matvec_like"
         return "matmul_like" if op.iterators.count("parallel") > 1 else "contract"
@@ -176,6 +176,13 @@ def _is_contraction(op: linalg.GenericOp) -> bool:
     return all(indexing.is_projected_permutation() for indexing in op.maps)
 
 
+def _has_alike_products(op: linalg.GenericOp) -> bool:
+    """Whether all the contractions that share the first input are matrix products over the same loops."""
+    factors, outputs = op.maps[1 : len(op.inputs)], op.maps[len(op.inputs) :]
+    loops = {(frozenset(a.used_dims()), frozenset(b.used_dims())) for a, b in zip(factors, outputs)}
+    return len(loops) == 1 and not any(map(_is_permutation, op.maps))
+
+
 def _has_vector_input(op: linalg.GenericOp) -> bool:
     """Whether one input is a single row or column, apart from batch loops."""
     first, second, output = (indexing.used_dims() for indexing in op.maps)
@@ -197,11 +204,8 @@ def _slides_window(op: linalg.GenericOp) -> bool:
     indices, output = op.maps[0].results, op.maps[-1].results
     for index in indices:
         if isinstance(index, AffineBinaryOpExpr) and index.kind is AffineBinaryOpKind.Add:
-            loops = {_scaled_loop(index.lhs), _scaled_loop(index.rhs)}
+            loops = [loop for loop in map(_scaled_loop, (index.lhs, index.rhs)) if loop is not None]
             alone = all(sum(loop in other.used_dims() for other in indices) == 1 for loop in loops)
-            if alone and any(
-                loop is not None and op.iterators[loop] == "parallel" and AffineDimExpr(loop) in output
-                for loop in loops
-            ):
+            if alone and any(op.iterators[i] == "parallel" and AffineDimExpr(i) in output for i in loops):
                 return True
     return False

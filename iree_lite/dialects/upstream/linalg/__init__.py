@@ -23,6 +23,7 @@ from iree_lite.dialects.upstream.linalg.named import (
     TransposeOp,
     TypeFnAttr,
 )
+from iree_lite.dialects.upstream.linalg.outdated import OUTDATED_OPS
 from iree_lite.dialects.upstream.linalg.structured import (
     DestinationOp,
     GenericOp,
@@ -65,7 +66,7 @@ Linalg = Dialect(
     [
         *(GenericOp, IndexOp, YieldOp, SoftmaxOp, RangeOp, SliceOp),
         *(FillOp, CopyOp, ElementwiseOp, TransposeOp, BroadcastOp, ReduceOp, MapOp),
-        *(MatmulOp, BatchMatmulOp, ContractOp, *TABLE_OPS),
+        *(MatmulOp, BatchMatmulOp, ContractOp, *TABLE_OPS, *OUTDATED_OPS),
     ],
     [IteratorTypeAttr, TypeFnAttr, ElementwiseKindAttr, RangeType],
 )

@@ -20,7 +20,7 @@ from iree_lite.dialects.upstream.linalg.named import NamedOp, TypeFnAttr, is_uns
 
 
 @cache
-def _maps(
+def signature_maps(
     signature: str, strides: tuple[int, ...] = (), dilations: tuple[int, ...] = ()
 ) -> tuple[AffineMap, ...]:
     loops, *operands = signature.replace(":", "").split(" ")
@@ -57,7 +57,7 @@ class ContractionOp(NamedOp):
 
     @property
     def default_maps(self) -> tuple[AffineMap, ...]:
-        return _maps(self.SIGNATURE) if self.SIGNATURE else ()
+        return signature_maps(self.SIGNATURE) if self.SIGNATURE else ()
 
     def verify_properties(self) -> None:
         require(
@@ -114,7 +114,11 @@ class WindowedOp(NamedOp):
         return sum(map(str.isupper, self.SIGNATURE.partition(":")[0]))
 
     def _steps(self, given: DenseIntOrFPElementsAttr | None) -> tuple[int, ...]:
-        return (1,) * self.window_rank if given is None else tuple(given.get_values())
+        return (
+            (1,) * self.window_rank
+            if given is None
+            else tuple(step for step in given.get_values() if isinstance(step, int))
+        )
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -126,7 +130,7 @@ class WindowedOp(NamedOp):
 
     @property
     def default_maps(self) -> tuple[AffineMap, ...]:
-        return _maps(self.SIGNATURE, self.strides, self.dilations)
+        return signature_maps(self.SIGNATURE, self.strides, self.dilations)
 
     def verify_properties(self) -> None:
         has_layout = len(self.SIGNATURE.partition(":")[0]) > 2 * self.window_rank

@@ -106,8 +106,12 @@ class NamedOp(SegmentedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
+        return cls.parse_tail(parser, cls.parse_head(parser))
+
+    @classmethod
+    def parse_tail(cls, parser: Parser, head: Mapping[str, Attribute]) -> Self:
         position = parser.pos
-        attributes = cls.parse_head(parser) | parser.parse_optional_attr_dict()
+        attributes = {**head, **parser.parse_optional_attr_dict()}
         inputs, outputs = parse_operand_group(parser, "ins"), parse_operand_group(parser, "outs")
         attributes |= parser.parse_optional_attr_dict()
         try:
@@ -175,7 +179,8 @@ class ElementwiseOp(NamedOp):
     @classmethod
     def compute(cls, block: Block, properties: Mapping[str, Attribute]) -> SSAValue:
         kind, arguments = properties["kind"], block.args[:-1]
-        assert isinstance(kind, ElementwiseKindAttr)
+        if not isinstance(kind, ElementwiseKindAttr):
+            raise VerifyException("kind must be a #linalg.elementwise_kind")
         arity = scalars.ARITY[kind.data]
         require(len(arguments) == arity, f"expected {arity} input(s) for {kind.data}")
         return scalars.apply(block, kind.data, *arguments)
@@ -186,9 +191,12 @@ class ElementwiseOp(NamedOp):
 
     @classmethod
     def parse_head(cls, parser: Parser) -> dict[str, Attribute]:
-        return {
-            "kind": ElementwiseKindAttr(ElementwiseKindAttr.parse_parameter(parser))
-        } | super().parse_head(parser)
+        if parser.parse_optional_keyword("kind"):  # Older MLIR: `kind=#linalg.elementwise_kind<add>`.
+            parser.parse_punctuation("=")
+            kind = parser.parse_attribute()
+        else:
+            kind = ElementwiseKindAttr(ElementwiseKindAttr.parse_parameter(parser))
+        return {"kind": kind} | super().parse_head(parser)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" <{self.kind.data}>")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, get_args
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -19,10 +19,12 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 
 from iree_lite.dialects.upstream import func, llvm
+from iree_lite.support.diagnostics import CompileError
 
 Kind = Literal["plain", "dispatch", "ciface", "native"]
 """`native` is for a declared function that is called as it is written, with its descriptors spread."""
 
+_KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 ABI_ATTRIBUTE = "iree_lite.abi"
 CIFACE_PREFIX = "_mlir_ciface_"
 
@@ -49,15 +51,17 @@ class Signature:
     """How many push constants a dispatch reads."""
     imported: bool = False
     """Whether the input only declares the function, so that the object's user has to define it."""
+    private: bool = False
+    """Whether only the module itself calls the function."""
     symbol: str = ""
     """The name in the object, filled in by `signatures`."""
 
     @property
     def returned(self) -> Attribute | None:
         """The result that is the C function's own return value, in the place of a status."""
-        if self.kind in ("ciface", "native") and len(self.results) == 1 and is_scalar(self.results[0]):
-            return self.results[0]
-        return None
+        if self.kind in ("plain", "dispatch") or self.private or len(self.results) != 1:
+            return None
+        return self.results[0] if is_scalar(self.results[0]) else None
 
     @property
     def has_status(self) -> bool:
@@ -84,17 +88,20 @@ class Signature:
 
 
 def _from_attribute(function: Operation) -> Signature:
-    fields = cast(dict, cast(DictionaryAttr, function.attributes[ABI_ATTRIBUTE]).data)
-    bindings = (entry.data for entry in fields.get("bindings", ()))
-    return Signature(
-        fields["kind"].data,
-        fields["name"].data,
-        fields["type"].inputs.data,
-        fields["type"].outputs.data,
-        tuple(Binding(ordinal.value.data, type, bool(flags)) for ordinal, type, *flags in bindings),
-        fields["constants"].value.data if "constants" in fields else 0,
-        llvm.is_declaration(function),
-    )
+    try:
+        fields = cast(Any, function.attributes[ABI_ATTRIBUTE]).data
+        bindings = (entry.data for entry in fields.get("bindings", ()))
+        return Signature(
+            _KINDS[fields["kind"].data],
+            str(fields["name"].data),
+            fields["type"].inputs.data,
+            fields["type"].outputs.data,
+            tuple(Binding(ordinal.value.data, type, bool(flags)) for ordinal, type, *flags in bindings),
+            fields["constants"].value.data if "constants" in fields else 0,
+            llvm.is_declaration(function),
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise CompileError(function, f"'{ABI_ATTRIBUTE}' is malformed") from None
 
 
 def is_scalar(type: Attribute) -> bool:
@@ -142,12 +149,13 @@ def signature_of(function: func.FuncOp) -> Signature:
         return Signature("dispatch", name, arguments, results, bindings, max(loads, default=0))
     if "iree_lite.plain" in function.attributes:
         inputs = len(arguments) - sum("bufferize.result" in each.data for each in function.arg_attrs or ())
-        return Signature("plain", name, arguments[:inputs], arguments[inputs:] + results, imported=imported)
-    if imported:
+        kind, arguments, results = "plain", arguments[:inputs], arguments[inputs:] + results
+    elif imported:
         kind = "ciface" if "llvm.emit_c_interface" in function.attributes else "native"
     else:
         kind = "ciface" if any(isinstance(type, MemRefType) for type in arguments + results) else "plain"
-    return Signature(kind, name, arguments, results, imported=imported)
+    is_public = function.sym_visibility is None or function.sym_visibility.data == "public"
+    return Signature(kind, name, arguments, results, imported=imported, private=not (is_public or imported))
 
 
 def symbols(module: ModuleOp, prefix: str = "") -> dict[str, str]:

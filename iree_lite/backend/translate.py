@@ -16,7 +16,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, SSAValue
 
 from iree_lite.analysis.signature import symbols
-from iree_lite.analysis.values import CMPF, CMPI
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.target import Target
@@ -142,7 +141,7 @@ class _Function:
                 flags: Any = op.properties.get("fastmathFlags")
                 return " contract" if flags and "contract" in flags.data else ""
             case "predicate":
-                return (CMPI if op.name == "llvm.icmp" else CMPF)[value.value.data]
+                return llvm.PREDICATES[op.name][value.value.data]
             case "mask":
                 picks = [f"i32 {pick if pick >= 0 else 'poison'}" for pick in value.get_values()]
                 return f"<{len(picks)} x i32> <{', '.join(picks)}>"
@@ -195,8 +194,6 @@ class _Function:
             yield from self._phis(block) if block is not self.blocks[0] else ()
             for inner in block.ops:
                 if inner.name in _PIECES:
-                    if inner.name == "llvm.cond_br" and len(inner.operands) > 1:
-                        raise CompileError(inner, "'llvm.cond_br' cannot pass block arguments; use 'llvm.br'")
                     yield self._instruction(inner)
                 elif not inner.results or self.texts[inner.results[0]].startswith("%"):
                     raise _not_llvm(inner)
@@ -220,9 +217,17 @@ def translate(module: ModuleOp, target: Target, prefix: str = "") -> str:
         raise _not_llvm(stranger)
     names, lines = symbols(module, prefix), [f'target triple = "{target.triple}"']
     for op in module.ops:
-        if op.name == "llvm.func":
-            lines += _Function(op, names, target).lines()
-        else:
-            lines.append(_global(op, names[llvm.symbol_name(op)]))
+        try:
+            is_function = isinstance(op, llvm.FuncOp)
+            lines += (
+                _Function(op, names, target).lines()
+                if is_function
+                else [_global(op, names[llvm.symbol_name(op)])]
+            )
+        except (LookupError, AttributeError, ValueError) as error:
+            message = (
+                f"@{llvm.symbol_name(op)} has a type, symbol or attribute that cannot be translated: {error}"
+            )
+            raise CompileError(op, message) from None
     lines += [f'attributes #0 = {{ {_ATTRIBUTES} "target-cpu"="{target.cpu}" }}', "!0 = !{i32 1}"]
     return "\n".join(lines)

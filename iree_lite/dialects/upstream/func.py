@@ -42,7 +42,7 @@ def _parse_signature_part(parser: Parser) -> tuple[list[Parser.Argument], list[A
     return named, types, ArrayAttr(dictionaries) if any(item.data for item in dictionaries) else None
 
 
-def _print_signature_part(
+def print_signature_part(
     printer: Printer, names: Sequence[SSAValue], types: Sequence[Attribute], dictionaries: _Dictionaries
 ) -> None:
     def print_item(index: int) -> None:
@@ -92,11 +92,11 @@ class FuncOp(stock.FuncOp):
         printer.print_string(f" {self.sym_visibility.data} " if self.sym_visibility else " ")
         printer.print_symbol_name(self.sym_name.data)
         inputs, outputs = self.function_type.inputs.data, list(self.function_type.outputs)
-        _print_signature_part(printer, () if self.is_declaration else self.args, inputs, self.arg_attrs)
+        print_signature_part(printer, () if self.is_declaration else self.args, inputs, self.arg_attrs)
         if outputs:
             printer.print_string(" -> ")
             if len(outputs) > 1 or self.res_attrs or isinstance(outputs[0], FunctionType):
-                _print_signature_part(printer, (), outputs, self.res_attrs)
+                print_signature_part(printer, (), outputs, self.res_attrs)
             else:
                 printer.print_attribute(outputs[0])
         printer.print_op_attributes(self.attributes, print_keyword=True)

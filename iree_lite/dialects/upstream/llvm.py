@@ -3,15 +3,29 @@
 Descriptors never exist at run time, so there are no struct types; f16 and bf16 values are i16.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
-from xdsl.dialects.builtin import ArrayAttr, IntAttr, NoneAttr, StringAttr
-from xdsl.ir import Attribute, Data, Dialect, Operation, OpTraits, ParametrizedAttribute, TypeAttribute
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ArrayAttr, IntAttr, IntegerAttr, NoneAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Dialect, Operation, OpTraits, ParametrizedAttribute, Region, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator, OpTrait, Pure
+from xdsl.traits import IsolatedFromAbove, IsTerminator, OpTrait, Pure
+
+from iree_lite.dialects.upstream import func
+from iree_lite.dialects.upstream.common import require
+from iree_lite.dialects.upstream.llvm_syntax import (  # noqa: F401
+    DYNAMIC_OFFSET,
+    PREDICATES,
+    FastMathAttr,
+    LinkageAttr,
+    parse_op,
+    print_op,
+    tokens,
+)
+
+EXTERNAL, INTERNAL = LinkageAttr(("external",)), LinkageAttr(("internal",))
 
 
 @irdl_attr_definition
@@ -20,8 +34,6 @@ class PointerType(ParametrizedAttribute, TypeAttribute):
 
 
 PTR = PointerType()
-DYNAMIC_OFFSET = -(2**31)
-"""Stands for an operand among the constant indices of `llvm.getelementptr`."""
 
 
 def _parse_inner_type(parser: AttrParser) -> Attribute:
@@ -73,29 +85,126 @@ class FunctionType(ParametrizedAttribute, TypeAttribute):
         printer.print_string(f"<{_inner_type(self.output)} ({', '.join(map(_inner_type, self.inputs))})>")
 
 
-@dataclass(frozen=True)
-class _Keywords(Data[tuple[str, ...]]):
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> tuple[str, ...]:
-        return tuple(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_identifier))
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{', '.join(self.data)}>")
+def symbol_name(op: Operation) -> str:
+    return cast(StringAttr, op.properties["sym_name"]).data
 
 
-@irdl_attr_definition
-class FastMathAttr(_Keywords):
-    name = "llvm.fastmath"
+def is_declaration(op: Operation) -> bool:
+    return isinstance(op, FuncOp) and not op.regions[0].blocks
 
 
-@irdl_attr_definition
-class LinkageAttr(_Keywords):
-    name = "llvm.linkage"
+def is_exported(op: Operation) -> bool:
+    return op.properties.get("linkage", EXTERNAL) == EXTERNAL
+
+
+# Properties that say nothing which the translation has to obey, or that it reads without a template.
+_OTHER_PROPERTIES = (
+    *("fastmathFlags", "overflowFlags", "noWrapFlags", "operandSegmentSizes", "op_bundle_sizes"),
+    *("is_zero_poison", "rw", "hint", "cache"),
+)
 
 
 class LLVMOp(Operation):
-    instruction: ClassVar[str]
-    """The name without `llvm.`."""
+    template: ClassVar[list[str]] = []
+
+    def verify_(self) -> None:
+        named = [token[1:] for token in self.template if token[0] == "$"]
+        for name in named:
+            require(name in self.properties or name in ("fastmathFlags", "nontemporal"), "needs '{}'", name)
+        for name, value in self.properties.items():
+            is_default = isinstance(value, IntegerAttr) and not value.value.data
+            require(is_default or name in named or name in _OTHER_PROPERTIES, "cannot have '{}'", name)
+        operands = [token for token in self.template if token[0] == "%"]
+        is_variadic = "%*" in operands or "rawConstantIndices" in named or not operands
+        require(len(self.operands) == len(operands) or is_variadic, "needs {} operands", len(operands))
+        require(len(self.successors) == self.template.count("^"), "has the wrong number of successors")
+        if self.name == "llvm.br":
+            require(
+                self.operand_types == self.successors[0].arg_types, "does not match its target's arguments"
+            )
+
+
+class FuncOp(LLVMOp):
+    name = "llvm.func"
+    traits = OpTraits(lambda: (IsolatedFromAbove(),))
+
+    def verify_(self) -> None:
+        type, entry = self.properties["function_type"], self.regions[0].first_block
+        require(isinstance(type, FunctionType) and symbol_name(self), "needs a name and an !llvm.func type")
+        require(
+            entry is None or entry.arg_types == cast(FunctionType, type).inputs.data,
+            "does not match its type",
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        linkage = {"linkage": INTERNAL} if parser.parse_optional_keyword("internal") else {}
+        parsed = func.FuncOp.parse(parser)
+        output, *others = parsed.function_type.outputs.data or [NoneAttr()]
+        if others:
+            parser.raise_error("an 'llvm.func' has at most one result")
+        properties = (
+            parsed.properties | linkage | {"function_type": FunctionType(parsed.function_type.inputs, output)}
+        )
+        return cls.create(
+            properties=properties, attributes=parsed.attributes, regions=[parsed.detach_region(0)]
+        )
+
+    def print(self, printer: Printer) -> None:
+        properties, entry = cast(Any, self.properties), self.regions[0].first_block
+        type = properties["function_type"]
+        printer.print_string(" " if is_exported(self) else " internal ")
+        printer.print_symbol_name(symbol_name(self))
+        func.print_signature_part(
+            printer, entry.args if entry else (), type.inputs.data, properties.get("arg_attrs")
+        )
+        if "res_attrs" in properties:
+            printer.print_string(" -> ")
+            func.print_signature_part(printer, (), [type.output], properties["res_attrs"])
+        elif not isinstance(type.output, NoneAttr):
+            printer.print_string(f" -> {type.output}")
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        if entry:
+            printer.print_string(" ")
+            printer.print_region(self.regions[0], print_entry_block_args=False)
+
+
+class GlobalOp(LLVMOp):
+    """An array of dense elements that only this module sees."""
+
+    name = "llvm.mlir.global"
+    traits = OpTraits(tuple)
+
+    def verify_(self) -> None:
+        is_dense = isinstance(self.properties.get("value"), builtin.DenseIntOrFPElementsAttr)
+        require(
+            is_dense and symbol_name(self) and not is_exported(self), "must be internal, with a dense value"
+        )
+        require(
+            "alignment" in self.properties and "global_type" in self.properties,
+            "needs an alignment and a type",
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parser.parse_keyword("internal")
+        properties: dict[str, Attribute] = (
+            {"constant": UnitAttr()} if parser.parse_optional_keyword("constant") else {}
+        )
+        properties |= {"linkage": INTERNAL, "sym_name": parser.parse_symbol_name()}
+        with parser.in_parens():
+            properties["value"] = parser.parse_attribute()
+        properties |= parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        return cls.create(properties=properties | {"global_type": parser.parse_type()}, regions=[Region()])
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" internal constant " if "constant" in self.properties else " internal ")
+        printer.print_symbol_name(symbol_name(self))
+        with printer.in_parens():
+            printer.print_attribute(self.properties["value"])
+        printer.print_op_attributes({"alignment": self.properties["alignment"]})
+        printer.print_string(f" : {self.properties['global_type']}")
 
 
 BINARY = (
@@ -112,45 +221,57 @@ INTRINSICS = (
 )
 """Those whose operands and result have one type."""
 
-_PURE = (
-    *BINARY,
-    *CASTS,
-    *(f"intr.{name}" for name in (*INTRINSICS, "ctlz", "cttz")),
-    *("mlir.constant", "mlir.zero", "mlir.addressof", "fneg", "icmp", "fcmp", "select", "getelementptr"),
-    *("extractelement", "insertelement", "shufflevector"),
-)
-_EFFECTS = (
-    *("alloca", "load", "store", "call", "call_intrinsic", "intr.trap", "intr.prefetch"),
-    *(f"intr.masked.{name}" for name in ("load", "store", "gather", "scatter")),
-)
+# Each op's template, or None for one that has only the generic form.
+_PURE = {
+    **dict.fromkeys(BINARY, " %0, %1$fastmathFlags : r"),
+    **dict.fromkeys(CASTS, " %0 : t0 to r"),
+    **{f"intr.{name}": "(%*) : (t*) -> r" for name in INTRINSICS},
+    **dict.fromkeys(("icmp", "fcmp"), " $predicate %0, %1 : t0"),
+    **dict.fromkeys(("intr.ctlz", "intr.cttz")),
+    "mlir.constant": "($value) : r",
+    "mlir.zero": " : r",
+    "mlir.addressof": " $global_name : r",
+    "fneg": " %0 : r",
+    "select": " %0, %1, %2 : t0, r",
+    "getelementptr": " %0[$rawConstantIndices] : (t*) -> r, $elem_type",
+    "extractelement": " %0[%1 : t1] : t0",
+    "insertelement": " %1, %0[%2 : t2] : r",
+    "shufflevector": " %0, %1 $mask : t0",
+}
+_WITH_EFFECTS = {
+    **dict.fromkeys(
+        ("intr.masked.load", "intr.masked.gather"), "(%0, %1, %2), alignment($alignment) : (t*) -> r"
+    ),
+    **dict.fromkeys(
+        ("intr.masked.store", "intr.masked.scatter"), "(%0, %1, %2), alignment($alignment) : t0, t2 into t1"
+    ),
+    "alloca": " %0 x $elem_type {alignment = $alignment : i64} : (t0) -> r",
+    "load": " %0 <alignment = $alignment> : t0 -> r",
+    "store": " %0, %1 <alignment = $alignment$nontemporal> : t0, t1",
+    "call": " $callee(%*) : (t*) -> r",
+    "call_intrinsic": " $intrin(%*) : (t*) -> r",
+    "intr.prefetch": None,
+    "intr.trap": "",
+}
+_TERMINATORS = {"br": " ^", "cond_br": " %0, ^, ^", "return": "", "unreachable": ""}
 
 
-def _define(instruction: str, *traits: OpTrait) -> type[LLVMOp]:
-    members = {"name": f"llvm.{instruction}", "instruction": instruction, "traits": OpTraits(lambda: traits)}
-    return cast(type[LLVMOp], type(instruction, (LLVMOp,), members))
+def _define(name: str, template: str | None, *traits: OpTrait) -> type[LLVMOp]:
+    members = {"name": f"llvm.{name}", "traits": OpTraits(lambda: traits)}
+    if template is not None:
+        members |= {"template": tokens(template), "parse": classmethod(parse_op), "print": print_op}
+    return cast(type[LLVMOp], type(name, (LLVMOp,), members))
 
 
 OPS = {
-    **{name: _define(name, Pure()) for name in _PURE},
-    **{name: _define(name) for name in _EFFECTS},
-    **{name: _define(name, IsTerminator()) for name in ("br", "cond_br", "return", "unreachable")},
-    "func": _define("func", IsolatedFromAbove()),
-    "mlir.global": _define("mlir.global", NoTerminator()),
+    **{name: _define(name, template, Pure()) for name, template in _PURE.items()},
+    **{name: _define(name, template) for name, template in _WITH_EFFECTS.items()},
+    **{name: _define(name, template, IsTerminator()) for name, template in _TERMINATORS.items()},
 }
+"""The ops inside functions, by their names without `llvm.`."""
 
-
-def symbol_name(op: Operation) -> str:
-    return cast(StringAttr, op.properties["sym_name"]).data
-
-
-def is_declaration(op: Operation) -> bool:
-    return op.name == "llvm.func" and not op.regions[0].blocks
-
-
-def is_exported(op: Operation) -> bool:
-    return op.properties.get("linkage", EXTERNAL) == EXTERNAL
-
-
-EXTERNAL, INTERNAL = LinkageAttr(("external",)), LinkageAttr(("internal",))
-
-LLVM = Dialect("llvm", list(OPS.values()), [PointerType, ArrayType, FunctionType, FastMathAttr, LinkageAttr])
+LLVM = Dialect(
+    "llvm",
+    [FuncOp, GlobalOp, *OPS.values()],
+    [PointerType, ArrayType, FunctionType, FastMathAttr, LinkageAttr],
+)

@@ -87,8 +87,8 @@ def _extreme(b: Builder, name: str, x: Value, y: Value) -> Value:
     ):
         return b.binary(f"intr.{name[:-1]}", x, y)
     larger = name.startswith("max")
-    bound_wins_ties = bound == 0 and (y.uniform == 0) == larger
-    ordering = ("g" if larger else "l") + ("t" if bound_wins_ties or "num" in name else "e")
+    x_wins_ties = bound == 0 and (y.uniform == 0) != larger  # The bound is the weaker of the two zeros.
+    ordering = ("g" if larger else "l") + ("e" if x_wins_ties else "t")
     return b.select(b.compare(("o" if "num" in name else "u") + ordering, x, y), x, y)
 
 

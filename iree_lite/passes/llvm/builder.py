@@ -329,7 +329,7 @@ class Builder:
         self.emit("store", [value, pointer], alignment=value.type.bytes)
 
     def stack(self, size: int, alignment: int = 8) -> Value:
-        """A slot of `size` bytes in the function's frame."""
+        """A new slot of `size` bytes in the function's frame."""
         block, self.block = self.block, self.entry
         slot = self.result("alloca", [self.constant(size)], PTR, elem_type=I8, alignment=alignment)
         self.block = block

@@ -56,10 +56,6 @@ def _members(container: Operation) -> Iterator[Operation]:
             raise cannot_lower(op, "no rule lowers it")
 
 
-def _is_private(op: Any) -> bool:
-    return (visibility := op.get_attr_or_prop("sym_visibility")) is not None and visibility.data != "public"
-
-
 def _function(
     name: str, parameters: Sequence[Type], result: Type | None, body: Region, **properties: Attribute
 ) -> Operation:
@@ -67,7 +63,7 @@ def _function(
         ArrayAttr(map(mlir_type, parameters)), mlir_type(result) if result else NoneAttr()
     )
     properties = {"sym_name": StringAttr(name), "function_type": type, **properties}
-    return llvm.OPS["func"].create(properties=properties, regions=[body])
+    return llvm.FuncOp.create(properties=properties, regions=[body])
 
 
 def _flags(signature: Signature, parameters: Sequence[Type]) -> list[DictionaryAttr]:
@@ -97,7 +93,7 @@ def _global(op: Any, name: str) -> Operation:
     properties["value"] = DenseIntOrFPElementsAttr(TensorType(mlir_type(element), [count]), BytesAttr(data))
     if "constant" in op.properties:
         properties["constant"] = UnitAttr()
-    return llvm.OPS["mlir.global"].create(properties=properties, regions=[Region()])
+    return llvm.GlobalOp.create(properties=properties, regions=[Region()])
 
 
 class _Module:
@@ -160,9 +156,10 @@ class _Module:
         function = _function(self.names[op], parameters, result, body)
         if any(flag.data for flag in _flags(signature, parameters)):
             function.properties["arg_attrs"] = ArrayAttr(_flags(signature, parameters))
-        if _is_private(op) and not signature.imported and signature.kind != "dispatch":
+        if signature.private:
             function.properties["linkage"] = llvm.INTERNAL
-        function.attributes[ABI_ATTRIBUTE] = signature.to_attribute()
+        else:
+            function.attributes[ABI_ATTRIBUTE] = signature.to_attribute()
         return function
 
 

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from xdsl.dialects.builtin import ModuleOp, VectorType, bf16, f16, f32, f64, i16, i32
+from xdsl.dialects.builtin import ModuleOp, bf16, f16, f32, f64, i16, i32
 from xdsl.ir import Attribute, Operation
 
-from iree_lite.analysis.values import bits_of, constant_of, element_of
+from iree_lite.analysis.values import bits_of, constant_of, element_of, static_shape
 from iree_lite.dialects.upstream import arith, vector
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import with_element
@@ -106,8 +106,8 @@ def _by_way_of_f32(
 
 def _stepwise(cls: type[Operation], source: Term, *initial: Term) -> Term:
     """A sum or product of lanes, rounded after each step."""
-    assert isinstance(type := source.value.type, VectorType)
-    positions = [[lane] for lane in range(type.element_count())] if type.get_shape() else [[]]
+    shape = static_shape(source.value)
+    positions = [[lane] for lane in range(shape[0])] if shape else [[]]
     lanes = (source.b.insert(vector.ExtractOp(source.value, at, source.element)).result for at in positions)
     return reduce(partial(_by_way_of_f32, cls, source.element, {}), [*initial, *map(source.like, lanes)])
 

@@ -1,11 +1,13 @@
 """The C ABIs, from both sides: a function's entry and exit, and calls to it. See docs/c-abi.md."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Block, Operation, Region
 
+from iree_lite.analysis.index import Index
 from iree_lite.analysis.signature import Signature, is_scalar
 from iree_lite.passes.llvm.builder import I32, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.lowering import (
@@ -17,7 +19,7 @@ from iree_lite.passes.llvm.lowering import (
     llvm_type,
     lowers,
 )
-from iree_lite.passes.llvm.memrefs import owns_heap
+from iree_lite.passes.llvm.memrefs import all_equal
 from iree_lite.passes.llvm.views import View, from_memory, in_memory, to_memory
 from iree_lite.support.target import Options
 
@@ -167,10 +169,31 @@ def _fail(lower: Lowering, signature: Signature) -> None:
         b.emit("unreachable", [])
 
 
+def _specialized(
+    lower: Lowering, body: Region, arguments: Sequence[Lowered], types: Sequence[Attribute]
+) -> list[Lowered]:
+    """Vector code gets a second version for when each unknown last stride is 1, free of tests for that."""
+    strided = {
+        n: a for n, a in enumerate(arguments) if isinstance(a, View) and a.strides and a.strides[-1].terms
+    }
+    strided = {n: view for n, view in strided.items() if view.sizes[-1] != 1}
+    if not strided or not any(op.name.startswith("vector.transfer") for op in body.walk()):
+        return lower.region(body, arguments, types)
+    dense = {n: replace(view, strides=[*view.strides[:-1], Index(1)]) for n, view in strided.items()}
+    fields = lower.b.branch(
+        all_equal(lower.b, [view.strides[-1] for view in strided.values()], [1] * len(strided)),
+        lambda: lower.pack(lower.region(body, [dense.get(n, a) for n, a in enumerate(arguments)], types)),
+        lambda: lower.pack(lower.region(body, arguments, types)),
+    )
+    return lower.unpack(types, fields)
+
+
 def lower_body(function: Operation, signature: Signature, linker: Linker, options: Options) -> Region:
     b = Builder(c_type(signature)[0], function.location)
     lower, region = Lowering(b, linker, options), function.regions[0]
-    lower.heap_slots = {op: number for number, op in enumerate(filter(owns_heap, function.walk()))}
+    lower.heap_slots = {
+        op: number for number, op in enumerate(op for op in function.walk() if op.name == "memref.alloc")
+    }
     if lower.heap_slots:
         lower.heap = b.stack(len(lower.heap_slots) * PTR.bytes), len(lower.heap_slots)
     b.enter(start := Block())
@@ -181,7 +204,7 @@ def lower_body(function: Operation, signature: Signature, linker: Linker, option
             _receive(lower, signature, type, parameter) for type, parameter in zip(types, parameters)
         ]
         result_types = (signature.arguments + signature.results)[len(types) :]
-        results = lower.region(region, arguments, result_types)
+        results = _specialized(lower, region, arguments, result_types)
         if _has_result_struct(signature):
             _store(lower, result_types, results, b.parameters[0])
         elif signature.kind == "plain":

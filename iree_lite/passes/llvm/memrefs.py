@@ -57,11 +57,9 @@ def _alloca(lower: Lowering, op: Operation) -> View:
         )
     if size.known[0] > MAX_FRAME_BYTES:
         raise Unsupported(f"no stack holds {size.known[0]} bytes")
-    return replace(view, aligned=b.stack(size.known[0], alignment_of(op)))
-
-
-def owns_heap(op: Operation) -> bool:
-    return op.name == "memref.alloc"
+    if op not in lower.stack_slots:
+        lower.stack_slots[op] = b.stack(size.known[0], alignment_of(op))
+    return replace(view, aligned=lower.stack_slots[op])
 
 
 def _slot(lower: Lowering, number: Index | int) -> Value:

@@ -25,13 +25,48 @@ PASSES: dict[str, str] = {
     "generalize": "linalg.generalize.Generalize",
     "fold-reshapes-by-expansion": "linalg.expansion.FoldReshapesByExpansion",
     "fuse-elementwise": "linalg.fuse_elementwise.FuseElementwise",
+    "swap-slice-of-pad": "linalg.swap_slice_of_pad.SwapSliceOfPad",
+    "generalize-pad": "linalg.generalize_pad.GeneralizePad",
+    "vectorize-pad": "vector.vectorize_pad.VectorizePad",
+    "split-reduction": "linalg.split_reduction.SplitReduction",
+    "peel-loops": "tiling.peel_loops.PeelLoops",
+    "canonicalize": "cleanup.canonicalize.Canonicalize",
+    "cse": "cleanup.cse.CSE",
+    "convert-linalg-to-library-calls": "linalg.library_calls.ConvertLinalgToLibraryCalls",
+    "configure": "schedule.configure.Configure",
+    "stage-operands": "tiling.stage.StageOperands",
+    "tile": "tiling.tile.Tile",
+    "tile-and-fuse": "tiling.tile.TileAndFuse",
+    "fuse-linalgext": "tiling.tile.FuseLinalgExt",
+    "decompose-winograd": "linalg.winograd.DecomposeWinograd",
+    "vectorize-extract": "vector.vectorize.VectorizeExtract",
+    "vectorize": "vector.vectorize.Vectorize",
+    "bufferize": "memory.bufferize.Bufferize",
+    "plan-memory": "memory.plan.PlanMemory",
     "expand-narrow-floats": "llvm.expand_narrow_floats.ExpandNarrowFloats",
     "expand-math": "llvm.expand_math.ExpandMath",
     "convert-to-llvm": "llvm.convert_to_llvm.ConvertToLLVM",
 }
 
 # What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.
-COMPILE_PIPELINE: tuple[str, ...] = ("expand-narrow-floats", "expand-math", "convert-to-llvm")
+COMPILE_PIPELINE: tuple[str, ...] = (
+    "inline",
+    "generalize",
+    "fold-reshapes-by-expansion{for-fusion}",
+    "fuse-elementwise",
+    "configure",
+    "stage-operands",
+    "fuse-elementwise",
+    "tile-and-fuse",
+    "decompose-winograd",
+    "fuse-elementwise",
+    "vectorize",
+    "bufferize",
+    "plan-memory",
+    "expand-narrow-floats",
+    "expand-math",
+    "convert-to-llvm",
+)
 
 DEFAULT_CPU = "znver4"
 

@@ -42,6 +42,10 @@ def static_shape(value: SSAValue) -> tuple[int, ...]:
     return value.type.get_shape() if isinstance(value.type, ShapedType) else ()
 
 
+def is_static(value: SSAValue) -> bool:
+    return DYNAMIC_INDEX not in static_shape(value)
+
+
 def is_tensor(value: SSAValue) -> bool:
     return isinstance(value.type, TensorType)
 
@@ -301,6 +305,9 @@ class Facts:
             lists.append(self.mixed(op, name, operands))
             del operands[: integers(op, name).count(DYNAMIC_INDEX)]
         return lists
+
+    def assume(self, value: SSAValue, form: Index) -> None:
+        self._forms[value] = form
 
     def same_shape(self, value: SSAValue, model: SSAValue) -> None:
         if is_array(value):

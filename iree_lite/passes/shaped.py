@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.ir.affine import AffineMap
+from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Slice, element_of, is_tensor, static_shape
@@ -76,13 +76,17 @@ def extract_slice(b: Builder, source: SSAValue, box: Slice) -> SSAValue:
     if box == Slice.whole(b.facts.shape(source)):
         return fitted(b, source, box.sizes)
     type = TensorType(element, static_sizes(box.sizes))
-    return b.shared((source, box), lambda: slice_op(b, tensor.ExtractSliceOp, [source], box, [type]).results[0])
+    return b.shared(
+        (source, box), lambda: slice_op(b, tensor.ExtractSliceOp, [source], box, [type]).results[0]
+    )
 
 
 def insert_slice(b: Builder, part: SSAValue, whole: SSAValue, box: Slice) -> SSAValue:
     if box == Slice.whole(b.facts.shape(whole)):
         return cast(b, part, whole.type)
-    return slice_op(b, tensor.InsertSliceOp, [fitted(b, part, box.sizes), whole], box, [whole.type]).results[0]
+    return slice_op(b, tensor.InsertSliceOp, [fitted(b, part, box.sizes), whole], box, [whole.type]).results[
+        0
+    ]
 
 
 def pad(
@@ -116,7 +120,7 @@ def expand_shape(
     static = static_sizes(sizes)
     if len(sizes) == len(static_shape(source)):
         return fitted(b, source, sizes)
-    source = cast(b, source, _collapsed_type(source, static, groups))
+    source = cast(b, source, TensorType(element_of(source.type), collapsed_shape(static, groups)))
     return b.pure(
         tensor.ExpandShapeOp,
         [source, *dynamic_values(b, sizes)],
@@ -129,17 +133,17 @@ def expand_shape(
 def collapse_shape(b: Builder, source: SSAValue, groups: Sequence[Sequence[int]]) -> SSAValue:
     if len(groups) == len(static_shape(source)):
         return source
-    type = _collapsed_type(source, static_shape(source), groups)
+    type = TensorType(element_of(source.type), collapsed_shape(static_shape(source), groups))
     return b.pure(tensor.CollapseShapeOp, [source], type, reassociation=reassociation(groups))
 
 
-def _collapsed_type(like: SSAValue, shape: Sequence[int], groups: Sequence[Sequence[int]]) -> TensorType:
+def collapsed_shape(shape: Sequence[int], groups: Sequence[Sequence[int]]) -> list[int]:
     sizes = [1] * len(groups)
     for number, group in enumerate(groups):
         for axis in group:
             is_dynamic = DYNAMIC_INDEX in (sizes[number], shape[axis])
             sizes[number] = DYNAMIC_INDEX if is_dynamic else sizes[number] * shape[axis]
-    return TensorType(element_of(like.type), sizes)
+    return sizes
 
 
 def generic(
@@ -191,26 +195,32 @@ def store(b: Builder, value: SSAValue, destination: SSAValue, position: Sequence
 
 
 @cache
-def _row_properties(rank: int, *counts: int) -> dict[str, Attribute]:
+def _row_properties(rank: int, axis: int, *counts: int) -> dict[str, Attribute]:
     return {
-        "permutation_map": AffineMapAttr(AffineMap.minor_identity(rank, 1)),
+        "permutation_map": AffineMapAttr(AffineMap(rank, 0, (AffineDimExpr(axis % rank),))),
         "in_bounds": ArrayAttr([BoolAttr.from_bool(True)]),
         "operandSegmentSizes": segments(*counts),
     }
 
 
 def read_row(
-    b: Builder, source: SSAValue, position: Sequence[Index], lanes: int, mask: SSAValue | None, padding: SSAValue
+    b: Builder,
+    source: SSAValue,
+    position: Sequence[Index],
+    lanes: int,
+    mask: SSAValue | None,
+    padding: SSAValue,
+    axis: int = -1,
 ) -> SSAValue:
-    """Consecutive elements along the last axis. Lanes that are masked off hold `padding`."""
+    """Consecutive elements along one axis. Lanes that are masked off hold `padding`."""
     masks, rank = [] if mask is None else [mask], len(position)
     operands = [source, *map(b.index, position), padding, *masks]
-    type, properties = vector_type(padding.type, lanes), _row_properties(rank, 1, rank, 1, len(masks))
+    type, properties = vector_type(padding.type, lanes), _row_properties(rank, axis, 1, rank, 1, len(masks))
 
     def read() -> SSAValue:
         return b.create(vector.TransferReadOp, operands, [type], (), **properties).results[0]
 
-    return b.shared((lanes, *operands), read) if is_tensor(source) else read()
+    return b.shared((lanes, axis, *operands), read) if is_tensor(source) else read()
 
 
 def write_row(
@@ -219,11 +229,24 @@ def write_row(
     destination: SSAValue,
     position: Sequence[Index],
     mask: SSAValue | None,
+    axis: int = -1,
     attributes: dict[str, Attribute] | None = None,
 ) -> SSAValue:
     masks, rank = [] if mask is None else [mask], len(position)
     operands = [row, destination, *map(b.index, position), *masks]
     types = [destination.type] if is_tensor(destination) else []
-    op = b.create(vector.TransferWriteOp, operands, types, (), **_row_properties(rank, 1, 1, rank, len(masks)))
+    op = b.create(
+        vector.TransferWriteOp, operands, types, (), **_row_properties(rank, axis, 1, 1, rank, len(masks))
+    )
     op.attributes.update(attributes or {})
     return op.results[0] if types else destination
+
+
+def transpose(b: Builder, source: SSAValue, axes: Sequence[int]) -> SSAValue:
+    """A tensor whose axis n is the source's `axes[n]`."""
+    if list(axes) == sorted(axes):
+        return source
+    sizes, rank = b.facts.shape(source), len(axes)
+    output = empty(b, [sizes[axis] for axis in axes], element_of(source.type))
+    back = AffineMap(rank, 0, tuple(AffineDimExpr(axes.index(axis)) for axis in range(rank)))
+    return generic(b, [(source, back)], [(output, AffineMap.identity(rank))], lambda xs: xs[:1]).results[0]

@@ -193,14 +193,19 @@ def why_not_generalized(op: Operation) -> str | None:
 
 
 def generalize(root: Operation) -> None:
-    lower_ranges(root)
     for op in reversed(list(find(root, linalg.StructuredOp))):  # Inner ops first, as bodies are copied.
         generalize_named(op)
+    generalize_unstructured(root)
+
+
+def generalize_unstructured(root: Operation) -> None:
+    lower_ranges(root)
+    facts = ShallowFacts()
     for op in [op for op in root.walk(region_first=True) if type(op) in _REWRITES]:
         if reason := why_not_generalized(op):
             missed(op, reason)
         elif op.parent is not None:
-            replace(op, _REWRITES[type(op)](Builder(op, ShallowFacts()), op))
+            replace(op, _REWRITES[type(op)](Builder(op, facts), op))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,111 @@
+"""Where an element of a tensor really comes from, looking through ops that only re-index or surround it.
+
+%p = tensor.pad %x low[1] high[2]
+%s = tensor.extract_slice %p[3] [n] [2]       element i of %s   =>   %x[2 * i + 2],
+                                              if that is within %x, else the border of %p
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from iree_lite.analysis.index import Index, apply_map, delinearize, linearize
+from iree_lite.analysis.structured import axis_loops, spread_value
+from iree_lite.analysis.values import Facts, constant_of, groups_of, is_array, kept_axes, static_shape
+from iree_lite.dialects.upstream import linalg, memref, tensor
+
+Position = tuple[Index, ...]
+
+
+@dataclass(frozen=True)
+class Border:
+    pad: tensor.PadOp
+    position: Position
+    bounds: tuple[Index, ...]
+    """The element is on the border where one of these is negative."""
+
+
+@dataclass(frozen=True)
+class Access:
+    source: SSAValue
+    """A tensor or memref, or a scalar that stands for every element."""
+    position: Position
+    borders: tuple[Border, ...]
+    """The pads on the way, outermost first."""
+
+    @property
+    def bounds(self) -> list[Index]:
+        return [bound for border in self.borders for bound in border.bounds]
+
+
+def is_view(op: object) -> bool:
+    """Whether readers of the op's result can do without it being stored."""
+    return isinstance(op, tensor.PadOp) or (isinstance(op, Operation) and spread_value(op) is not None)
+
+
+def resolve(
+    source: SSAValue,
+    position: Sequence[Index],
+    facts: Facts,
+    may_enter: Callable[[Operation, Position], bool],
+) -> Access:
+    """Follow an element back as far as `may_enter(op, position in its source)` allows."""
+    position, borders = tuple(position), ()
+    access = Access(source, position, borders)
+    reshaped = False
+    while isinstance(op := source.owner, Operation) and is_array(source):
+        step = _step(op, position, facts)
+        if step is None or not may_enter(op, step[1]):
+            break
+        if isinstance(op, tensor.PadOp):
+            inside = zip(step[1], facts.shape(op.source), *facts.padding(op))
+            pairs = [((at, low), (size - 1 - at, high)) for at, size, low, high in inside]
+            bounds = tuple(form for pair in pairs for form, amount in pair if amount != 0 and form.low < 0)
+            borders += (Border(op, position, bounds),) if bounds else ()
+        source, position = step
+        # A reshape costs nothing in memory, so it is only worth entering for a view beneath it.
+        reshaped = not is_view(op) and (reshaped or isinstance(op, _RESHAPES))
+        if not reshaped:
+            access = Access(source, position, borders)
+    return access
+
+
+_RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp
+
+
+def _step(op: Operation, position: Position, facts: Facts) -> tuple[SSAValue, Position] | None:
+    """The value and the position in it that an element of the op's result comes from."""
+    if isinstance(op, tensor.ExtractSliceOp | memref.SubviewOp):
+        box, inner = facts.slice(op), dict(zip(kept_axes(op, op.results[0]), position))
+        steps = enumerate(zip(box.offsets, box.strides))
+        return op.operands[0], tuple(start + inner.get(axis, Index()) * step for axis, (start, step) in steps)
+    if isinstance(op, tensor.CastOp) and len(static_shape(op.operands[0])) == len(position):
+        return op.operands[0], position
+    if isinstance(op, tensor.PadOp):
+        return op.source, tuple(at - low for at, low in zip(position, facts.padding(op)[0]))
+    if isinstance(op, tensor.ExpandShapeOp):
+        sizes = facts.shape(op.results[0])
+        parts = [
+            ([position[axis] for axis in group], [sizes[axis] for axis in group]) for group in groups_of(op)
+        ]
+        return op.operands[0], tuple(linearize(*part) for part in parts)
+    if isinstance(op, tensor.CollapseShapeOp):
+        sizes = facts.shape(op.operands[0])
+        parts = [
+            delinearize(at, [sizes[axis] for axis in group]) for at, group in zip(position, groups_of(op))
+        ]
+        return op.operands[0], tuple(at for part in parts for at in part) or (Index(),) * len(sizes)
+    if isinstance(op, linalg.StructuredOp) and (value := spread_value(op)) is not None:
+        if not isinstance(value, BlockArgument) or value.block is not op.body.block:
+            is_nan = (known := constant_of(value)) != known
+            return None if is_nan and value.owner in op.body.block.ops else (value, ())
+        loops = dict(zip(axis_loops(op, len(op.inputs)) or (), position))
+        point = [loops[dim] for dim in range(len(op.iterators))]
+        return op.operands[value.index], tuple(apply_map(op.maps[value.index], point))
+    return None
+
+
+def contiguous_axis(value: SSAValue) -> int | None:
+    """The axis along which a dense value's elements are neighbours: the last that is not of size 1."""
+    return max((axis for axis, size in enumerate(static_shape(value)) if size != 1), default=None)

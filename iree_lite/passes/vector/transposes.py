@@ -1,0 +1,64 @@
+"""Register transposes, out of the shuffles that CPUs have one instruction for."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from iree_lite.analysis.values import bytes_of, static_shape
+from iree_lite.passes.builder import Builder
+
+_GROUP_BYTES = 16
+"""Shuffles that stay within 128 bits are the cheap ones."""
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()
+
+
+def block_size(lanes: int, element_bytes: int, columns: int) -> int:
+    """How many columns to transpose at once. Moving half a vector to or from memory replaces one round."""
+    return min(max(_GROUP_BYTES // element_bytes, lanes // 2), lanes, power_of_two(columns))
+
+
+def transposed(b: Builder, vectors: Sequence[SSAValue]) -> list[SSAValue]:
+    """Transpose each square of n lanes by n vectors; n is a power of two that divides the width."""
+    vectors, count = list(vectors), len(vectors)
+    [width] = static_shape(vectors[0])
+    group = min(count, _GROUP_BYTES // bytes_of(vectors[0].type))
+    half = group // 2
+    low = [lane // group * group + lane % group // 2 + lane % 2 * width for lane in range(width)]
+    for _ in range(group.bit_length() - 1):
+        vectors = [
+            b.shuffle(vectors[first + n], vectors[first + n + half], [lane + shift for lane in low])
+            for first in range(0, count, group)
+            for n in range(half)
+            for shift in (0, half)
+        ]
+    while group < count:
+        low = [lane + width - group if lane & group else lane for lane in range(width)]
+        vectors = [
+            b.shuffle(vectors[n & ~group], vectors[n | group], [lane + (n & group) for lane in low])
+            for n in range(count)
+        ]
+        group *= 2
+    return vectors
+
+
+def rows_to_columns(b: Builder, rows: Sequence[SSAValue]) -> list[SSAValue]:
+    """From one short row for each lane, one vector for each column."""
+    [count] = static_shape(rows[0])
+    return transposed(b, [_joined(b, rows[first::count]) for first in range(count)])
+
+
+def columns_to_rows(b: Builder, columns: Sequence[SSAValue], rows: int) -> list[SSAValue]:
+    """The inverse of `rows_to_columns`, for the first so many lanes."""
+    count, vectors = len(columns), transposed(b, columns)
+    pieces = [(vectors[lane % count], lane - lane % count) for lane in range(rows)]
+    return [b.shuffle(whole, whole, range(start, start + count)) for whole, start in pieces]
+
+
+def _joined(b: Builder, pieces: Sequence[SSAValue]) -> SSAValue:
+    if len(pieces) == 1:
+        return pieces[0]
+    first, second = _joined(b, pieces[: len(pieces) // 2]), _joined(b, pieces[len(pieces) // 2 :])
+    return b.shuffle(first, second, range(2 * static_shape(first)[0]))

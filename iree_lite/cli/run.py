@@ -115,7 +115,7 @@ def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequenc
     "--threshold", default=1e-4, show_default=True, help="How far a float may be from the expected one."
 )
 @flag("--interpret", "Use the reference interpreter instead of compiling.")
-@flag("--check", "Compare native code, run between guard pages, with the interpreter.")
+@flag("--check", "Compare native code with the interpreter.")
 @flag("--benchmark", "Print the time and the bandwidth of each function.")
 @click.option("--cpu", default="host", show_default=True, help="The CPU to compile for.")
 @click.option(
@@ -151,7 +151,8 @@ def main(
         else:
             functions = program.compile(source.text, filename=source.name, **settings)
         for function in _chosen(functions, name, bool(inputs or outputs or expected)):
-            interface, words = function.interface, constants
+            interface, runner, words = function.interface, function.runner, constants
+            safely = Function(interface, guarded(runner)) if isinstance(runner, NativeFunction) else function
             if not inputs and (seed is not None or check or benchmark):
                 reference = generated(interface, seed or 0, constants or None)
                 arrays, words = reference.inputs, reference.constants
@@ -159,16 +160,15 @@ def main(
                 arrays = interface.accept([*map(parse_literal, inputs)], constants)
             print(f"EXEC @{function.name}")
             if check:
-                assert isinstance(function.runner, NativeFunction)
-                Function(interface, guarded(function.runner)).check(*arrays, constants=words)
+                safely.check(*arrays, constants=words)
                 print("check: native code agrees with the interpreter")
+            results = safely.results(*(written := [array.copy() for array in arrays]), constants=words)
             if benchmark:
                 print(f"benchmark: {_benchmark(function, [array.copy() for array in arrays], words)}")
             if (check or benchmark) and not (outputs or expected):
                 continue
-            results = function.results(*arrays, constants=words)
             if not interface.is_dispatch:
-                results += [array for array, p in zip(arrays, interface.parameters()) if p.writable]
+                results += [array for array, p in zip(written, interface.parameters()) if p.writable]
             if expected:
                 _expect(function, results, expected, threshold)
                 print("[SUCCESS] all results are as expected")

@@ -15,7 +15,6 @@ from iree_lite.interpreter.numbers import Function, rounded, signed, unsigned, w
 from iree_lite.interpreter.values import (
     POISON_TYPE,
     Array,
-    Unsupported,
     computed,
     dtype_of,
     require_shape,
@@ -123,7 +122,7 @@ ROUNDING = {"arith.addf", "arith.subf", "arith.mulf", "arith.divf", *_REAL} - {"
 """The ops whose results a compiler may round otherwise than the interpreter does."""
 
 
-def function_of(name: str, operand: Attribute, result: Attribute) -> Function:
+def _function_of(name: str, operand: Attribute, result: Attribute) -> Function:
     """The NumPy function of an elementwise op, given the types of its first operand and its result."""
     if name in _FLOAT:
         return _FLOAT[name]
@@ -153,7 +152,7 @@ def _elementwise(op: Operation, function: Function) -> Step:
 
 @staged(*_FLOAT, *_REAL, *_SIGNED, *_UNSIGNED, lanewise=True)
 def _table(machine: Machine, op: Operation) -> Step:
-    step = _elementwise(op, function_of(op.name, op.operands[0].type, op.results[0].type))
+    step = _elementwise(op, _function_of(op.name, op.operands[0].type, op.results[0].type))
     width = width_of(op.operands[0].type)
 
     def division(dividend: Array, divisor: Array) -> Array:
@@ -177,8 +176,6 @@ def _poisoned(machine: Machine, op: Operation, value: Array, where: Any) -> Arra
 
 @staged("arith.extf", "arith.truncf", "arith.sitofp", "arith.uitofp", lanewise=True)
 def _to_float(machine: Machine, op: Operation) -> Step:
-    if (mode := held(op, "roundingmode")) is not None and str(mode) not in ("0 : i32", "to_nearest_even"):
-        raise Unsupported("only rounding to nearest even can be interpreted")
     dtype, width = dtype_of(op.results[0].type), width_of(op.operands[0].type)
     read = {"arith.sitofp": signed, "arith.uitofp": partial(unsigned, width=width)}.get(op.name, np.asarray)
     return _elementwise(op, lambda value: rounded(read(value), dtype))
@@ -289,7 +286,7 @@ def folded(name: str, type: Attribute, stack: Array) -> Array:
     data = stack.data
     if name in _IN_ORDER:
         data = _IN_ORDER[name].accumulate(data, axis=0, dtype=data.dtype)[-1:]
-    combine = function_of(name, type, type)
+    combine = _function_of(name, type, type)
     while half := len(data) // 2:  # For the other ops, the order makes no difference.
         data = np.concatenate([combine(data[:half], data[half : 2 * half]), data[2 * half :]])
     return Array(data[0], None if stack.poison is None else stack.poison.max(axis=0))

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType, UnitAttr
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
 from iree_lite.interpreter.access import kept_axes, slice_key, slice_reader
@@ -30,8 +30,6 @@ def _layout_of(type: Any, shape: list[int]) -> tuple[list[int | None], int | Non
     """The strides and the offset that a memref type promises for this shape. None stands for `?`."""
     if type.layout.name == "none":
         return list(row_major(shape)), 0
-    if not hasattr(type.layout, "strides"):
-        raise Unsupported("a memref layout that is not strided cannot be interpreted")
     return list(type.get_strides()), type.layout.get_offset()
 
 
@@ -59,7 +57,7 @@ def fits(type: Any, view: MemRef) -> bool:
 def _laid_out(op: Operation, view: MemRef) -> MemRef:
     """The view, once it is known to be of the type of the op's result."""
     type = op.results[0].type
-    if isinstance(type, MemRefType) and not fits(type, typed(op, view)):
+    if not fits(type, typed(op, view)):
         raise Fault(f"a view with strides {view.strides} and offset {view.offset} is not a {type}")
     return view
 
@@ -102,7 +100,7 @@ def _copy(machine: Machine, op: Operation, source: Array, target: Array) -> Arra
     return target
 
 
-@direct("memref.cast", "memref.assume_alignment", "memref.memory_space_cast")
+@direct("memref.cast", "memref.assume_alignment")
 def _cast(machine: Machine, op: Operation, source: MemRef) -> MemRef:
     return _laid_out(op, source) if op.results else source
 
@@ -183,7 +181,7 @@ def _to_tensor(machine: Machine, op: Operation, source: MemRef) -> Array:
     return source.snapshot()
 
 
-@direct("bufferization.to_buffer", "bufferization.clone", reader=True)
+@direct("bufferization.to_buffer", reader=True)
 def _to_buffer(machine: Machine, op: Operation, source: Array) -> MemRef:
     buffer = allocated(op.results[0].type, list(source.data.shape))
     buffer.assign(..., source)

@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.ir import Block, Operation
 from xdsl.traits import SymbolTable
 
-from iree_lite.interpreter.access import kept_axes, read, slice_reader, write, write_slice
+from iree_lite.interpreter.access import kept_axes, slice_reader, write_slice
 from iree_lite.interpreter.attributes import affine_function, filled, held, integers, segments, shape_of
 from iree_lite.interpreter.machine import Machine, Step, direct, staged
 from iree_lite.interpreter.numbers import signed, unsigned, width_of, wrapper
@@ -19,9 +19,7 @@ Jump = tuple[Block | None, Sequence[Array]]
 
 
 @staged(
-    *(f"{dialect}.yield" for dialect in ("scf", "affine", "linalg", "tensor")),
-    *("func.return", "util.return", "scf.condition", "scf.reduce.return"),
-    lanewise=True,
+    "func.return", "util.return", "scf.condition", "scf.yield", "linalg.yield", "tensor.yield", lanewise=True
 )
 def _leave(machine: Machine, op: Operation) -> Step:
     return lambda *values: (None, values)
@@ -52,15 +50,12 @@ def _trips(low: int, high: int, step: int) -> range:
 
 @staged("scf.for")
 def _for(machine: Machine, op: Operation) -> Step:
-    body, type = machine.body(op.regions[0]), op.operands[0].type
-    wrap, is_unsigned = wrapper(type), held(op, "unsignedCmp") is not None
-    modulus = 2 ** width_of(type)
+    body, wrap = machine.body(op.regions[0]), wrapper(op.operands[0].type)
 
     def step(*operands: Array) -> Any:
-        bounds = [bound % modulus if is_unsigned else bound for bound in machine.integers(operands[:3])]
         carried = operands[3:]
-        for i in _trips(*bounds):
-            carried = body(Array(wrap(np.uint64(i % modulus))), *carried)
+        for i in _trips(*machine.integers(operands[:3])):
+            carried = body(Array(wrap(np.int64(i))), *carried)
         return results(op, carried)
 
     return step
@@ -92,7 +87,7 @@ def _while(machine: Machine, op: Operation, *carried: Array) -> Any:
     return results(op, values)
 
 
-@direct("scf.execute_region", "memref.alloca_scope")
+@direct("scf.execute_region")
 def _execute_region(machine: Machine, op: Operation) -> Any:
     return results(op, machine.body(op.regions[0])())
 
@@ -104,23 +99,6 @@ def _index_switch(machine: Machine, op: Operation, selector: Array) -> Any:
     return results(op, machine.body(chosen)())
 
 
-def _points(lows: Sequence[int], highs: Sequence[int], steps: Sequence[int]) -> Any:
-    return ([*map(index, point)] for point in itertools.product(*map(_trips, lows, highs, steps)))
-
-
-@direct("scf.parallel")
-def _parallel(machine: Machine, op: Operation, *operands: Array) -> Any:
-    *bounds, totals = segments(op, operands)
-    reducers = op.regions[0].block.ops.last.regions  # pyright: ignore[reportOptionalMemberAccess]
-    for point in _points(*map(machine.integers, bounds)):
-        parts = machine.body(op.regions[0])(*point)
-        totals = [machine.body(reducer)(*pair)[0] for reducer, *pair in zip(reducers, totals, parts)]
-    return results(op, totals)
-
-
-staged("scf.reduce")(_leave)
-
-
 @direct("scf.forall")
 def _forall(machine: Machine, op: Operation, *operands: Array) -> Any:
     *dynamic, shared = segments(op, operands)
@@ -129,8 +107,9 @@ def _forall(machine: Machine, op: Operation, *operands: Array) -> Any:
     for value in shared:
         value.exclusive = False
     body = machine.body(op.regions[0])
-    for point in _points(*map(filled, static, map(machine.integers, dynamic))):
-        insertions: Any = body(*point, *shared)
+    bounds = map(filled, static, map(machine.integers, dynamic))
+    for point in itertools.product(*map(_trips, *bounds)):
+        insertions: Any = body(*map(index, point), *shared)
         for position, *insertion in insertions:
             write_slice(outputs[position - len(point)], *insertion)
     return results(op, outputs)
@@ -178,51 +157,16 @@ def _assert(machine: Machine, op: Operation, condition: Array) -> None:
     machine.forbid(~machine.defined(condition), f"assertion failed: {held(op, 'msg').data}")
 
 
-def _affine_map(op: Operation, name: str = "map") -> Any:
-    """The map as a function from its operands to the list of its results."""
-    map = held(op, name).data
-    functions = [affine_function(expr, map.num_dims) for expr in map.results]
-
-    def apply(operands: Sequence[Array]) -> list[Any]:
-        point = [operand.data for operand in operands]
-        return [function(point) for function in functions]
-
-    return apply
-
-
 @staged("affine.apply", "affine.min", "affine.max", lanewise=True)
 def _apply(machine: Machine, op: Operation) -> Step:
-    apply, pick = _affine_map(op), np.maximum if op.name == "affine.max" else np.minimum
+    map, pick = held(op, "map").data, np.maximum if op.name == "affine.max" else np.minimum
+    functions = [affine_function(expr, map.num_dims) for expr in map.results]
 
     def step(*operands: Array) -> Array:
-        value = reduce(pick, apply(operands))
-        for operand in operands:
-            if operand.poison is not None:  # The map may ignore the operand, and so lack its shape.
-                value = value + np.zeros_like(operand.data)
-        return computed(value, operands)
+        point = [operand.data for operand in operands]
+        return computed(reduce(pick, [function(point) for function in functions]), operands)
 
     return step
-
-
-@direct("affine.for")
-def _affine_for(machine: Machine, op: Operation, *operands: Array) -> Any:
-    lows, highs, carried = segments(op, operands)
-    low, high = max(_affine_map(op, "lowerBoundMap")(lows)), min(_affine_map(op, "upperBoundMap")(highs))
-    for i in _trips(low, high, held(op, "step").value.data):
-        carried = machine.body(op.regions[0])(index(i), *carried)
-    return results(op, carried)
-
-
-@direct("affine.load")
-def _affine_load(machine: Machine, op: Operation, source: Array, *operands: Array) -> Array:
-    return read(source, _affine_map(op)([Array(machine.defined(operand)) for operand in operands]))
-
-
-@direct("affine.store")
-def _affine_store(machine: Machine, op: Operation, value: Array, target: Array, *operands: Array) -> None:
-    write(
-        target.writable(), _affine_map(op)([Array(machine.defined(operand)) for operand in operands]), value
-    )
 
 
 def _basis(op: Operation, dynamic: Sequence[Array], count: int) -> list[Any]:

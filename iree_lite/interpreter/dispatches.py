@@ -8,13 +8,22 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from iree_lite.interpreter.access import read_slice
+from iree_lite.interpreter.access import read, read_slice, write, write_slice
 from iree_lite.interpreter.attributes import filled, held, segments, shape_of
 from iree_lite.interpreter.control import results, symbol
 from iree_lite.interpreter.machine import MEANINGS, Machine, direct
 from iree_lite.interpreter.numbers import unsigned, width_of, wrapper
 from iree_lite.interpreter.tensors import result_shape
-from iree_lite.interpreter.values import Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
+from iree_lite.interpreter.values import (
+    Array,
+    Fault,
+    MemRef,
+    Storage,
+    Unsupported,
+    dtype_of,
+    require_shape,
+    zeros,
+)
 
 
 def contents(type: Attribute) -> Attribute:
@@ -94,6 +103,12 @@ def _ordinal(machine: Machine, op: Operation, value: Array) -> Array:
     return value
 
 
+@direct("flow.dispatch.tie_shape")
+def _tie_shape(machine: Machine, op: Operation, buffer: Array, *sizes: Array) -> Array:
+    require_shape(buffer.data.shape, filled(shape_of(contents(op.results[0].type)), machine.integers(sizes)))
+    return buffer
+
+
 @direct("util.assume.int")
 def _assume(machine: Machine, op: Operation, *operands: Array) -> Any:
     """Each place that launches the dispatch has one assumption for each operand. Some place must fit."""
@@ -157,3 +172,24 @@ def _slice(machine: Machine, op: Operation, *operands: Array) -> Array:
     (source,), _, offsets, sizes, _ = segments(op, operands)
     slice = [machine.integers(offsets), machine.integers(sizes), [1] * len(sizes)]
     return read_slice(source, slice, range(len(sizes)))
+
+
+@direct("flow.tensor.update")
+def _update(machine: Machine, op: Operation, *operands: Array) -> Array:
+    (target,), _, offsets, (part,), _ = segments(op, operands)
+    target, sizes = target.writable(), list(part.data.shape)
+    write_slice(target, [machine.integers(offsets), sizes, [1] * len(sizes)], range(len(sizes)), part)
+    return target
+
+
+@direct("flow.tensor.load")
+def _load_element(machine: Machine, op: Operation, *operands: Array) -> Array:
+    (source,), _, indices = segments(op, operands)
+    return read(source, machine.integers(indices))
+
+
+@direct("flow.tensor.store")
+def _store_element(machine: Machine, op: Operation, *operands: Array) -> Array:
+    (value,), (target,), _, indices = segments(op, operands)
+    write(target := target.writable(), machine.integers(indices), value)
+    return target

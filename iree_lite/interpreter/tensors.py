@@ -42,10 +42,10 @@ def _empty(machine: Machine, op: Operation, *sizes: Array) -> Array:
 
 @direct("tensor.cast")
 def _cast(machine: Machine, op: Operation, source: Array) -> Array:
-    return typed(op, source) if hasattr(op.results[0].type, "shape") else source
+    return typed(op, source)
 
 
-@direct("tensor.rank", "memref.rank", lanewise=True, reader=True)
+@direct("tensor.rank", lanewise=True, reader=True)
 def _rank(machine: Machine, op: Operation, source: Array) -> Array:
     return index(source.data.ndim)
 
@@ -97,16 +97,11 @@ def _from_elements(machine: Machine, op: Operation, *elements: Array) -> Array:
     return joined(lambda *scalars: np.stack(scalars).reshape(shape), elements)
 
 
-@direct("tensor.splat", "vector.splat", "vector.broadcast")
+@direct("tensor.splat")
 def _splat(machine: Machine, op: Operation, value: Array, *sizes: Array) -> Array:
-    shape = result_shape(machine, op, sizes)
-
-    def spread(array: Any) -> Any:
-        result = zeros(shape, array.dtype)
-        result[...] = array
-        return result
-
-    return value.moved(spread)
+    result = Array(zeros(result_shape(machine, op, sizes), value.data.dtype))
+    result.assign(..., value)
+    return result
 
 
 def _generate_into(machine: Machine, op: Operation, target: Array, where: Any) -> Array:

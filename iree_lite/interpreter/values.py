@@ -184,7 +184,10 @@ def undefined(shape: Sequence[int], dtype: np.dtype, origin: int) -> Array:
 def computed(data: Any, operands: Sequence[Array]) -> Array:
     """An elementwise result, which is undefined wherever an operand is."""
     poisons = [operand.poison for operand in operands if operand.poison is not None]
-    return Array(data, np.broadcast_to(reduce(np.maximum, poisons), np.shape(data)) if poisons else None)
+    if not poisons:
+        return Array(data)
+    data, poison = np.broadcast_arrays(data, reduce(np.maximum, poisons))
+    return Array(data, poison)
 
 
 def joined(join: Callable[..., Any], values: Sequence[Array]) -> Array:

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineDimExpr
 
 from iree_lite.interpreter.access import read, write
-from iree_lite.interpreter.arithmetic import folded, function_of
+from iree_lite.interpreter.arithmetic import folded
 from iree_lite.interpreter.attributes import filled, held, integers, shape_of
 from iree_lite.interpreter.machine import Machine, Step, direct, staged
 from iree_lite.interpreter.numbers import width_of, wrapper
@@ -136,6 +136,12 @@ def _scatter(machine: Machine, op: Operation, memory: Array, *rest: Array) -> Ar
     return memory
 
 
+@staged("vector.broadcast")
+def _broadcast(machine: Machine, op: Operation) -> Step:
+    shape = shape_of(op.results[0].type)
+    return lambda value: value.moved(lambda array: np.full(shape, array))
+
+
 @direct("vector.create_mask", "vector.constant_mask")
 def _mask(machine: Machine, op: Operation, *bounds: Array) -> Array:
     shape = shape_of(op.results[0].type)
@@ -150,20 +156,19 @@ def _step(machine: Machine, op: Operation) -> Array:
 
 
 def _position(machine: Machine, op: Operation, vector: Array, dynamic: Sequence[Array]) -> tuple[int, ...]:
-    static, given = integers(held(op, "static_position")), machine.integers(dynamic)
-    position = filled(static, given) if static else given
+    position = filled(integers(held(op, "static_position")), machine.integers(dynamic))
     if not all(0 <= at < size for at, size in zip(position, vector.data.shape)):
         raise Fault(f"index {position} is out of bounds for the shape {list(vector.data.shape)}")
     return tuple(position)
 
 
-@direct("vector.extract", "vector.extractelement")
+@direct("vector.extract")
 def _extract(machine: Machine, op: Operation, vector: Array, *dynamic: Array) -> Array:
     position, shape = _position(machine, op, vector, dynamic), shape_of(op.results[0].type)
     return vector.moved(lambda array: array[position].reshape(shape))
 
 
-@direct("vector.insert", "vector.insertelement")
+@direct("vector.insert")
 def _insert(machine: Machine, op: Operation, value: Array, vector: Array, *dynamic: Array) -> Array:
     vector = vector.snapshot()
     vector.assign(_position(machine, op, vector, dynamic), value)
@@ -201,7 +206,6 @@ _MOVES: dict[str, Callable[..., Any]] = {
     "vector.shape_cast": lambda op, shape, a: a.reshape(shape),
     "vector.transpose": lambda op, shape, a: a.transpose(integers(held(op, "permutation"))),
     "vector.extract_strided_slice": lambda op, shape, a: a[_window(op, shape)],
-    "vector.interleave": lambda op, shape, a, b: np.stack([a, b], axis=-1).reshape(shape),
 }
 
 
@@ -209,17 +213,6 @@ _MOVES: dict[str, Callable[..., Any]] = {
 def _move(machine: Machine, op: Operation) -> Step:
     move, shape = _MOVES[op.name], shape_of(op.results[0].type)
     return lambda *operands: joined(lambda *arrays: move(op, shape, *arrays), operands)
-
-
-@direct("vector.deinterleave")
-def _deinterleave(machine: Machine, op: Operation, vector: Array) -> list[Array]:
-    return [vector.moved(lambda array: array[..., 0::2]), vector.moved(lambda array: array[..., 1::2])]
-
-
-@direct("vector.to_elements")
-def _to_elements(machine: Machine, op: Operation, vector: Array) -> Any:
-    lanes = [vector.moved(lambda array, i=i: array.flat[i]) for i in range(vector.data.size)]
-    return lanes if len(lanes) > 1 else lanes[0]
 
 
 @direct("vector.bitcast")
@@ -236,48 +229,9 @@ def _bitcast(machine: Machine, op: Operation, vector: Array) -> Array:
     return Array(result, np.repeat(vector.poison, lanes).reshape(lanes, -1).max(axis=1).reshape(shape))
 
 
-def _arith_name(kind: str, type: Attribute) -> str:
-    """The arith op for a combining kind."""
-    suffix = "f" if isinstance(element_of(type), AnyFloat) else "i"
-    return f"arith.{kind}{suffix * (kind in ('add', 'mul', 'and', 'or', 'xor'))}"
-
-
-def _reduced(op: Operation, terms: Array, axes: Sequence[int], accumulator: Sequence[Array]) -> Array:
-    """Combine the terms along some axes, in order, starting from the accumulator if there is one."""
-    type, kind = op.results[0].type, held(op, "kind")
-    name = _arith_name("add" if kind is None else str(getattr(kind.data, "value", kind.data)), type)
-    shape = shape_of(type)
-
-    def stacked(terms: Any, *first: Any) -> Any:
-        terms = np.moveaxis(terms, axes, range(len(axes))).reshape(-1, *shape)
-        return np.concatenate([*(array.reshape(1, *shape) for array in first), terms])
-
-    return folded(name, type, joined(stacked, (terms, *accumulator)))
-
-
-@direct("vector.reduction", "vector.multi_reduction")
+@direct("vector.reduction")
 def _reduction(machine: Machine, op: Operation, vector: Array, *accumulator: Array) -> Array:
-    axes = range(vector.data.ndim) if op.name == "vector.reduction" else integers(held(op, "reduction_dims"))
-    return _reduced(op, vector, sorted(axes), accumulator)
-
-
-def _products(op: Operation, lhs: Array, rhs: Array) -> Array:
-    type = op.results[0].type
-    multiply, dtype = function_of(_arith_name("mul", type), type, type), dtype_of(type)
-    return computed(multiply(lhs.data.astype(dtype), rhs.data.astype(dtype)), (lhs, rhs))
-
-
-@direct("vector.outerproduct")
-def _outer_product(machine: Machine, op: Operation, lhs: Array, rhs: Array, *accumulator: Array) -> Array:
-    column = lhs.moved(lambda array: array[:, None]) if rhs.data.ndim else lhs
-    return _reduced(op, _products(op, column, rhs), (), accumulator)
-
-
-@direct("vector.contract")
-def _contract(machine: Machine, op: Operation, *operands: Array) -> Array:
-    loops = [[expr.position for expr in map.data.results] for map in held(op, "indexing_maps")]
-    sizes = {loop: n for used, value in zip(loops, operands) for loop, n in zip(used, value.data.shape)}
-    order = sorted(sizes.keys() - loops[2]) + loops[2]
-    grid = dict(zip(order, np.indices([sizes[loop] for loop in order], sparse=True)))
-    lhs, rhs = (read(value, [grid[loop] for loop in used]) for used, value in zip(loops, operands[:2]))
-    return _reduced(op, _products(op, lhs, rhs), range(len(order) - len(loops[2])), operands[2:])
+    type, kind = op.results[0].type, str(held(op, "kind").data)
+    if kind in ("add", "mul", "and", "or", "xor"):
+        kind += "f" if isinstance(type, AnyFloat) else "i"
+    return folded(f"arith.{kind}", type, joined(lambda *arrays: np.hstack(arrays), (*accumulator, vector)))

@@ -20,13 +20,7 @@ from iree_lite.runtime.interface import Interface, Outcome, Runner, interpreted,
 _SHARES = {FLOATS["f64"]: 2.0**-44, FLOATS["f32"]: 2.0**-16, FLOATS["f16"]: 2.0**-8, FLOATS["bf16"]: 2.0**-5}
 _SHORT_SUM = 256
 """A sum of more terms than this is allowed more error, by the square root of their number."""
-_SUMS = (
-    "vector.reduction",
-    "vector.multi_reduction",
-    "vector.contract",
-    "vector.outerproduct",
-    "linalg.softmax",
-)
+_ROUNDING = {*ROUNDING, "vector.reduction", "linalg.softmax"}
 
 
 def _reachable(function: Operation, seen: set[Operation]) -> Iterator[Operation]:
@@ -40,13 +34,8 @@ def _reachable(function: Operation, seen: set[Operation]) -> Iterator[Operation]
 
 
 def _rounding_share(function: Operation) -> float:
-    rounding = (
-        op for op in _reachable(function, set()) if op.name in (*ROUNDING, *_SUMS) or "winograd" in op.name
-    )
-    return max(
-        (_SHARES.get(dtype_of(op.operands[-1 if op.name in _SUMS else 0].type), 0) for op in rounding),
-        default=0,
-    )
+    ops = (op for op in _reachable(function, set()) if op.name in _ROUNDING or "winograd" in op.name)
+    return max((_SHARES.get(dtype_of(op.operands[0].type), 0) for op in ops), default=0)
 
 
 def differing(got: np.ndarray, want: np.ndarray, slack: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from iree_lite.interpreter.attributes import held, shape_of
 from iree_lite.interpreter.buffers import allocated, fits
 from iree_lite.interpreter.dispatches import Subspan, contents, foreseen, is_read_only
 from iree_lite.interpreter.machine import Machine
-from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, dtype_of, zeros
+from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, dtype_of, element_of, zeros
 from iree_lite.support.diagnostics import CompileError
 
 BINDING_ALIGNMENT = 64
@@ -195,11 +195,8 @@ def _aligned(size: int) -> np.ndarray:
 
 def as_memref(array: np.ndarray, type: Attribute) -> MemRef:
     """A memref on the array's own memory if that has the layout of the type, or else on a copy."""
-    type = (
-        type
-        if isinstance(type, MemRefType)
-        else MemRefType(contents(type).element_type, shape_of(contents(type)))
-    )  # type: ignore
+    if not isinstance(type, MemRefType):
+        type = MemRefType(element_of(contents(type)), array.shape)
     size = array.itemsize
     if (
         array.size

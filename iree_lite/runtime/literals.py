@@ -57,7 +57,7 @@ def _elements(text: str, shape: list[int], dtype: np.dtype) -> np.ndarray:
     if values.size not in (1, math.prod(shape)):
         raise ValueError(f"expected 1 or {math.prod(shape)} elements, but found {values.size}")
     array = zeros(shape, dtype)
-    array.flat = values
+    array.flat[:] = values
     return array
 
 

@@ -24,11 +24,12 @@ LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class _FloatRegister(ctypes.c_double):
-    """A float of any width, in the low bits. ctypes leaves the bits of a subclass as they are."""
+    """An f64, or an f32 in the low bits. ctypes leaves the bits of a subclass as they are."""
 
 
 def _register(dtype: np.dtype) -> Any:
-    return _FloatRegister if dtype in FLOATS.values() else ctypes.c_int64
+    """A 16-bit float travels as its bits, like an integer."""
+    return _FloatRegister if dtype in (np.float32, np.float64) else ctypes.c_int64
 
 
 def _scalar(value: np.ndarray) -> Any:
@@ -54,7 +55,7 @@ def _described(descriptor: np.ndarray, dtype: np.dtype) -> Array:
     memory = (ctypes.c_uint8 * (span * dtype.itemsize)).from_address(
         aligned + (offset - before) * dtype.itemsize
     )
-    return MemRef(Storage.of(np.frombuffer(memory, np.uint8)), dtype, shape, strides, before).snapshot()
+    return MemRef(Storage.of(np.asarray(memory)), dtype, shape, strides, before).snapshot()
 
 
 class BoundCall:

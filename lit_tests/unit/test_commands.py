@@ -1,0 +1,160 @@
+"""The commands as a shell or a Makefile meets them."""
+
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from iree_lite.cli import compile, opt, run
+
+PROGRAM = """\
+func.func @twice(%x: i32) -> i32 {
+  %y = arith.addi %x, %x : i32
+  return %y : i32
+}
+"""
+PLUGIN = f"--load-pass-plugin={Path(__file__).parents[1] / 'cli/Inputs/passes.py'}"
+
+
+def invoke(command, *arguments, text=PROGRAM):
+    return CliRunner().invoke(command.main, [*map(str, arguments)], input=text, catch_exceptions=False)
+
+
+def script(name):
+    return Path(sys.executable).with_name(f"iree-lite-{name}")
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments", "status", "message"),
+    [
+        (opt, ["--anotate-dispatches"], 2, "Did you mean --annotate-dispatches"),
+        (opt, ["--split-input-fil"], 2, "Did you mean --split-input-file"),
+        (opt, ["--mlir-print-ir-after=generalise"], 2, "Did you mean generalize"),
+        (opt, [PLUGIN, "--divide=bye=2"], 2, "divide has no option 'bye'; it has by, then-add"),
+        (opt, [PLUGIN, "--echo=sizes=3,x"], 2, "takes integers between commas, not '3,x'"),
+        (opt, [PLUGIN, "--echo=peel=maybe"], 2, "takes true or false"),
+        (opt, [PLUGIN, "--pass-pipeline=repeat(echo"], 2, "expected ',' or ')' at the end"),
+        (opt, [PLUGIN, "--pass-pipeline=echo,,echo"], 2, "expected the name of a pass"),
+        (opt, [PLUGIN, "--pass-pipeline=echo{peel"], 2, "expected ',' at '{'"),
+        (opt, ["--load-pass-plugin=absent.py"], 2, "FileNotFoundError"),
+        (opt, ["absent.mlir"], 1, "error: cannot read absent.mlir"),
+        (opt, ["-o", "absent/out.mlir"], 1, "error: cannot write absent/out.mlir"),
+        (opt, ["--cpu=znver44"], 1, "did you mean znver4"),
+        (opt, ["--version"], 0, " 0."),
+        (compile, ["--tile-sizes=3x5"], 2, "such as 3,5"),
+        (compile, ["--symbol-prefix=a b"], 2, "C identifier"),
+        (compile, ["-o", "same", "--header=./same"], 2, "the same file"),
+        (run, ["--interpret"], 1, "@twice takes 1 input(s) (i32), but was given 0"),
+        (run, ["--interpret", "--input=2xi32=1"], 1, "input 0 of @twice must be i32, not 2xi32"),
+        (run, ["--interpret", "--input=1.5"], 1, "must be i32, not f64"),
+        (run, ["--interpret", "--input=4294967297"], 1, "must be i32, not i64"),
+        (run, ["--interpret", "--input=2xi32=1,2,3"], 1, "expected 1 or 2 elements, but found 3"),
+        (run, ["--interpret", "--input=i8=300"], 1, "does not fit"),
+        (run, ["--interpret", "--input=@absent.npy"], 1, "No such file"),
+        (run, ["--interpret", "--function=twise"], 1, "Did you mean twice"),
+        (run, ["--interpret", "--input=4", "--expected_output=i32=8"], 0, "[SUCCESS]"),
+        (run, ["--interpret", "--input=4", "--expected_output=i64=8"], 1, "is i32 but should be i64"),
+        (run, ["--cpu=" + ("apple-m1" if os.uname().machine == "x86_64" else "znver4")], 1, "cannot run"),
+    ],
+)
+def test_status_and_message(command, arguments, status, message):
+    result = invoke(command, *arguments)
+    assert (result.exit_code, message in result.output) == (status, True), result.output
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"\xef\xbb\xbf" + PROGRAM.encode(),
+        PROGRAM.replace("\n", "\r\n").encode(),
+        f"// naïve ✓\n{PROGRAM}".encode(),
+    ],
+)
+def test_untidy_text_reads_like_clean_text(text):
+    assert invoke(opt, text=text).output == invoke(opt).output
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"ML\xefR\x0d", "<stdin>:1:1: error: this is MLIR bytecode"),
+        (b"\n// \xe9", ":2:4: error: this is not UTF-8"),
+    ],
+)
+def test_other_encodings_are_named(data, message):
+    assert message in invoke(opt, text=data).stderr
+
+
+def test_an_error_shows_a_short_piece_of_its_line():
+    lines = invoke(opt, text=" " * 5000 + "bad.op" + " " * 5000).stderr.splitlines()
+    assert lines[0].startswith("<stdin>:1:5001: error:")
+    assert len(lines) == 3 and len(lines[1]) < 130 and lines[1].index("bad.op") == lines[2].index("^")
+
+
+def test_a_piece_that_fails_keeps_its_line_number_and_spares_the_others():
+    result = invoke(opt, "--split-input-file", text=f"{PROGRAM}// -----\nbad.op\n// -----\n{PROGRAM}")
+    assert (result.exit_code, result.stdout.count("@twice")) == (1, 2)
+    assert result.stderr.startswith("<stdin>:6:1: error:")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("// expected-error @below {{absent}}\n" + PROGRAM, 'expected error "absent" was not produced'),
+        ("// expected-error {{bad.op}}\nbad.op", "unexpected error"),
+        ("bad.op // expected-warning {{bad.op}}", "unexpected error"),
+    ],
+)
+def test_diagnostics_that_do_not_match_fail(text, message):
+    result = invoke(opt, "--verify-diagnostics", text=text)
+    assert result.exit_code == 1 and message in result.stderr
+
+
+def test_remarks_are_shown_on_request():
+    text = "%c = arith.constant 4 : i32"
+    assert invoke(opt, PLUGIN, "--divide", text=text).stderr == ""
+    assert "remark: divided 4" in invoke(opt, PLUGIN, "--divide", "--remarks", text=text).stderr
+
+
+def test_a_failure_leaves_old_outputs_whole(tmp_path):
+    old = tmp_path / "kernel.o"
+    old.write_text("old")
+    assert invoke(compile, "-o", old, text="bad.op").exit_code == 1
+    assert invoke(compile, "-o", old, f"--header={tmp_path}/absent/kernel.h").exit_code == 1
+    assert invoke(compile, "-o", tmp_path, f"--header={old}").exit_code == 1
+    assert [*tmp_path.iterdir()] == [old] and old.read_text() == "old"
+
+
+def test_outputs_go_through_links_and_devices(tmp_path):
+    link = tmp_path / "link.s"
+    link.symlink_to("réel.s")
+    assert invoke(compile, "-o", link, f"--header={os.devnull}", "--symbol-prefix=my_").exit_code == 0
+    assert link.is_symlink() and "my_twice:" in (tmp_path / "réel.s").read_text()
+    assert Path(os.devnull).is_char_device()
+
+
+def test_a_closed_pipe_is_quiet():
+    reading, writing = os.pipe()
+    os.close(reading)
+    result = subprocess.run([script("opt")], input=PROGRAM.encode(), stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (1, b"")
+
+
+def test_an_object_is_not_written_to_a_terminal():
+    ours, theirs = pty.openpty()
+    command = [script("compile"), "--emit=obj"]
+    result = subprocess.run(command, input=PROGRAM.encode(), stdout=theirs, stderr=subprocess.PIPE)
+    os.close(ours)
+    os.close(theirs)
+    assert result.returncode == 2 and b"terminal" in result.stderr
+
+
+def test_opt_starts_without_the_heavy_libraries():
+    command = [sys.executable, "-X", "importtime", script("opt")]
+    imports = subprocess.run(command, input=PROGRAM, capture_output=True, text=True, check=True).stderr
+    assert "xdsl" in imports and "numpy" not in imports and "llvmlite" not in imports

@@ -44,7 +44,8 @@ def compiled(name: str, cpu: str) -> Callable[..., np.ndarray]:
     )
     operands = {"powf": f"%x, %y : {x}", "fpowi": f"%x, %y : {x}, {y}"}.get(name, f"%x : {x}")
     text = f"""
-    func.func @f(%n: index, %xs: {xs}, %ys: {ys}, %out: {xs} {{bufferize.result}}) attributes {{iree_lite.plain}} {{
+    func.func @f(%n: index, %xs: {xs}, %ys: {ys}, %out: {xs} {{bufferize.result}})
+        attributes {{iree_lite.plain}} {{
       %zero = arith.constant 0 : index
       %lanes = arith.constant {LANES} : index
       scf.for %i = %zero to %n step %lanes {{

@@ -33,5 +33,5 @@ def load(object_code: bytes, symbols: Iterable[str], imports: Mapping[str, int] 
         builder.export_symbol(symbol)
     try:
         return Library(builder.link(engine, "kernel"), engine)
-    except RuntimeError as error:
-        raise CompileError(None, f"cannot load the object: {str(error).strip()}") from None
+    except RuntimeError:
+        raise CompileError(None, "cannot load the code: it calls a function that is only declared") from None

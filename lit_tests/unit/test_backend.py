@@ -59,8 +59,8 @@ def test_llvm_knows_every_cpu(capfd):
 
 
 NEEDS_NO_LIBRARY = """
-func.func @f(%a: memref<99999xf32>, %b: memref<99999xf32>, %h: vector<8xf16>, %d: vector<8xf64>, %i: vector<8xi64>)
-    -> (vector<8xbf16>, vector<8xf16>, vector<8xf16>, vector<8xf16>) {
+func.func @f(%a: memref<99999xf32>, %b: memref<99999xf32>, %h: vector<8xf16>,
+    %d: vector<8xf64>, %i: vector<8xi64>) -> (vector<8xbf16>, vector<8xf16>, vector<8xf16>, vector<8xf16>) {
   %zero = arith.constant 0.0 : f32
   %scratch = memref.alloca() : memref<99999xf32>
   memref.copy %a, %scratch : memref<99999xf32> to memref<99999xf32>
@@ -117,7 +117,9 @@ def test_any_name_makes_a_symbol_and_a_header(tmp_path):
 
 def test_prefix(tmp_path):
     text = NAMED + "func.func @main(%m: memref<f32>) { return }"
-    calls = "int32_t n; iree_lite_memref_0d_f32 m = {0, 0, 0}; return k_malloc(&n) + k_int(&n) + _mlir_ciface_k_main(&m);"
+    calls = """int32_t n;
+        iree_lite_memref_0d_f32 m = {0, 0, 0};
+        return k_malloc(&n) + k_int(&n) + _mlir_ciface_k_main(&m);"""
     run_c(tmp_path, text, f"int main(void) {{ {calls} }}", prefix="k_")
 
 
@@ -126,7 +128,8 @@ def test_the_three_abis_and_calls_to_c(tmp_path):
     text = f"""
     func.func private @sum({window}, i1) -> f32 attributes {{llvm.emit_c_interface}}
     func.func private @twice(i8) -> i8
-    func.func @plain(%a: memref<4xf32>, %n: i8, %r: memref<f32> {{bufferize.result}}) attributes {{iree_lite.plain}} {{
+    func.func @plain(%a: memref<4xf32>, %n: i8, %r: memref<f32> {{bufferize.result}})
+        attributes {{iree_lite.plain}} {{
       %odd = memref.subview %a[1] [2] [2] : memref<4xf32> to memref<2xf32, strided<[2], offset: 1>>
       %any = memref.cast %odd : memref<2xf32, strided<[2], offset: 1>> to {window}
       %double = func.call @twice(%n) : (i8) -> i8
@@ -216,7 +219,7 @@ def test_failures_give_a_status_and_leak_nothing(tmp_path):
     run_c(tmp_path, text, program, "-Wl,--wrap=malloc,--wrap=free")
 
 
-def test_loading_names_a_missing_function():
+def test_loading_refuses_a_missing_function():
     text = "func.func private @absent()\nfunc.func @f() { func.call @absent() : () -> ()\nreturn }"
-    with pytest.raises(CompileError, match="absent"):
+    with pytest.raises(CompileError, match="only declared"):
         jit.load(emit(*lowered(text), "obj"), ["f"])

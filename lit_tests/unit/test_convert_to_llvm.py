@@ -116,7 +116,9 @@ def test_control_flow():
     func.func @up_to_the_limit(%stop: i8) -> i8 {{
       %zero = arith.constant 0 : i8
       %step = arith.constant 100 : i8
-      %last = scf.for %i = %zero to %stop step %step iter_args(%old = %zero) -> i8 : i8 {{ scf.yield %i : i8 }}
+      %last = scf.for %i = %zero to %stop step %step iter_args(%old = %zero) -> i8 : i8 {{
+        scf.yield %i : i8
+      }}
       return %last : i8
     }}
     func.func @fill(%m: memref<?x3xindex>) {{

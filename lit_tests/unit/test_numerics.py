@@ -141,8 +141,8 @@ def test_sine_beside_multiples_of_pi():
     ("type", "dtype", "cpu"), [("f32", np.float32, "x86-64"), ("f64", np.float64, "host")]
 )
 def test_the_rest_of_the_math_dialect(type, dtype, cpu):
-    unary = """absf ceil floor round roundeven trunc sqrt rsqrt cbrt exp log10 erfc tan sinh cosh asin acos atan
-        asinh acosh atanh""".split()  # noqa: SIM905
+    unary = """absf ceil floor round roundeven trunc sqrt rsqrt cbrt exp log10 erfc tan sinh cosh
+        asin acos atan asinh acosh atanh""".split()  # noqa: SIM905
     lines = [f"math.{name} %x" for name in unary]
     lines += [f"{name} %x, %y" for name in ("math.atan2", "math.copysign", "math.powf", "arith.remf")]
     lines += ["math.fma %x, %y, %x", "math.clampf %x to [%y, %y]"]
@@ -152,7 +152,8 @@ def test_the_rest_of_the_math_dialect(type, dtype, cpu):
     types = ", ".join(result for _, result in lines)
     body = "\n".join(f"%r{n} = {line}" for n, (line, _) in enumerate(lines))
     values = ", ".join(f"%r{n}" for n in range(len(lines)))
-    text = f"func.func @f(%x: {type}, %y: {type}, %m: i32, %n: i32) -> ({types}) {{\n{body}\nreturn {values} : {types}\n}}"
+    text = f"func.func @f(%x: {type}, %y: {type}, %m: i32, %n: i32) -> ({types}) {{\n{body}\n"
+    text += f"return {values} : {types}\n}}"
     f = load(text, cpu).only
     for x, m, n in [
         (0.3, 3, 5),

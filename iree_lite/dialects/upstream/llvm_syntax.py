@@ -60,15 +60,18 @@ class _Reader:
     properties: dict[str, Attribute] = field(default_factory=dict)
     successors: list[Block] = field(default_factory=list)
 
+    def _operand(self) -> SSAValue:
+        return self.parser.expect(self.parser.parse_optional_operand, "expected an operand")
+
     def read(self, token: str) -> None:
         parser = self.parser
         if token == "%*":
             operands = parser.parse_optional_undelimited_comma_separated_list(
-                parser.parse_optional_operand, parser.parse_operand
+                parser.parse_optional_operand, self._operand
             )
             self.operands = dict(enumerate(operands or ()))
         elif token[0] == "%":
-            self.operands[int(token[1])] = parser.parse_operand()
+            self.operands[int(token[1])] = self._operand()
         elif token == "t*":
             for number in range(len(self.operands)):
                 self.read("," if number else " ")

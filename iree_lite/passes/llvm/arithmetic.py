@@ -171,7 +171,7 @@ def _convert(lower: Lowering, op: Operation) -> Value:
         return b.cast("fpext", b.cast("bitcast", lower.value(source), "f16"), "f32")
     if lower.options.target.converts_f16 and elements == ("f32", "f16"):
         return b.cast("bitcast", b.cast("fptrunc", lower.value(source), "f16"), "i16")
-    return b.cast(_CASTS[_suffix(op)], *wide_operands(lower, op), llvm_type(result.type).element)
+    return b.cast(_CASTS[_suffix(op)], wide_operands(lower, op)[0], llvm_type(result.type).element)
 
 
 @lowers("arith.index_cast", "arith.index_castui")

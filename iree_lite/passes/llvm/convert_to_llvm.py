@@ -103,8 +103,12 @@ class _Module:
         self.options = options
         self.imports = {llvm.symbol_name(op): op for op in members if llvm.is_declaration(op)}
         self.members = {(op.parent_op(), llvm.symbol_name(op)): op for op in members}
-        self.signatures = {op: signature_of(op) for op in members if isinstance(op, func.FuncOp)}
-        self.names = {op: llvm.symbol_name(op) for op in members if isinstance(op, llvm.LLVMOp)}
+        self.signatures: dict[Operation, Signature] = {
+            op: signature_of(op) for op in members if isinstance(op, func.FuncOp)
+        }
+        self.names: dict[Operation, str] = {
+            op: llvm.symbol_name(op) for op in members if isinstance(op, llvm.LLVMOp)
+        }
         self.names |= {op: each.preferred_symbol() for op, each in self.signatures.items() if each.imported}
         self.definitions = [op for op in members if op not in self.names]
         wanted = [
@@ -172,7 +176,9 @@ class ConvertToLLVM(Pass):
     def run(self, module: ModuleOp, options: Options) -> None:
         members = list(_members(module))
         program = _Module(members, options)
-        finished = [op for op in members if isinstance(op, llvm.LLVMOp) and not llvm.is_declaration(op)]
+        finished: list[Operation] = [
+            op for op in members if isinstance(op, llvm.LLVMOp) and not llvm.is_declaration(op)
+        ]
         finished += map(program.lowered, program.definitions)
         ops = [*program.imports.values(), *finished]
         for op in [*ops, *module.ops]:

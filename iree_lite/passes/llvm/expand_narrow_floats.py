@@ -70,7 +70,7 @@ def _narrowed(x: Term, element: Attribute, exact: bool = False) -> Term:
 
 
 def _rounded_to_odd(x: Term) -> Term:
-    """An f64 as the f32 beside it whose last bit is set, if it is inexact. A second rounding is then right."""
+    """An f64 as an f32, whose last bit is set if it is inexact. A second rounding is then right."""
     nearest = x.to(arith.TruncFOp, f32)
     back, bits = nearest.to(arith.ExtFOp, f64), nearest.bits()
     toward_zero = bits.unless(abs(back).test("ogt", abs(x)), bits - 1)

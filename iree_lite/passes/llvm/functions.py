@@ -1,6 +1,6 @@
 """The C ABIs, from both sides: a function's entry and exit, and calls to it. See docs/c-abi.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -146,7 +146,7 @@ def _push_constant(lower: Lowering, op: Any) -> Value:
 # Entry and exit
 
 
-def _each_heap_slot(lower: Lowering, visit: Any) -> None:
+def _each_heap_slot(lower: Lowering, visit: Callable[[Value], object]) -> None:
     if heap := lower.heap:
         lower.b.nest([(0, heap[1], 1)], lambda counters: visit(lower.b.advance(heap[0], counters[0], PTR)))
 

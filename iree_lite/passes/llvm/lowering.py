@@ -112,7 +112,7 @@ class Lowering:
         """Where to go with a status other than 0."""
         self.heap: tuple[Value, int] | None = None
         """A table on the stack, and its length, that holds each live allocation for `failure` to free."""
-        self.heap_slots: dict[Operation, int] = {}
+        self.heap_slots: dict[Operation | Block, int] = {}
         self.stack_slots: dict[Operation, Value] = {}
         """The slot of each alloca, which all versions of the function's body share."""
         self.streams = False

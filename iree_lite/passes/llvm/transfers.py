@@ -6,7 +6,7 @@ access, another constant is a gather or scatter, and an unknown one is tested at
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -103,22 +103,24 @@ class _Transfer:
     def move(self, lower: Lowering, vector: Value, reads: bool, stream: bool = False) -> Value:
         """Write `vector`, or read with it as the value of the masked-off lanes."""
         b, view, stored = lower.b, self.view, to_memory(lower.b, vector)
-        axes = [(size, view.strides[axis]) for axis, size in zip(self.axes, self.shape) if size != 1]
-        *outer, (width, stride) = axes or [(1, Index(1))]
-        start, rows = view.position(b, self.indices), []
+        dims = [(size, axis) for axis, size in zip(self.axes, self.shape) if size != 1]
+        outer, (width, inner) = dims[:-1], dims[-1] if dims else (1, None)
+        stride = Index(1) if inner is None else view.strides[inner]
+        dense = replace(
+            view, strides=[Index(1) if axis == inner else s for axis, s in enumerate(view.strides)]
+        )
+        rows = []
         for number, point in enumerate(points([size for size, _ in outer])):
-            position = start + sum(step * i for i, (_, step) in zip(point, outer))
+            shift = sum(view.strides[axis] * i for i, (_, axis) in zip(point, outer))
             lanes = range(number * width, (number + 1) * width)
             row = partial(
                 self._row, lower, b.shuffle(self.mask, lanes), b.shuffle(stored, lanes), reads, stream
             )
-            unit = b.compare("eq", b.index(stride), 1)
-            dense = position
-            if stride.terms and self.axes and view.strides[self.axes[-1]] == stride:
-                dense = (
-                    position - b.product(self.indices[self.axes[-1]], stride) + self.indices[self.axes[-1]]
-                )
-            rows += b.branch(unit, partial(row, dense, None), partial(row, position, stride))
+            rows += b.branch(
+                all_equal(b, [stride], [1]),
+                partial(row, dense.position(b, self.indices) + shift, None),
+                partial(row, view.position(b, self.indices) + shift, stride),
+            )
         return from_memory(b, b.concatenate(rows), view.element.element) if reads else vector
 
     def _row(

@@ -10,32 +10,28 @@ An expand_shape moves into its producer likewise. Loops keep their order, so red
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.ir.affine import AffineMap
 from xdsl.traits import is_side_effect_free
 
-from iree_lite.analysis.index import Index, linearize, product
+from iree_lite.analysis.index import Index, product
 from iree_lite.analysis.structured import is_elementwise, plain_dim
-from iree_lite.analysis.values import groups_of, static_shape
+from iree_lite.analysis.values import groups_of
 from iree_lite.dialects.upstream import linalg, tensor
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import Builder
 from iree_lite.passes.editing import erase, erase_dead, find, replace, users
 from iree_lite.passes.linalg.generics import (
-    Access,
     accesses,
-    current_indices,
-    inline_body,
     plain_dims,
-    uses_indices,
     why_pinned,
 )
 from iree_lite.passes.linalg.reshapes import Reshape, folded_reshape, uncast
 from iree_lite.passes.linalg.sizes import resolve_dims
+from iree_lite.passes.linalg.splitting import LoopSplit, compound_dims
 from iree_lite.support.diagnostics import missed
 from iree_lite.support.target import Options
 
@@ -54,8 +50,7 @@ def why_not_expandable(op: linalg.StructuredOp, number: int, groups: Sequence[Se
         return "a tensor of rank 0 has no loop to split"
     dims = [plain_dim(expr) for expr in op.maps[number].results]
     split = {dim for dim, group in zip(dims, groups) if len(group) > 1}
-    compound = [expr for indexing in op.maps for expr in indexing.results if plain_dim(expr) is None]
-    if None in split or any(expr.used_dims() & split for expr in compound):
+    if None in split or split & compound_dims(op):
         return "a loop that would be split is part of a compound index"
     if any(dims.count(dim) > 1 for dim in split):
         return "a loop that would be split indexes two axes of the reshaped operand"
@@ -71,54 +66,20 @@ def _splits(indexing: AffineMap, groups: Sequence[Sequence[int]], sizes: Sequenc
     }
 
 
-def _ranges(lengths: Sequence[int]) -> list[range]:
-    return [range(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
-
-
 def expand_loops(b: Builder, op: linalg.StructuredOp, splits: Splits) -> linalg.GenericOp:
-    """Replace an op by one with split loops, between expansions of its operands and collapses of its results."""
-    parts = _ranges([len(splits.get(dim, [None])) for dim in range(len(op.iterators))])
-    count, renumbered = parts[-1].stop, [AffineDimExpr(part.start) for part in parts]
-
-    def groups(indexing: AffineMap) -> list[range]:
-        return _ranges([1 if dim is None else len(parts[dim]) for dim in map(plain_dim, indexing.results)])
-
-    def expanded(value: SSAValue, indexing: AffineMap) -> Access:
-        exprs, sizes = [], []
-        for expr, size in zip(indexing.results, b.facts.shape(value)):
-            dim = plain_dim(expr)
-            is_split = dim is not None and dim in splits
-            exprs += (
-                map(AffineDimExpr, parts[dim])
-                if is_split
-                else [expr.replace_dims_and_symbols(renumbered, [])]
-            )  # pyright: ignore
-            sizes += splits[dim] if is_split else [size]  # pyright: ignore
-        if len(sizes) > len(static_shape(value)):
-            value = shaped.expand_shape(b, value, groups(indexing), sizes)
-        return value, AffineMap(count, 0, tuple(exprs))
-
-    def body(elements: list[SSAValue]) -> list[SSAValue]:
-        indices = []
-        if uses_indices(op):
-            loops = current_indices(b, AffineMap.identity(count))
-            for dim, part in enumerate(parts):
-                indices.append(linearize(loops[part.start : part.stop], splits.get(dim, [Index(1)])))
-        return inline_body(b, op, dict(enumerate(elements)), indices)
-
-    operands, split = [expanded(*access) for access in accesses(op)], len(op.inputs)
-    iterators = [kind for kind, part in zip(op.iterators, parts) for _ in part]
-    new = shaped.generic(b, operands[:split], operands[split:], body, iterators)
-    erase_dead(new.body.block.ops)
-    new.attributes.update(op.attributes)
-    collapsed = (
-        shaped.collapse_shape(b, result, groups(m)) for result, m in zip(new.results, op.maps[split:])
+    """Replace an op by one with split loops, between expanded operands and collapsed results."""
+    split, count = LoopSplit(op, splits), len(op.inputs)
+    operands = [split.access(b, access) for access in accesses(op)]
+    new = shaped.generic(
+        b, operands[:count], operands[count:], lambda xs: split.trip(b, xs), split.iterators()
     )
-    values = [shaped.cast(b, value, type) for value, type in zip(collapsed, op.result_types)]
-    replace(op, values)
-    for value in values:
-        if isinstance(value.owner, Reshape | tensor.CastOp) and not value.first_use:
-            erase(value.owner)
+    new.attributes.update(op.attributes)
+    for old, result, indexing in zip(op.results, new.results, op.maps[count:]):
+        if old.first_use:
+            collapsed = shaped.collapse_shape(b, result, split.groups(indexing))
+            old.replace_all_uses_with(shaped.cast(b, collapsed, old.type))
+    erase_dead(new.body.block.ops)
+    erase(op)
     return new
 
 

@@ -10,7 +10,7 @@ through a *view*: a map from the consumer's loops to its own.
 from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.traits import is_side_effect_free
 
@@ -48,7 +48,8 @@ def through(indexing: AffineMap, view: AffineMap) -> AffineMap:
 
 def _view(result: SSAValue, indexing: AffineMap) -> AffineMap:
     """The trip of its producer that makes the element of a result that `indexing` names."""
-    assert isinstance(producer := result.owner, linalg.StructuredOp)
+    producer = result.owner
+    assert isinstance(producer, linalg.StructuredOp)
     written = producer.maps[len(producer.inputs) + producer.results.index(result)]
     by_loop = dict(zip(map(plain_dim, written.results), indexing.results))
     return AffineMap(indexing.num_dims, 0, tuple(by_loop[dim] for dim in range(written.num_dims)))
@@ -152,7 +153,7 @@ class Group:
             return number < len(self.root.inputs) or is_elementwise(self.root)
         return user in self.absorbed
 
-    def _may_export(self, results: list, view: AffineMap) -> bool:
+    def _may_export(self, results: list[OpResult], view: AffineMap) -> bool:
         """Whether the fused op would write each element once, and before any user of these results."""
         if not is_elementwise(self.root) or not len(view.results) == len(plain_dims(view)) == view.num_dims:
             return False
@@ -168,12 +169,12 @@ class Group:
         return sibling is None or self.order[sibling] > self.order[self.root]
 
     def _keeps_sizes(self, producer: linalg.StructuredOp, view: AffineMap) -> bool:
-        """Two expressions can cancel into a bare loop, which would claim that the axis has the loop's size."""
+        """Two expressions can cancel into a bare loop, which claims that the axis has the loop's size."""
         for number, (value, composed) in _reads(producer, view).items():
             for own, expr, size in zip(producer.maps[number].results, composed.results, static_shape(value)):
-                if (dim := plain_dim(expr)) is not None and plain_dim(own) is None:
-                    if size == DYNAMIC_INDEX or size != self.root.loop_sizes[dim]:
-                        return False
+                dim = plain_dim(expr) if plain_dim(own) is None else None
+                if dim is not None and (size == DYNAMIC_INDEX or size != self.root.loop_sizes[dim]):
+                    return False
         return True
 
     def _surviving(self, access: Access) -> Access:
@@ -246,7 +247,7 @@ def fuse_elementwise(root: Operation, recompute: bool = False) -> None:
 
 @dataclass(frozen=True)
 class FuseElementwise(Pass):
-    """Fuse elementwise ops into their consumers. With `recompute`, even where that repeats their arithmetic."""
+    """Fuse elementwise ops into their consumers. With `recompute`, even if that repeats arithmetic."""
 
     name = "fuse-elementwise"
     recompute: bool = False

@@ -34,7 +34,7 @@ def _references(root: Operation) -> Iterator[str]:
 
 
 def _recursive(callees: Mapping[str, list[str]]) -> set[str]:
-    """The functions that can reach themselves. Only those that a topological sort leaves over are searched."""
+    """The functions that can reach themselves. Only what a topological sort leaves over is searched."""
     sorter, suspects = TopologicalSorter(callees), set(callees)
     with suppress(CycleError):
         sorter.prepare()
@@ -128,7 +128,7 @@ def inline_calls(module: ModuleOp) -> None:
 
 @dataclass(frozen=True)
 class Inline(Pass):
-    """Inline calls to functions that are defined and not recursive, and drop private ones that become unused."""
+    """Inline calls to defined functions that are not recursive, and drop private ones left unused."""
 
     name = "inline"
 

@@ -2,18 +2,39 @@
 
 from collections.abc import Callable, Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.traits import is_side_effect_free, is_speculatable
 
 from iree_lite.analysis.index import Index, clamp, maximum, minimum
 from iree_lite.analysis.values import Slice
 from iree_lite.dialects.upstream import tensor
 from iree_lite.passes import shaped
-from iree_lite.passes.builder import Builder
+from iree_lite.passes.builder import INDEX, Builder
 from iree_lite.passes.editing import inline
 
 
-def depends_on_position(op: tensor.PadOp) -> bool:
-    return any(argument.first_use for argument in op.region.block.args)
+def may_run_anywhere(op: tensor.PadOp) -> bool:
+    """Whether it is harmless to compute the border's value where there is no border."""
+    return all(
+        is_speculatable(inner) and is_side_effect_free(inner) for inner in list(op.region.block.ops)[:-1]
+    )
+
+
+def is_uniform(op: tensor.PadOp) -> bool:
+    """Whether the border is one value, which may be computed ahead."""
+    return not any(argument.first_use for argument in op.region.block.args) and may_run_anywhere(op)
+
+
+def generate(
+    b: Builder, sizes: Sequence[Index], element: Attribute, value: Callable[[list[Index]], SSAValue]
+) -> SSAValue:
+    """A tensor.generate with `value(position)` for its elements."""
+    operands, block = shaped.dynamic_values(b, sizes), Block(arg_types=[INDEX] * len(sizes))
+    with b.inside(block):
+        b.create(tensor.YieldOp, [value([b.facts.of(argument) for argument in block.args])])
+    type = TensorType(element, shaped.static_sizes(sizes))
+    return b.create(tensor.GenerateOp, operands, [type], [Region(block)]).results[0]
 
 
 def border_at(b: Builder, op: tensor.PadOp | tensor.GenerateOp, position: Sequence[Index]) -> SSAValue:
@@ -45,7 +66,7 @@ def clip(b: Builder, op: tensor.PadOp, box: Slice) -> tuple[Slice, list[Index]]:
 def slice_of_pad(
     b: Builder, op: tensor.PadOp, box: Slice, fetch: Callable[[SSAValue, Slice], SSAValue]
 ) -> SSAValue:
-    """A dense box of a pad, as a pad of `fetch(source, part)`. The part may be empty, but is within the source."""
+    """A dense box of a pad, as a pad of `fetch(source, part)`. Even an empty part is within the source."""
     part, shifts = clip(b, op, box)
 
     def border(position: list[Index]) -> SSAValue:

@@ -12,37 +12,30 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     FunctionType,
     MemRefType,
-    StridedLayoutAttr,
     i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter
+from xdsl.utils.exceptions import VerifyException
 
 from iree_lite.analysis.index import Index, maximum, minimum
 from iree_lite.analysis.values import Slice
-from iree_lite.dialects.upstream import layouts, linalg, memref, slices, vector
+from iree_lite.dialects.upstream import linalg, vector
 from iree_lite.dialects.upstream.common import may_be_equal
-from iree_lite.passes import shaped
 from iree_lite.passes.builder import INDEX, Builder, vector_type
 from iree_lite.passes.editing import erase, find, replace
-from iree_lite.passes.linalg.sizes import ShallowFacts
+from iree_lite.passes.linalg.sizes import ShallowFacts, static_parts
+from iree_lite.passes.memory.views import subview
 from iree_lite.support.diagnostics import CompileError
 
 _TRIPLE = vector_type(INDEX, 3)
 
 
-def _subview_type(op: linalg.SliceOp, box: Slice, kept: Sequence[int]) -> MemRefType:
-    source, declared = op.source.type, op.result.type
-    assert isinstance(source, MemRefType)
-    offsets, sizes, strides = map(shaped.static_sizes, (box.offsets, box.sizes, box.strides))
-    strides, offset = layouts.sliced(source, slices.Slice([*offsets], [*sizes], [*strides]))
-    shape, steps = [sizes[axis] for axis in kept], [strides[axis] for axis in kept]
-    actual = MemRefType(source.element_type, shape, StridedLayoutAttr(steps, offset), source.memory_space)
-    layout = layouts.layout_of(declared)
-    agrees = may_be_equal([*shape, *steps, offset], [*declared.get_shape(), *layout.strides, layout.offset])
-    if not agrees or source.memory_space != declared.memory_space:
-        raise CompileError(op, f"this linalg.slice makes a {actual}, not a {declared}")
-    return actual
+def _may_be_cast(actual: Attribute, declared: Attribute) -> bool:
+    assert isinstance(actual, MemRefType) and isinstance(declared, MemRefType)
+    return actual.memory_space == declared.memory_space and may_be_equal(
+        *map(static_parts, (actual, declared))
+    )
 
 
 def _numbers(b: Builder, value: SSAValue) -> Sequence[SSAValue]:
@@ -65,8 +58,14 @@ def lower_slice(op: linalg.SliceOp) -> None:
         axes.append((Index() if length == 0 else start, length, step))
         kept.append(axis)
     box = Slice(*(tuple(axis[column] for axis in axes) for column in range(3)))
-    type = _subview_type(op, box, kept)
-    replace(op, shaped.slice_op(b, memref.SubviewOp, [op.source], box, [type]).results)
+    view = subview(b, op.source, box, kept)
+    if not _may_be_cast(view.type, op.result.type):
+        raise CompileError(op, f"this linalg.slice makes a {view.type}, not a {op.result.type}")
+    try:
+        view.owner.verify()
+    except VerifyException as error:
+        raise CompileError(op, "this linalg.slice is out of bounds") from error
+    replace(op, [view])
 
 
 def _retyped(types: Sequence[Attribute]) -> list[Attribute]:

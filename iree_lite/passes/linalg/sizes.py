@@ -7,20 +7,41 @@
 Afterwards no result has a user that only wants its size, which would stand in the way of a rewrite.
 """
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from iree_lite.analysis.index import Index, Symbol
 from iree_lite.analysis.values import Facts, constant_of
 from iree_lite.dialects.upstream import memref, tensor
+from iree_lite.dialects.upstream.layouts import layout_of
 from iree_lite.passes.builder import Builder
 from iree_lite.passes.editing import find, replace
 
 
 class ShallowFacts(Facts):
-    """Sees constants but no arithmetic, so that forms are built from the values at hand, not computed again."""
+    """Knows a value's range but not how it was computed, so that forms are built from the values at hand."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.deep = Facts()
 
     def _read(self, value: SSAValue) -> Index | None:
-        return None if constant_of(value) is None else super()._read(value)
+        form = self.deep.of(value)
+        return Index.of(Symbol(value, form.low, form.high, form.multiple or 1))
+
+
+def static_parts(type: Attribute) -> list[int | None]:
+    """The sizes, and a memref's strides and offset, with None for each that is dynamic."""
+    assert isinstance(type, TensorType | MemRefType)
+    layout = [*layout_of(type).strides, layout_of(type).offset] if isinstance(type, MemRefType) else []
+    return [*(None if size == DYNAMIC_INDEX else size for size in type.get_shape()), *layout]
+
+
+def only_forgets(source: Attribute, target: Attribute) -> bool:
+    """Whether a cast between two types claims nothing that the first does not say."""
+    return all(
+        new in (old, None) for old, new in zip(static_parts(source), static_parts(target), strict=True)
+    )
 
 
 def resolved_dim(b: Builder, op: Operation) -> SSAValue | None:

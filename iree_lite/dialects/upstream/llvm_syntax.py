@@ -13,7 +13,7 @@ from xdsl.dialects.arith import CMPF_COMPARISON_OPERATIONS, CMPI_COMPARISON_OPER
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, UnitAttr, VectorType, i1, i32, i64
 from xdsl.ir import Attribute, Block, Data, Operation, SSAValue
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from iree_lite.dialects.upstream.common import element_of, with_element
@@ -55,30 +55,27 @@ def _i32_array(numbers: Sequence[int]) -> Attribute:
 class _Reader:
     parser: Parser
     name: str
-    operands: dict[int, SSAValue] = field(default_factory=dict)
+    operands: dict[int, UnresolvedOperand] = field(default_factory=dict)
+    types: dict[int, Attribute] = field(default_factory=dict)
     results: list[Attribute] = field(default_factory=list)
     properties: dict[str, Attribute] = field(default_factory=dict)
     successors: list[Block] = field(default_factory=list)
-
-    def _operand(self) -> SSAValue:
-        return self.parser.expect(self.parser.parse_optional_operand, "expected an operand")
 
     def read(self, token: str) -> None:
         parser = self.parser
         if token == "%*":
             operands = parser.parse_optional_undelimited_comma_separated_list(
-                parser.parse_optional_operand, self._operand
+                parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
             )
             self.operands = dict(enumerate(operands or ()))
         elif token[0] == "%":
-            self.operands[int(token[1])] = self._operand()
+            self.operands[int(token[1])] = parser.parse_unresolved_operand()
         elif token == "t*":
             for number in range(len(self.operands)):
                 self.read("," if number else " ")
                 self.read(f"t{number}")
         elif re.fullmatch(r"t\d+", token):
-            if parser.parse_type() != (type := self.operands[int(token[1:])].type):
-                parser.raise_error(f"expected the operand's type {type} before this")
+            self.types[int(token[1:])] = parser.parse_type()
         elif token == "r":
             is_void = parser.parse_optional_punctuation("(") and parser.parse_punctuation(")")
             self.results = [] if is_void else [parser.parse_type()]
@@ -113,21 +110,29 @@ class _Reader:
                     parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
                 )
             case "rawConstantIndices":
-                if (index := parser.parse_optional_operand()) is None:
+                if (index := parser.parse_optional_unresolved_operand()) is None:
                     return _i32_array([parser.parse_integer()])
                 self.operands[1] = index
                 return _i32_array([DYNAMIC_OFFSET])
             case _:
                 return parser.parse_attribute()
 
+    def resolved(self) -> list[SSAValue]:
+        """An operand whose type is not written has the result's, or else the first operand's."""
+        usual = self.results[0] if self.results else self.types.get(0, i1)
+        types = self.types | ({1: element_of(usual)} if self.name == "llvm.insertelement" else {})
+        return [
+            self.parser.resolve_operand(self.operands[n], types.get(n, usual)) for n in sorted(self.operands)
+        ]
+
     def result_types(self) -> list[Attribute]:
         """Those that were read, or else those that follow from the operands."""
         if self.name in PREDICATES:
-            return [with_element(self.operands[0].type, i1)]
+            return [with_element(self.types[0], i1)]
         if self.name == "llvm.extractelement":
-            return [element_of(self.operands[0].type)]
+            return [element_of(self.types[0])]
         if isinstance(mask := self.properties.get("mask"), DenseArrayBase):
-            return [VectorType(element_of(self.operands[0].type), [len(mask)])]
+            return [VectorType(element_of(self.types[0]), [len(mask)])]
         return self.results
 
 
@@ -145,7 +150,7 @@ def parse_op(cls: Any, parser: Parser) -> Operation:
     ):
         for token in more:
             reader.read(token)
-    operands = [value for _, value in sorted(reader.operands.items())]
+    operands = reader.resolved()
     if cls.name in ("llvm.call", "llvm.call_intrinsic"):
         reader.properties |= {
             "operandSegmentSizes": _i32_array([len(operands), 0]),

@@ -18,7 +18,7 @@ from iree_lite.analysis.values import (
 from iree_lite.dialects.upstream import arith
 from iree_lite.passes.builder import Builder
 from iree_lite.passes.cleanup.numbers import Number, evaluate
-from iree_lite.passes.linalg.sizes import ShallowFacts
+from iree_lite.passes.linalg.sizes import deep
 
 MAX_ELEMENTS = 4096
 """Larger constants are weights, which are slow to fold and may be shared."""
@@ -153,8 +153,7 @@ def fold_identities(b: Builder, op: Operation) -> SSAValue | None:
 
 def fold_by_ranges(b: Builder, op: Operation) -> SSAValue | None:
     """Use the ranges of loop counters and sizes: in `for i in 0 to 8`, min(i, 8) is i and i < 8 is true."""
-    assert isinstance(b.facts, ShallowFacts)
-    facts = b.facts.deep
+    facts = deep(b.facts)
     if isinstance(op, arith.CmpiOp) and is_integer(op.lhs.type):
         outcome = compare(op, facts.of(op.lhs), facts.of(op.rhs))
         return None if outcome is None else b.constant(int(outcome), op.result.type)

@@ -15,18 +15,17 @@ from iree_lite.passes.cleanup.arithmetic import elements_of
 from iree_lite.passes.cleanup.shapes import Results, reslice
 from iree_lite.passes.linalg.generics import why_pinned
 from iree_lite.passes.linalg.reshapes import filled_with, refill, uncast
+from iree_lite.passes.linalg.sizes import deep
 
 
 def _is_whole(b: Builder, op: Operation, whole: SSAValue, part: SSAValue) -> bool:
-    return len(static_shape(whole)) == len(static_shape(part)) and b.facts.slice(op) == Slice.whole(
-        b.facts.shape(whole)
-    )
+    facts, keeps_rank = deep(b.facts), len(static_shape(whole)) == len(static_shape(part))
+    return keeps_rank and facts.slice(op) == Slice.whole(facts.shape(whole))
 
 
 def _is_same_place(b: Builder, take: tensor.ExtractSliceOp, put: tensor.InsertSliceOp) -> bool:
-    return b.facts.slice(take) == b.facts.slice(put) and kept_axes(take, take.result) == kept_axes(
-        put, put.source
-    )
+    facts, same_axes = deep(b.facts), kept_axes(take, take.result) == kept_axes(put, put.source)
+    return same_axes and facts.slice(take) == facts.slice(put)
 
 
 def fold_extract_slice(b: Builder, op: tensor.ExtractSliceOp) -> SSAValue | None:

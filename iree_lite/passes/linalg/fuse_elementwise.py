@@ -21,7 +21,7 @@ from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import Builder
-from iree_lite.passes.editing import erase, find
+from iree_lite.passes.editing import erase, erase_dead, find
 from iree_lite.passes.linalg.generics import (
     Access,
     accesses,
@@ -213,6 +213,7 @@ class Group:
             return trip(root, AffineMap.identity(len(root.iterators)), given) + exported
 
         fused = shaped.generic(b, inputs, outputs, body, root.iterators)
+        erase_dead(fused.body.block.ops)
         fused.attributes.update(root.attributes)
         for old, new in zip((*root.results, *self.exports), fused.results):
             new.name_hint = old.name_hint

@@ -3,6 +3,7 @@
 linalg.matmul, linalg.fill, ...   =>  linalg.generic
 linalg.softmax                    =>  generics: max, exp(x - max), sum, 1 / sum, product
 tensor.generate, splat, bitcast   =>  linalg.generic
+arith and math ops on tensors     =>  linalg.generic
 tensor.concat, from_elements      =>  insertions into a tensor.empty
 tensor.reshape                    =>  tensor.collapse_shape, then tensor.expand_shape
 tensor.rank                       =>  a constant
@@ -121,6 +122,20 @@ def _bitcast(b: Builder, op: Operation) -> Sequence[SSAValue]:
     return shaped.generic(b, inputs, outputs, lambda xs: [b.cast(arith.BitcastOp, xs[0], element)]).results
 
 
+def _is_elementwise(op: Operation) -> bool:
+    return op.name.startswith(("arith.", "math.")) and bool(op.operands) and is_tensor(op.operands[0])
+
+
+def _elementwise(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    same, types = AffineMap.identity(len(static_shape(op.results[0]))), [*map(element_of, op.result_types)]
+
+    def body(elements: list[SSAValue]) -> Sequence[SSAValue]:
+        return b.create(type(op), elements[: len(op.operands)], types, (), **op.properties).results
+
+    outputs = [(_blank(b, op.operands[0], element), same) for element in types]
+    return shaped.generic(b, [(operand, same) for operand in op.operands], outputs, body).results
+
+
 def _concat(b: Builder, op: tensor.ConcatOp) -> Sequence[SSAValue]:
     axis, shapes = op.dim.value.data, [b.facts.shape(part) for part in op.operands]
     sizes = list(shapes[0])
@@ -201,11 +216,11 @@ def generalize(root: Operation) -> None:
 def generalize_unstructured(root: Operation) -> None:
     lower_ranges(root)
     facts = ShallowFacts()
-    for op in [op for op in root.walk(region_first=True) if type(op) in _REWRITES]:
+    for op in [op for op in root.walk(region_first=True) if type(op) in _REWRITES or _is_elementwise(op)]:
         if reason := why_not_generalized(op):
             missed(op, reason)
         elif op.parent is not None:
-            replace(op, _REWRITES[type(op)](Builder(op, facts), op))
+            replace(op, _REWRITES.get(type(op), _elementwise)(Builder(op, facts), op))
 
 
 @dataclass(frozen=True)

@@ -133,5 +133,5 @@ class Inline(Pass):
     name = "inline"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        for table in find(module, ModuleOp):
+        for table in [op for op in module.walk() if isinstance(op, ModuleOp)]:
             inline_calls(table)

@@ -13,6 +13,7 @@ from iree_lite.dialects.upstream import arith, linalg, tensor
 from iree_lite.passes import shaped
 from iree_lite.passes.builder import Builder
 from iree_lite.passes.linalg.generics import why_pinned
+from iree_lite.passes.linalg.sizes import deep
 
 Reshape = tensor.CollapseShapeOp | tensor.ExpandShapeOp
 
@@ -67,7 +68,7 @@ def _groups_between(narrow: Sequence[int], wide: Sequence[int]) -> list[list[int
 
 def _undoes(b: Builder, op: Reshape, first: Reshape) -> bool:
     source, result, groups = first.operands[0], op.results[0], groups_of(op)
-    if b.facts.shape(source) == b.facts.shape(result):
+    if deep(b.facts).shape(source) == deep(b.facts).shape(result):
         return True
     if groups != groups_of(first) or len(static_shape(source)) != len(static_shape(result)):
         return False

@@ -30,6 +30,11 @@ class ShallowFacts(Facts):
         return Index.of(Symbol(value, form.low, form.high, form.multiple or 1))
 
 
+def deep(facts: Facts) -> Facts:
+    """Facts that see how values were computed, which is what comparing two of them needs."""
+    return facts.deep if isinstance(facts, ShallowFacts) else facts
+
+
 def static_parts(type: Attribute) -> list[int | None]:
     """The sizes, and a memref's strides and offset, with None for each that is dynamic."""
     assert isinstance(type, TensorType | MemRefType)

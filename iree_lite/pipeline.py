@@ -33,6 +33,7 @@ PASSES: dict[str, str] = {
     "canonicalize": "cleanup.canonicalize.Canonicalize",
     "cse": "cleanup.cse.CSE",
     "convert-linalg-to-library-calls": "linalg.library_calls.ConvertLinalgToLibraryCalls",
+    "conv-to-winograd": "linalg.conv_to_winograd.ConvToWinograd",
     "configure": "schedule.configure.Configure",
     "stage-operands": "tiling.stage.StageOperands",
     "tile": "tiling.tile.Tile",
@@ -52,6 +53,7 @@ PASSES: dict[str, str] = {
 COMPILE_PIPELINE: tuple[str, ...] = (
     "inline",
     "generalize",
+    "conv-to-winograd{if-faster}",
     "fold-reshapes-by-expansion{for-fusion}",
     "fuse-elementwise",
     "configure",
@@ -85,12 +87,13 @@ def find_pass(name: str, plugins: Iterable[type[Pass]] = ()) -> type[Pass]:
     return getattr(import_module(f"iree_lite.passes.{module}"), cls)
 
 
-def compile_steps(reconfigure: bool = False, tile_sizes: Sequence[int] = ()) -> list[Step]:
+def compile_steps(
+    reconfigure: bool = False, tile_sizes: Sequence[int] = (), winograd: bool = False
+) -> list[Step]:
     """The passes of iree-lite-compile."""
     configure = f"configure{{reconfigure={int(reconfigure)} sizes={','.join(map(str, tile_sizes))}}}"
-    return parse_steps(
-        ",".join(configure if step == "configure" else step for step in COMPILE_PIPELINE), find_pass
-    )
+    steps = (step for step in COMPILE_PIPELINE if winograd or not step.startswith("conv-to-winograd"))
+    return parse_steps(",".join(configure if step == "configure" else step for step in steps), find_pass)
 
 
 def lowers_to_llvm(step: Step) -> bool:

@@ -18,8 +18,9 @@ def llvm_binding() -> Any:
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    # The passes order a loop's body to fit in the registers. LLVM's scheduler would make it spill.
+    # The passes order a loop's body to fit in the registers. LLVM's schedulers would make it spill.
     binding.set_option("iree-lite", "-enable-misched=false")
+    binding.set_option("iree-lite", "-pre-RA-sched=source")
     return binding
 
 

@@ -12,7 +12,15 @@ from iree_lite.backend.emit import emit
 from iree_lite.backend.header import c_header
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
 from iree_lite.cli.reporting import reporting
-from iree_lite.cli.shared import SETTINGS, Job, PassCommand, flag, shared_options, tile_sizes_option
+from iree_lite.cli.shared import (
+    SETTINGS,
+    Job,
+    PassCommand,
+    flag,
+    shared_options,
+    tile_sizes_option,
+    winograd_option,
+)
 from iree_lite.pipeline import compile_steps
 
 _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
@@ -30,12 +38,14 @@ _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 @click.option("--symbol-prefix", metavar="PREFIX", default="", help="Put this before each exported symbol.")
 @flag("--reconfigure", "Ignore each lowering_config in the input.")
 @tile_sizes_option
+@winograd_option
 def main(
     kind: Any,
     header: str | None,
     symbol_prefix: str,
     reconfigure: bool,
     tile_sizes: Sequence[int],
+    winograd: bool,
     **shared: Any,
 ) -> None:
     """Compile the MLIR in FILE or standard input for a CPU."""
@@ -47,7 +57,7 @@ def main(
         raise click.UsageError("-o and --header name the same file.")
     if not re.fullmatch(r"([A-Za-z_]\w*)?", symbol_prefix, re.ASCII):
         raise click.BadParameter("it must be the start of a C identifier.", param_hint="--symbol-prefix")
-    steps = compile_steps(reconfigure, tile_sizes)
+    steps = compile_steps(reconfigure, tile_sizes, winograd)
     with job.driver() as driver, reporting(job.file, job.remarks) as source:
         module = driver.read(source.text, source.name)
         options = job.transform(driver, steps, module)

@@ -17,6 +17,7 @@ from iree_lite.cli.shared import (
     strict_fp_option,
     tile_sizes_option,
     version_option,
+    winograd_option,
 )
 from iree_lite.pipeline import Driver
 from iree_lite.runtime import program
@@ -123,6 +124,7 @@ def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequenc
 )
 @strict_fp_option
 @tile_sizes_option
+@winograd_option
 @version_option
 def main(
     file: str,

@@ -50,6 +50,7 @@ tile_sizes_option = click.option(
     "--tile-sizes", metavar="N,...", default="", callback=_tile_sizes, help="Force these tile sizes."
 )
 version_option = click.version_option(package_name="iree-lite", message="%(prog)s %(version)s")
+winograd_option = flag("--winograd", "Use Winograd for the 3x3 convolutions that it should speed up.")
 strict_fp_option = flag(
     "--strict-fp", "Neither fuse multiplies with adds, reorder sums nor flush subnormals."
 )

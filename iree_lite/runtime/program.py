@@ -101,6 +101,7 @@ def compile(
     codegen_cpu: str | None = None,
     strict_fp: bool = False,
     tile_sizes: Sequence[int] = (),
+    winograd: bool = False,
     guard_pages: bool = False,
     filename: str = "<text>",
 ) -> Program:
@@ -114,7 +115,7 @@ def compile(
     driver = Driver()
     module = driver.read(text, filename)
     original = module.clone()
-    for step in compile_steps(tile_sizes=tile_sizes):
+    for step in compile_steps(tile_sizes=tile_sizes, winograd=winograd):
         driver.run([step], module, codegen if lowers_to_llvm(step) else options)
     with driver.stage("the backend"):
         loaded = native.load(module, codegen)

@@ -88,7 +88,7 @@ def _times(b: Builder, matrix: Matrix, xs: Sequence[SSAValue]) -> list[SSAValue]
     return results
 
 
-def _converted(b: Builder, value: SSAValue, type: Attribute) -> SSAValue:
+def converted(b: Builder, value: SSAValue, type: Attribute) -> SSAValue:
     if value.type == type:
         return value
     return b.cast(arith.ExtFOp if bits_of(type) > bits_of(value.type) else arith.TruncFOp, value, type)
@@ -122,11 +122,11 @@ def _transform(
     output = shaped.empty(b, [sizes[axis] for axis in axes], type)
 
     def body(elements: list[SSAValue]) -> list[SSAValue]:
-        chosen, *others = _times(b, matrix, [_converted(b, x, _wide(type)) for x in elements[:-1]])
+        chosen, *others = _times(b, matrix, [converted(b, x, _wide(type)) for x in elements[:-1]])
         row = shaped.loop_index(b, axes.index(("to", side)))
         for number, other in enumerate(others, 1):
             chosen = b.select(b.cmpi("eq", row, b.constant(number)), other, chosen)
-        return [_converted(b, chosen, type)]
+        return [converted(b, chosen, type)]
 
     inputs = [(source.value, to_map(window, len(axes))) for window in windows]
     return _Named(shaped.generic(b, inputs, [(output, AffineMap.identity(len(axes)))], body).results[0], axes)

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
-from iree_lite.analysis.index import Index
+from iree_lite.analysis.index import Index, clamp, minimum
 from iree_lite.analysis.values import Facts, Slice, element_of, kept_axes
 from iree_lite.dialects.upstream import tensor
 from iree_lite.passes import shaped
@@ -92,6 +92,18 @@ class SliceTiler(Tiler[tensor.ExtractSliceOp]):
     def takes(op: tensor.ExtractSliceOp, facts: Facts) -> bool:
         strides = facts.slice(op).strides
         return len(kept_axes(op, op.result)) == len(strides) and all(stride == 1 for stride in strides)
+
+    def operand_loops(self, number: int) -> Sequence[int | None] | None:
+        return self.free if number == 0 and all(offset == 0 for offset in self.slice.offsets) else None
+
+    def spans_for(self, loops: Sequence[int | None], value: SSAValue, part: Slice) -> Spans | None:
+        """A crop takes as much of a tile of its source as lies within it."""
+        spans = super().spans_for(loops, value, part)
+        if spans is None or value is self.op.result:
+            return spans
+        return {
+            d: (minimum(at, self.sizes[d]), clamp(self.sizes[d] - at, 0, n)) for d, (at, n) in spans.items()
+        }
 
     def needs(self, box: Slice) -> dict[int, Slice]:
         return {0: Slice.dense([a + b for a, b in zip(self.slice.offsets, box.offsets)], box.sizes)}

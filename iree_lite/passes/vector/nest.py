@@ -239,10 +239,16 @@ class Nest:
         else:
             start = [self._widened(init) for values in inits for init in values]
 
+        # The operand with fewer values in a step stays in registers while the other streams past it.
+        longest = max(self.outer, key=lambda dim: len({point[dim] for point in points}), default=None)
+        in_order = sorted(
+            enumerate(points), key=lambda pair: 0 if longest is None else pair[1][longest].index.offset
+        )
+
         def step(tile: Tile, carried: Values) -> Values:
             carried, steps = list(carried), _points(tile, self.inner)
             self._expect(reader, dict(enumerate(self.op.inputs)), [{**p, **s} for s in steps for p in points])
-            for inner, (number, outer) in product(steps, enumerate(points)):
+            for inner, (number, outer) in product(steps, in_order):
                 point = {**outer, **inner}
                 copy = tile[lane].index(point[lane]) if lane is not None and across else 0
                 at = slice(first := (number * copies + copy) * count, first + count)

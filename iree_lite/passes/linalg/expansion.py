@@ -18,7 +18,7 @@ from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.index import Index, product
 from iree_lite.analysis.structured import is_elementwise, plain_dim
-from iree_lite.analysis.values import groups_of
+from iree_lite.analysis.values import Facts, groups_of
 from iree_lite.dialects.upstream import linalg, tensor
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
@@ -30,7 +30,7 @@ from iree_lite.passes.linalg.generics import (
     why_pinned,
 )
 from iree_lite.passes.linalg.reshapes import Reshape, folded_reshape, uncast
-from iree_lite.passes.linalg.sizes import resolve_dims
+from iree_lite.passes.linalg.sizes import LastingFacts, resolve_dims
 from iree_lite.passes.linalg.splitting import LoopSplit, compound_dims
 from iree_lite.support.diagnostics import missed
 from iree_lite.support.target import Options
@@ -101,17 +101,19 @@ def _can_fuse(producer: object, consumer: object) -> bool:
 
 
 def fold_into_consumer(
-    reshape: tensor.CollapseShapeOp, op: linalg.StructuredOp, number: int
+    reshape: tensor.CollapseShapeOp, op: linalg.StructuredOp, number: int, facts: Facts
 ) -> linalg.GenericOp | None:
     if reason := why_not_expandable(op, number, groups_of(reshape)):
         return missed(op, reason)
-    b = Builder(op)
+    b = Builder(op, facts)
     return expand_loops(
         b, op, _splits(op.maps[number], groups_of(reshape), b.facts.shape(reshape.operands[0]))
     )
 
 
-def fold_into_producer(reshape: tensor.ExpandShapeOp, op: linalg.StructuredOp) -> linalg.GenericOp | None:
+def fold_into_producer(
+    reshape: tensor.ExpandShapeOp, op: linalg.StructuredOp, facts: Facts
+) -> linalg.GenericOp | None:
     source, groups = reshape.operands[0], groups_of(reshape)
     number = len(op.inputs) + op.results.index(source)
     if reason := why_not_expandable(op, number, groups):
@@ -119,7 +121,7 @@ def fold_into_producer(reshape: tensor.ExpandShapeOp, op: linalg.StructuredOp) -
     # The sizes may be computed after the producer. It moves down to them, or else works them out itself.
     is_sole_user = all(user is reshape for result in op.results for user in users(result))
     may_move = is_sole_user and op.parent is reshape.parent and is_side_effect_free(op)
-    b = Builder(reshape if may_move else op)
+    b = Builder(reshape if may_move else op, facts)
     b.location = op.location
     sizes = list(b.facts.shape(reshape.results[0]))
     for total, group in zip(b.facts.shape(source), [] if may_move else groups):
@@ -145,6 +147,7 @@ def _reshapes_around(values: Sequence[SSAValue]) -> list[Reshape]:
 
 def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> None:
     resolve_dims(root)
+    facts = LastingFacts()
     pending: deque[Reshape] = deque(find(root, (tensor.CollapseShapeOp, tensor.ExpandShapeOp)))
 
     def follow(new: linalg.GenericOp | None) -> None:
@@ -155,7 +158,7 @@ def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> Non
             pending.extend([op for op in nearby if op.parent is not None and not fold(op)])
 
     def fold(op: Reshape) -> bool:
-        if (value := folded_reshape(Builder(op), op)) is not None:
+        if (value := folded_reshape(Builder(op, facts), op)) is not None:
             takers = users(op.results[0])
             replace(op, [value])
             pending.extend(near for near in (value.owner, *takers) if isinstance(near, Reshape))
@@ -169,13 +172,13 @@ def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> Non
         if isinstance(reshape, tensor.ExpandShapeOp):
             pays = len(takers := users(result)) == 1 and _can_fuse(maker, takers[0])
             if isinstance(maker, linalg.StructuredOp) and (pays or not for_fusion):
-                follow(fold_into_producer(reshape, maker))
+                follow(fold_into_producer(reshape, maker, facts))
             continue
         for user in users(result):
             is_consumer = isinstance(user, linalg.StructuredOp) and user.parent and result in user.inputs
             if is_consumer and (_can_fuse(maker, user) or not for_fusion):
                 assert isinstance(user, linalg.StructuredOp)
-                follow(fold_into_consumer(reshape, user, user.inputs.index(result)))
+                follow(fold_into_consumer(reshape, user, user.inputs.index(result), facts))
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,7 @@ def _bitcast(b: Builder, op: Operation) -> Sequence[SSAValue]:
 
 
 def _is_elementwise(op: Operation) -> bool:
-    return op.name.startswith(("arith.", "math.")) and bool(op.operands) and is_tensor(op.operands[0])
+    return op.name.startswith(("arith.", "math.")) and bool(op.operands) and is_tensor(op.operands[-1])
 
 
 def _elementwise(b: Builder, op: Operation) -> Sequence[SSAValue]:
@@ -132,8 +132,10 @@ def _elementwise(b: Builder, op: Operation) -> Sequence[SSAValue]:
     def body(elements: list[SSAValue]) -> Sequence[SSAValue]:
         return b.create(type(op), elements[: len(op.operands)], types, (), **op.properties).results
 
-    outputs = [(_blank(b, op.operands[0], element), same) for element in types]
-    return shaped.generic(b, [(operand, same) for operand in op.operands], outputs, body).results
+    outputs = [(_blank(b, op.operands[-1], element), same) for element in types]
+    scalar = AffineMap(same.num_dims, 0, ())  # The condition of a select may be one.
+    inputs = [(operand, same if is_tensor(operand) else scalar) for operand in op.operands]
+    return shaped.generic(b, inputs, outputs, body).results
 
 
 def _concat(b: Builder, op: tensor.ConcatOp) -> Sequence[SSAValue]:

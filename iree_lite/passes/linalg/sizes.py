@@ -30,6 +30,21 @@ class ShallowFacts(Facts):
         return Index.of(Symbol(value, form.low, form.high, form.multiple or 1))
 
 
+def _is_erased(symbol: Symbol) -> bool:
+    value = symbol.key[0] if isinstance(symbol.key, tuple) else symbol.key
+    return isinstance(value, SSAValue) and value.owner.parent is None
+
+
+class LastingFacts(Facts):
+    """Shapes that may be kept across rewrites: they are worked out anew if one rests on an erased value."""
+
+    def shape(self, value: SSAValue) -> tuple[Index, ...]:
+        if any(_is_erased(symbol) for size in super().shape(value) for symbol in size.symbols()):
+            self._forms.clear()
+            self._shapes.clear()
+        return super().shape(value)
+
+
 def deep(facts: Facts) -> Facts:
     """Facts that see how values were computed, which is what comparing two of them needs."""
     return facts.deep if isinstance(facts, ShallowFacts) else facts

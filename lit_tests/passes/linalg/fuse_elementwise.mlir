@@ -61,7 +61,8 @@ func.func @reduction(%s: i32, %n: index, %v: !v) -> !v {
 
 // CHECK-LABEL: @into_matmul
 // CHECK-NEXT: %p = linalg.map
-// CHECK-NEXT: linalg.generic {{.*}} ins(%p, %x :
+// CHECK-NOT: linalg.transpose
+// CHECK: linalg.generic {{.*}} ins(%p, %x :
 // AGAIN-LABEL: @into_matmul
 // AGAIN-NEXT: linalg.generic {{.*}} ins(%x, %x :
 func.func @into_matmul(%x: !m) -> !m {

@@ -5,6 +5,8 @@ from functools import cache
 
 from iree_lite.support.diagnostics import CompileError
 
+LINE_BYTES = 64
+
 
 @dataclass(frozen=True)
 class Target:

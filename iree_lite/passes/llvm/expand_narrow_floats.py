@@ -59,7 +59,7 @@ def _narrowed(x: Term, element: Attribute, exact: bool = False) -> Term:
         return x.to(arith.TruncFOp, f16)
     bits = x.bits()
     if element == bf16:
-        half = (bits if exact else _dropped(bits, 16).unless(x.test("uno", x), 0x7FC00000)) >> 16
+        half = (bits if exact else _dropped(bits, 16).unless(x.test("uno", x), bits | 0x400000)) >> 16
     else:
         magnitude = bits & 0x7FFFFFFF
         normal = (_dropped(magnitude - _REBIAS, 13) >> 13).apply(arith.MinSIOp, 0x7C00)

@@ -16,9 +16,8 @@ from iree_lite.passes.schedule.profile import Profile, Touch, Walk
 from iree_lite.passes.vector.body import why_not_lanewise
 from iree_lite.passes.vector.transposes import block_size, power_of_two
 from iree_lite.support.diagnostics import remark
-from iree_lite.support.target import Options, Target
+from iree_lite.support.target import LINE_BYTES, Options, Target
 
-_LINE_BYTES = 64
 _LATENCY = 4
 """Cycles from one update of an accumulator to the next."""
 _PORTS = 2
@@ -68,7 +67,7 @@ def _elementwise(profile: Profile, target: Target) -> Iterator[tuple[float, Sche
             prod(vector) * (profile.work + len(profile.reads) + 1),
         )
         if prod(vector) > shared:  # Each row of a transposed tile should fill a cache line.
-            unroll = _ceil(_LINE_BYTES, lanes * min(bytes_of(touch.source.type) for touch in profile.writes))
+            unroll = _ceil(LINE_BYTES, lanes * min(bytes_of(touch.source.type) for touch in profile.writes))
         elif count * instructions <= _CODE_BUDGET and not profile.domain[lane].terms:
             unroll = count
         else:

@@ -52,7 +52,9 @@ def _to_attribute(value: Any) -> Attribute:
 
 def set_schedule(op: Operation, schedule: Schedule) -> None:
     values = {field.name: getattr(schedule, field.name) for field in fields(schedule)}
-    entries = {name: _to_attribute(v) for name, v in values.items() if v is not None and v is not False and v != ()}
+    entries = {
+        name: _to_attribute(v) for name, v in values.items() if v is not None and v is not False and v != ()
+    }
     if entries:
         op.attributes[KEY] = DictionaryAttr(entries)
     else:
@@ -75,7 +77,9 @@ def _from_dictionary(op: Operation, config: DictionaryAttr) -> Schedule:
     values: dict[str, Any] = {}
     for name, attribute in config.data.items():
         if name not in _NESTING and name not in _FLAGS:
-            raise CompileError(op, f"unknown key '{name}' in a {KEY}; the keys are {', '.join([*_NESTING, *_FLAGS])}")
+            raise CompileError(
+                op, f"unknown key '{name}' in a {KEY}; the keys are {', '.join([*_NESTING, *_FLAGS])}"
+            )
         values[name] = name in _FLAGS or numbers(name, attribute, _NESTING[name])
     return Schedule(**values)
 
@@ -88,7 +92,9 @@ def _from_levels(tiles: Sequence[Sequence[int]], vectors: Sequence[Sequence[int]
 
     vector = tuple(map(max, zip(*map(fit, vectors))))
     lane = max((dim for dim, size in enumerate(vector) if size > 1), default=None)
-    return Schedule(tuple(level for level in map(fit, tiles) if any(level)), (), vector if any(vector) else (), lane)
+    return Schedule(
+        tuple(level for level in map(fit, tiles) if any(level)), (), vector if any(vector) else (), lane
+    )
 
 
 def schedule_of(op: Operation, loops: int) -> Schedule | None:
@@ -99,8 +105,12 @@ def schedule_of(op: Operation, loops: int) -> Schedule | None:
         return _from_levels(config.levels[:split], config.levels[split:], loops)
     if isinstance(config, codegen.CPULoweringConfigAttr):
         levels = config.levels
-        tiles = [levels[name] for name in ("distribution", "cache_parallel", "cache_reduction") if name in levels]
-        return _from_levels(tiles, [level for name, level in levels.items() if name.startswith("vector")], loops)
+        tiles = [
+            levels[name] for name in ("distribution", "cache_parallel", "cache_reduction") if name in levels
+        ]
+        return _from_levels(
+            tiles, [level for name, level in levels.items() if name.startswith("vector")], loops
+        )
     if not isinstance(config, DictionaryAttr):
         return None
     schedule = _from_dictionary(op, config)

@@ -46,7 +46,9 @@ def axis_loops(op: linalg.StructuredOp, number: int) -> list[int | None] | None:
     loops: list[int | None] = []
     for expr, size in zip(op.maps[number].results, static_shape(op.operands[number])):
         dim = plain_dim(expr)
-        if (dim is None and (size != 1 or expr != AffineConstantExpr(0))) or (dim is not None and dim in loops):
+        if (dim is None and (size != 1 or expr != AffineConstantExpr(0))) or (
+            dim is not None and dim in loops
+        ):
             return None
         loops.append(dim)
     return loops

@@ -293,7 +293,9 @@ class Facts:
 
     def slice(self, op: Operation) -> Slice:
         """The box that an extract_slice, insert_slice, subview or dispatch load or store names."""
-        return Slice(*(self.mixed(op, f"static_{n}", getattr(op, n)) for n in ("offsets", "sizes", "strides")))
+        return Slice(
+            *(self.mixed(op, f"static_{n}", getattr(op, n)) for n in ("offsets", "sizes", "strides"))
+        )
 
     def padding(self, op: tensor.PadOp) -> tuple[tuple[Index, ...], tuple[Index, ...]]:
         return self.mixed(op, "static_low", op.low), self.mixed(op, "static_high", op.high)
@@ -332,7 +334,9 @@ class Facts:
             loop = value.block.parent_op()
             if isinstance(loop, scf.ForOp) and _carries_in_place(loop, value.index - 1):
                 return loop.iter_args[value.index - 1]
-            return loop.operands[value.index - len(value.block.args)] if isinstance(loop, scf.ForallOp) else None
+            return (
+                loop.operands[value.index - len(value.block.args)] if isinstance(loop, scf.ForallOp) else None
+            )
         if isinstance(value.owner, tensor.CastOp | memref.CastOp) and static_shape(value.owner.operands[0]):
             return value.owner.operands[0]
         return destination_of(value)

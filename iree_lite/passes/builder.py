@@ -115,7 +115,11 @@ class Builder:
         **properties: Attribute,
     ) -> Op:
         op = cls.create(
-            operands=operands, result_types=types, properties=properties, regions=regions, location=self.location
+            operands=operands,
+            result_types=types,
+            properties=properties,
+            regions=regions,
+            location=self.location,
         )
         return self._place(op)
 
@@ -135,7 +139,9 @@ class Builder:
         value = self.shared(key, lambda: self.create(cls, operands, [type], (), **properties).results[0])
         if value.type is type or value.type == type:  # Hashing types is slow, so they only break ties.
             return value
-        return self.shared((key, type), lambda: self.create(cls, operands, [type], (), **properties).results[0])
+        return self.shared(
+            (key, type), lambda: self.create(cls, operands, [type], (), **properties).results[0]
+        )
 
     @property
     def depth(self) -> int:
@@ -163,7 +169,9 @@ class Builder:
         known, key = self._scopes[0].known, (repr(value), type)
         if (made := known.get(key)) is None:
             with self.at_depth(1):
-                made = known[key] = self.create(arith.ConstantOp, [], [type], value=_literal(value, type)).results[0]
+                made = known[key] = self.create(
+                    arith.ConstantOp, [], [type], value=_literal(value, type)
+                ).results[0]
         return made
 
     def binary(self, cls: type[Operation], lhs: SSAValue, rhs: SSAValue) -> SSAValue:
@@ -186,7 +194,9 @@ class Builder:
     def select(self, condition: SSAValue, then: SSAValue, otherwise: SSAValue) -> SSAValue:
         if (known := constant_of(condition)) is not None:
             return then if known else otherwise
-        return then if then is otherwise else self.pure(arith.SelectOp, [condition, then, otherwise], then.type)
+        return (
+            then if then is otherwise else self.pure(arith.SelectOp, [condition, then, otherwise], then.type)
+        )
 
     def both(self, first: SSAValue | None, second: SSAValue | None) -> SSAValue | None:
         """The conjunction of two conditions or masks, where None is true."""
@@ -240,7 +250,9 @@ class Builder:
         lhs, rhs = call.arguments
         if call.kind == "mod":
             whole = self.binary(arith.FloorDivSIOp, self.index(lhs), self.index(rhs))
-            return self.binary(arith.SubiOp, self.index(lhs), self.binary(arith.MuliOp, whole, self.index(rhs)))
+            return self.binary(
+                arith.SubiOp, self.index(lhs), self.binary(arith.MuliOp, whole, self.index(rhs))
+            )
         cls = arith.MuliOp if call.kind == "mul" else arith.FloorDivSIOp
         return self.binary(cls, self.index(lhs), self.index(rhs))
 
@@ -252,7 +264,9 @@ class Builder:
 
         results = tuple(to_affine(form, leaf) for form in forms)
         operands = [self.index(Index(0, {atom: 1})) for atom in atoms]
-        return self.create(cls, operands, [INDEX], map=AffineMapAttr(AffineMap(len(atoms), 0, results))).results[0]
+        return self.create(
+            cls, operands, [INDEX], map=AffineMapAttr(AffineMap(len(atoms), 0, results))
+        ).results[0]
 
     def all_nonnegative(self, forms: Sequence[Index]) -> SSAValue | None:
         """The condition that no form is negative, or None if that is certain."""

@@ -55,7 +55,9 @@ def _jump(op: vector.TransferReadOp | vector.TransferWriteOp, facts: Facts, targ
     strides = layouts.layout_of(buffer.type).strides  # pyright: ignore[reportArgumentType]
     if None in strides:
         return None
-    address = sum((index * ((stride or 0) * size) for index, stride in zip(access.position, strides)), Index())
+    address = sum(
+        (index * ((stride or 0) * size) for index, stride in zip(access.position, strides)), Index()
+    )
     run = lines = prod(static_shape((*op.results, *op.operands)[0])) * size
     for loop in (outer for outer in ancestors(op) if isinstance(outer, scf.ForOp)):
         step, stride = facts.of(loop.step).constant, address.stride(Symbol(loop.body.block.args[0]))
@@ -90,7 +92,10 @@ class Prefetch(Pass):
             ahead = facts.of(counter) + facts.of(jump.loop.step) * -(-_LINES_AHEAD // traffic[jump.loop])
             b.create(
                 memref.PrefetchOp,
-                [jump.buffer, *(b.index(index.substitute({Symbol(counter): ahead})) for index in jump.position)],
+                [
+                    jump.buffer,
+                    *(b.index(index.substitute({Symbol(counter): ahead})) for index in jump.position),
+                ],
                 isWrite=BoolAttr.from_bool(isinstance(jump.op, vector.TransferWriteOp)),
                 localityHint=IntegerAttr(3, i32),
                 isDataCache=BoolAttr.from_bool(True),

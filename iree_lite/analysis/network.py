@@ -1,0 +1,61 @@
+"""Questions about the layers of a network: which ops carry its work, and which values are its weights."""
+
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from iree_lite.analysis.structured import independent_loops, is_read, plain_dim
+from iree_lite.dialects.upstream import arith, func, linalg, tensor
+
+DISPATCH = "iree_lite.dispatch"
+"""Marks a private function that holds one group of fused ops."""
+WEIGHT = "iree_lite.weight"
+"""Marks an argument for which every call passes a constant."""
+
+
+def is_dispatch(op: Operation) -> bool:
+    return isinstance(op, func.FuncOp) and DISPATCH in op.attributes and is_internal(op)
+
+
+def is_internal(function: func.FuncOp) -> bool:
+    visibility = function.sym_visibility
+    return len(function.body.blocks) == 1 and visibility is not None and visibility.data == "private"
+
+
+def calls_by_callee(root: Operation) -> dict[func.FuncOp, list[func.CallOp]]:
+    """The calls to each dispatch under `root`, in order."""
+    calls: dict[func.FuncOp, list[func.CallOp]] = {}
+    members = [op for region in root.regions for op in region.ops]
+    dispatches = {op.sym_name.data: op for op in members if isinstance(op, func.FuncOp) and is_dispatch(op)}
+    for member in members:
+        if not isinstance(member, func.FuncOp):
+            calls |= calls_by_callee(member)
+            continue
+        for op in member.walk() if dispatches else ():
+            if isinstance(op, func.CallOp) and (callee := dispatches.get(op.callee.root_reference.data)):
+                calls.setdefault(callee, []).append(op)
+    return calls
+
+
+def is_weight(value: SSAValue) -> bool:
+    """Whether a tensor is known at compile time, so that a copy in another layout is free."""
+    while isinstance(value.owner, tensor.ExpandShapeOp | tensor.CollapseShapeOp):
+        value = value.owner.operands[0]
+    if not isinstance(value, BlockArgument):
+        return isinstance(value.owner, arith.ConstantOp)
+    function = value.block.parent_op()
+    is_marked = isinstance(function, func.FuncOp) and is_dispatch(function) and function.arg_attrs
+    return bool(is_marked) and WEIGHT in is_marked.data[value.index].data
+
+
+def window_loops(op: linalg.StructuredOp) -> set[int]:
+    """The loops in indices such as `2 * row + tap`, where a reduction slides along an operand."""
+    free = set(independent_loops(op) or range(len(op.iterators)))
+    used = (expr.used_dims() for each in op.maps for expr in each.results if plain_dim(expr) is None)
+    return {dim for dims in used if dims & free and dims - free for dim in dims}
+
+
+def is_heavy(op: Operation) -> bool:
+    """Whether an op reduces over elements that many of its results share: a contraction or a window."""
+    if not isinstance(op, linalg.StructuredOp) or (loops := independent_loops(op)) is None:
+        return False
+    reads = (op.maps[number].used_dims() for number in range(len(op.inputs)) if is_read(op, number))
+    return any(dims - set(loops) and set(loops) - dims for dims in reads) or bool(window_loops(op))

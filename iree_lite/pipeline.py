@@ -34,6 +34,7 @@ PASSES: dict[str, str] = {
     "cse": "cleanup.cse.CSE",
     "convert-linalg-to-library-calls": "linalg.library_calls.ConvertLinalgToLibraryCalls",
     "conv-to-winograd": "linalg.conv_to_winograd.ConvToWinograd",
+    "distribute": "tiling.distribute.Distribute",
     "configure": "schedule.configure.Configure",
     "stage-operands": "tiling.stage.StageOperands",
     "tile": "tiling.tile.Tile",
@@ -57,6 +58,7 @@ COMPILE_PIPELINE: tuple[str, ...] = (
     "conv-to-winograd{if-faster}",
     "fold-reshapes-by-expansion{for-fusion}",
     "fuse-elementwise",
+    "distribute",
     "configure",
     "stage-operands",
     "fuse-elementwise",
@@ -90,11 +92,12 @@ def find_pass(name: str, plugins: Iterable[type[Pass]] = ()) -> type[Pass]:
 
 
 def compile_steps(
-    reconfigure: bool = False, tile_sizes: Sequence[int] = (), winograd: bool = False
+    reconfigure: bool = False, tile_sizes: Sequence[int] = (), winograd: bool = False, threads: bool = False
 ) -> list[Step]:
     """The passes of iree-lite-compile."""
     configure = f"configure{{reconfigure={int(reconfigure)} sizes={','.join(map(str, tile_sizes))}}}"
     steps = (step for step in COMPILE_PIPELINE if winograd or not step.startswith("conv-to-winograd"))
+    steps = (step for step in steps if threads or step != "distribute")
     return parse_steps(",".join(configure if step == "configure" else step for step in steps), find_pass)
 
 

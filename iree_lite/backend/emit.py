@@ -1,15 +1,22 @@
 """From the LLVM dialect to LLVM IR, assembly, an object or a shared library."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
 from iree_lite.backend.translate import translate
+from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.target import Options, Target
 
 Kind = Literal["llvm", "asm", "obj", "shared"]
+OPENMP_LIBRARY = "libgomp.so.1"
+
+
+def uses_openmp(module: ModuleOp) -> bool:
+    return any(llvm.is_declaration(op) and llvm.symbol_name(op) == "GOMP_parallel" for op in module.ops)
 
 
 @cache
@@ -49,14 +56,14 @@ def _optimized(text: str, target: Target) -> tuple[Any, Any]:
     return module, machine
 
 
-def _link(object_code: bytes) -> bytes:
+def _link(object_code: bytes, libraries: Sequence[str]) -> bytes:
     import subprocess
     import tempfile
     from pathlib import Path
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.o").write_bytes(object_code)
-        command = ["cc", "-shared", "kernel.o", "-Wl,--as-needed", "-lm", "-o", "kernel.so"]
+        command = ["cc", "-shared", "kernel.o", "-Wl,--as-needed", "-lm", *libraries, "-o", "kernel.so"]
         try:
             subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
         except OSError as error:
@@ -76,4 +83,5 @@ def emit(module: ModuleOp, options: Options, kind: Kind, prefix: str = "") -> by
     if kind == "asm":
         return machine.emit_assembly(optimized).encode()
     object_code = machine.emit_object(optimized)
-    return _link(object_code) if kind == "shared" else object_code
+    libraries = [f"-l:{OPENMP_LIBRARY}"] * uses_openmp(module)
+    return _link(object_code, libraries) if kind == "shared" else object_code

@@ -1,11 +1,16 @@
 """Loading an object into this process."""
 
+import ctypes
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from iree_lite.backend.emit import llvm_binding
+from iree_lite.backend.emit import OPENMP_LIBRARY, llvm_binding
 from iree_lite.support.diagnostics import CompileError
+
+_SOFT_PAUSE = 1
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,17 @@ class Library:
 
     def __del__(self) -> None:
         self._tracker.close()  # Before the engine that it belongs to.
+
+
+@cache
+def load_openmp() -> None:
+    """Make the system's OpenMP runtime a part of this process."""
+    try:
+        runtime = ctypes.CDLL(OPENMP_LIBRARY, ctypes.RTLD_GLOBAL)
+    except OSError as error:
+        raise CompileError(None, f"OpenMP threads need {OPENMP_LIBRARY}: {error}") from None
+    # A forked child would wait for ever for pool threads that it does not have, so end them first.
+    os.register_at_fork(before=lambda: runtime.omp_pause_resource_all(_SOFT_PAUSE))
 
 
 def load(object_code: bytes, symbols: Iterable[str], imports: Mapping[str, int] | None = None) -> Library:

@@ -57,7 +57,7 @@ def main(
         raise click.UsageError("-o and --header name the same file.")
     if not re.fullmatch(r"([A-Za-z_]\w*)?", symbol_prefix, re.ASCII):
         raise click.BadParameter("it must be the start of a C identifier.", param_hint="--symbol-prefix")
-    steps = compile_steps(reconfigure, tile_sizes, winograd)
+    steps = compile_steps(reconfigure, tile_sizes, winograd, bool(job.threads))
     with job.driver() as driver, reporting(job.file, job.remarks) as source:
         module = driver.read(source.text, source.name)
         options = job.transform(driver, steps, module)

@@ -15,6 +15,7 @@ from iree_lite.cli.shared import (
     did_you_mean,
     flag,
     strict_fp_option,
+    threads_option,
     tile_sizes_option,
     version_option,
     winograd_option,
@@ -123,6 +124,7 @@ def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequenc
     "--codegen-cpu", metavar="CPU", help="Shape the code for --cpu, but use this CPU's instructions."
 )
 @strict_fp_option
+@threads_option
 @tile_sizes_option
 @winograd_option
 @version_option

@@ -17,7 +17,7 @@ from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import Step, spelling
 from iree_lite.pipeline import PASSES, Driver, InternalError, choose_target
 from iree_lite.support.printing import print_module
-from iree_lite.support.target import Options
+from iree_lite.support.target import Options, Threads
 
 Command = Callable[..., None]
 WORD = click.IntRange(0, 2**32 - 1)
@@ -51,6 +51,9 @@ tile_sizes_option = click.option(
 )
 version_option = click.version_option(package_name="iree-lite", message="%(prog)s %(version)s")
 winograd_option = flag("--winograd", "Use Winograd for the 3x3 convolutions that it should speed up.")
+threads_option = click.option(
+    "--threads", type=click.Choice(["openmp"]), help="Run large ops on this runtime's threads."
+)
 strict_fp_option = flag(
     "--strict-fp", "Neither fuse multiplies with adds, reorder sums nor flush subnormals."
 )
@@ -62,6 +65,7 @@ _SHARED = (
         "--cpu", metavar="CPU", help="`host` or an LLVM name. [default: the file's own, else znver4]"
     ),
     strict_fp_option,
+    threads_option,
     flag("--remarks", "Say what each pass did at each source line, or why it did not."),
     flag("--verify-each", "Verify the IR after every pass."),
     click.option(
@@ -101,6 +105,7 @@ class Job:
     output: str
     cpu: str | None
     strict_fp: bool
+    threads: Threads | None
     remarks: bool
     verify_each: bool
     check_semantics: str | None
@@ -128,7 +133,7 @@ class Job:
     def transform(self, driver: Driver, steps: Sequence[Step], module: ModuleOp) -> Options:
         """Run the passes on a module, and return the options that they saw."""
         with driver.stage("the choice of a target"):
-            options = Options(choose_target(module, self.cpu), self.strict_fp)
+            options = Options(choose_target(module, self.cpu), self.strict_fp, self.threads)
         latest: list[tuple[Pass, str]] = []
 
         def remember(step: Pass, module: ModuleOp) -> None:

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute
 
 from iree_lite.analysis.signature import Signature, signatures
 from iree_lite.backend import jit
-from iree_lite.backend.emit import emit
+from iree_lite.backend.emit import emit, uses_openmp
 from iree_lite.interpreter.attributes import shape_of
 from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
 from iree_lite.runtime.interface import BINDING_ALIGNMENT, Call, Outcome, as_memref
@@ -162,5 +162,7 @@ def load(module: ModuleOp, options: Options) -> dict[str, NativeFunction]:
     require_host(options)
     prefix = "iree_lite_"  # So that no function takes the place of one that the code imports.
     exported = [signature for signature in signatures(module, prefix) if not signature.imported]
+    if uses_openmp(module):
+        jit.load_openmp()
     library = jit.load(emit(module, options, "obj", prefix), [signature.symbol for signature in exported])
     return {signature.name: NativeFunction(library, signature) for signature in exported}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -102,6 +102,7 @@ def compile(
     strict_fp: bool = False,
     tile_sizes: Sequence[int] = (),
     winograd: bool = False,
+    threads: Literal["openmp"] | None = None,
     guard_pages: bool = False,
     filename: str = "<text>",
 ) -> Program:
@@ -110,12 +111,14 @@ def compile(
     With `codegen_cpu`, tiles and vectors are shaped for `cpu`, but the instructions are this CPU's.
     With `guard_pages`, each call runs in a child process, and an access outside a buffer raises an error.
     """
-    options, codegen = (Options(target_for(name), strict_fp) for name in (cpu, codegen_cpu or cpu))
+    if threads not in (None, "openmp"):
+        raise CompileError(None, f"threads must be 'openmp' or None, not {threads!r}")
+    options, codegen = (Options(target_for(name), strict_fp, threads) for name in (cpu, codegen_cpu or cpu))
     native.require_host(codegen)
     driver = Driver()
     module = driver.read(text, filename)
     original = module.clone()
-    for step in compile_steps(tile_sizes=tile_sizes, winograd=winograd):
+    for step in compile_steps(tile_sizes=tile_sizes, winograd=winograd, threads=bool(threads)):
         driver.run([step], module, codegen if lowers_to_llvm(step) else options)
     with driver.stage("the backend"):
         loaded = native.load(module, codegen)

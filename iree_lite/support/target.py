@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 from iree_lite.support.diagnostics import CompileError
 
 LINE_BYTES = 64
+Threads = Literal["openmp", "workgroups"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Options:
     target: Target
     strict_fp: bool = False
     """Neither fuse multiplies with adds, nor reorder sums, nor flush subnormals."""
+    threads: Threads | None = None
+    """What runs the trips of an scf.forall side by side: OpenMP's threads, or IREE's workgroups."""
 
 
 _SSE = frozenset({"sse2"})

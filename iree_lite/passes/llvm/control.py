@@ -38,12 +38,6 @@ def _for(lower: Lowering, op: Operation) -> list[Lowered]:
     return lower.unpack(op.result_types, results)
 
 
-@lowers("scf.forall")
-def _in_sequence(lower: Lowering, op: Operation) -> None:
-    bounds = lower.mixed(op, ("staticLowerBound", "staticUpperBound", "staticStep"), op.operands)
-    lower.b.nest(list(zip(*bounds)), partial(lower.block, op.regions[0].block))
-
-
 @lowers("scf.while")
 def _while(lower: Lowering, op: Operation) -> list[Lowered]:
     before, after = op.regions

@@ -30,9 +30,9 @@ from xdsl.ir import Attribute, Operation, Region
 from iree_lite.analysis.signature import ABI_ATTRIBUTE, Signature, c_identifier, signature_of, unique_names
 from iree_lite.dialects.upstream import func, llvm
 from iree_lite.passes.base import Pass
-from iree_lite.passes.llvm import control, transfers  # noqa: F401 (they fill the table of rules)
+from iree_lite.passes.llvm import control, threads, transfers  # noqa: F401 (they fill the table of rules)
 from iree_lite.passes.llvm.arithmetic import LIBM
-from iree_lite.passes.llvm.builder import PTR, Type, mlir_type
+from iree_lite.passes.llvm.builder import PTR, Builder, Type, mlir_type
 from iree_lite.passes.llvm.functions import c_type, lower_body
 from iree_lite.passes.llvm.lowering import Unsupported, cannot_lower, element_type
 from iree_lite.passes.llvm.memrefs import alignment_of
@@ -40,7 +40,7 @@ from iree_lite.passes.llvm.views import in_memory
 from iree_lite.support.target import Options
 
 _CONTAINERS = ("builtin.module", "flow.executable", "hal.executable", "hal.executable.variant")
-_LIBRARY = ("malloc", "free", "fmaf", *LIBM.values())
+_LIBRARY = ("malloc", "free", "fmaf", *LIBM.values(), *threads.RUNTIME)
 _FLAG = {name: DictionaryAttr({f"llvm.{name}": UnitAttr()}) for name in ("noalias", "signext")}
 _NO_FLAG = DictionaryAttr({})
 
@@ -118,6 +118,7 @@ class _Module:
             for op in self.definitions
         ]
         self.names |= zip(self.definitions, unique_names(wanted, [*self.names.values(), *_LIBRARY]))
+        self.helpers: list[Operation] = []
 
     def _lookup(self, user: Any, key: str) -> Operation:
         name, scope = user.properties[key].root_reference.data, user
@@ -139,6 +140,14 @@ class _Module:
     def declare(self, name: str, parameters: Sequence[Type], result: Type | None) -> None:
         flags = {"res_attrs": ArrayAttr([_FLAG["noalias"]])} if name == "malloc" else {}
         self._import(_function(name, parameters, result, Region(), **flags))
+
+    def define(self, stem: str, b: Builder, result: Type | None) -> str:
+        [name] = unique_names([stem], [*self.names.values(), *_LIBRARY])
+        parameters = [parameter.type for parameter in b.parameters]
+        function = _function(name, parameters, result, b.region, linkage=llvm.INTERNAL)
+        function.location, self.names[function] = b.location, name
+        self.helpers.append(function)
+        return name
 
     def _import(self, declaration: Operation) -> None:
         earlier = self.imports.setdefault(name := llvm.symbol_name(declaration), declaration)
@@ -180,7 +189,7 @@ class ConvertToLLVM(Pass):
             op for op in members if isinstance(op, llvm.LLVMOp) and not llvm.is_declaration(op)
         ]
         finished += map(program.lowered, program.definitions)
-        ops = [*program.imports.values(), *finished]
+        ops = [*program.imports.values(), *program.helpers, *finished]
         for op in [*ops, *module.ops]:
             if op.parent is not None:
                 op.detach()

@@ -1,6 +1,7 @@
 """The C ABIs, from both sides: a function's entry and exit, and calls to it. See docs/c-abi.md."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -129,7 +130,7 @@ def _call(lower: Lowering, op: Operation) -> list[Lowered]:
 @lowers("hal.interface.binding.subspan")
 def _subspan(lower: Lowering, op: Any) -> View:
     b = lower.b
-    binding = b.load(b.advance(b.parameters[0], op.binding_index, PTR), PTR)
+    binding = b.load(b.advance(lower.interface[0], op.binding_index, PTR), PTR)
     offset = lower.index(op.byte_offset) if op.byte_offset else 0
     return lower.dense(op.results[0].type, b.advance(binding, offset), op.dynamic_dims)
 
@@ -137,7 +138,7 @@ def _subspan(lower: Lowering, op: Any) -> View:
 @lowers("hal.interface.constant.load")
 def _push_constant(lower: Lowering, op: Any) -> Value:
     b, type = lower.b, llvm_type(op.results[0].type)
-    word = b.load(b.advance(b.parameters[1], op.index, I32), I32)
+    word = b.load(b.advance(lower.interface[1], op.index, I32), I32)
     if type.is_float and type.bits != 32:
         raise Unsupported("a push constant has 32 bits")
     return b.cast("bitcast", word, type.element) if type.is_float else b.resize(word, type.element, "zext")
@@ -151,19 +152,12 @@ def _each_heap_slot(lower: Lowering, visit: Callable[[Value], object]) -> None:
         lower.b.nest([(0, heap[1], 1)], lambda counters: visit(lower.b.advance(heap[0], counters[0], PTR)))
 
 
-def _leave(lower: Lowering, value: Value) -> None:
-    if lower.streams:
-        sizes = {"operandSegmentSizes": (0, 0), "op_bundle_sizes": ()}
-        lower.b.emit("call_intrinsic", [], None, (), intrin="llvm.x86.sse.sfence", **sizes)
-    lower.b.emit("return", [value])
-
-
-def _fail(lower: Lowering, signature: Signature) -> None:
+def _fail(lower: Lowering, has_status: bool) -> None:
     b, (block, [status]) = lower.b, lower.failure
     b.enter(block)
-    if signature.has_status:
+    if has_status:
         _each_heap_slot(lower, lambda slot: lower.call_library("free", [b.load(slot, PTR)], None))
-        _leave(lower, status)
+        lower.leave(status)
     else:
         b.emit("intr.trap", [])
         b.emit("unreachable", [])
@@ -188,17 +182,31 @@ def _specialized(
     return lower.unpack(types, fields)
 
 
-def lower_body(function: Operation, signature: Signature, linker: Linker, options: Options) -> Region:
-    b = Builder(c_type(signature)[0], function.location)
-    lower, region = Lowering(b, linker, options), function.regions[0]
+@contextmanager
+def frame(lower: Lowering, code: Operation, has_status: bool) -> Iterator[None]:
+    """The start of a function that runs the ops in `code`, and its way out after a failure."""
+    b = lower.b
     lower.heap_slots = {
-        op: number for number, op in enumerate(op for op in function.walk() if op.name == "memref.alloc")
+        op: number for number, op in enumerate(op for op in code.walk() if op.name == "memref.alloc")
     }
     if lower.heap_slots:
         lower.heap = b.stack(len(lower.heap_slots) * PTR.bytes), len(lower.heap_slots)
     b.enter(start := Block())
     with b.scope():
         _each_heap_slot(lower, lambda slot: b.store(b.constant(0, PTR), slot))
+        yield
+    if lower.failure[0].uses:
+        _fail(lower, has_status)
+    b.block = b.entry
+    b.jump(start)
+
+
+def lower_body(function: Operation, signature: Signature, linker: Linker, options: Options) -> Region:
+    b = Builder(c_type(signature)[0], function.location)
+    lower, region = Lowering(b, linker, options), function.regions[0]
+    if signature.kind == "dispatch":
+        lower.interface = b.parameters
+    with frame(lower, function, signature.has_status):
         types, parameters = region.blocks[0].arg_types, b.parameters[_has_result_struct(signature) :]
         arguments = [
             _receive(lower, signature, type, parameter) for type, parameter in zip(types, parameters)
@@ -212,9 +220,5 @@ def lower_body(function: Operation, signature: Signature, linker: Linker, option
                 if isinstance(type, MemRefType):
                     raise Unsupported("the plain ABI cannot return a memref")
                 _store(lower, [type], [result], pointer)
-        _leave(lower, b.constant(0, I32) if signature.has_status else to_memory(b, lower.pack(results)[0]))
-    if lower.failure[0].uses:
-        _fail(lower, signature)
-    b.block = b.entry
-    b.jump(start)
+        lower.leave(b.constant(0, I32) if signature.has_status else to_memory(b, lower.pack(results)[0]))
     return b.region

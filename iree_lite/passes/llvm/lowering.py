@@ -102,6 +102,10 @@ class Linker(Protocol):
 
     def declare(self, name: str, parameters: Sequence[Type], result: Type | None) -> None: ...
 
+    def define(self, stem: str, b: Builder, result: Type | None) -> str:
+        """Add a finished builder's code as a private function, and return its name."""
+        ...
+
 
 class Lowering:
     def __init__(self, b: Builder, linker: Linker, options: Options) -> None:
@@ -115,6 +119,8 @@ class Lowering:
         self.heap_slots: dict[Operation | Block, int] = {}
         self.stack_slots: dict[Operation, Value] = {}
         """The slot of each alloca, which all versions of the function's body share."""
+        self.interface: Sequence[Value] = ()
+        """In a dispatch, the tables of bindings and of push constants."""
         self.streams = False
         """Whether there is a nontemporal store."""
 
@@ -199,6 +205,12 @@ class Lowering:
         self.b.enter(failure)
         self.b.jump(self.failure[0], [self.b.constant(status, I32) if isinstance(status, int) else status])
         self.b.enter(success)
+
+    def leave(self, value: Value) -> None:
+        if self.streams:
+            sizes = {"operandSegmentSizes": (0, 0), "op_bundle_sizes": ()}
+            self.b.emit("call_intrinsic", [], None, (), intrin="llvm.x86.sse.sfence", **sizes)
+        self.b.emit("return", [value])
 
     # The walk
 

@@ -19,7 +19,6 @@ from xdsl.irdl import (
     VarConstraint,
     base,
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -31,6 +30,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
 from iree_lite.dialects.common import SEGMENTS, with_dims
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import require, shape_of
 from iree_lite.dialects.upstream.slices import slice_of, verify_slice
 
@@ -84,7 +84,7 @@ def _verify_slice(op: "TensorLoadOp | TensorStoreOp", buffer: Attribute, part: A
     verify_slice(slice_of(op), buffer.tensor, part)
 
 
-@irdl_op_definition
+@op_definition
 class TensorLoadOp(IRDLOperation):
     """Read a slice of a buffer. The result may leave out dimensions of size 1."""
 
@@ -107,7 +107,7 @@ class TensorLoadOp(IRDLOperation):
         _verify_slice(self, self.source.type, self.result.type)
 
 
-@irdl_op_definition
+@op_definition
 class TensorStoreOp(IRDLOperation):
     """Write a slice of a buffer, and leave the rest as it is."""
 
@@ -135,7 +135,7 @@ class TensorStoreOp(IRDLOperation):
         _verify_slice(self, buffer, self.value.type)
 
 
-@irdl_op_definition
+@op_definition
 class TieShapeOp(IRDLOperation):
     """Returns its operand, and says what its dynamic sizes are."""
 
@@ -151,7 +151,7 @@ class TieShapeOp(IRDLOperation):
         verify_dynamic_dims(self.result_types, self.dynamic_dims)
 
 
-@irdl_op_definition
+@op_definition
 class WorkloadOrdinalOp(IRDLOperation):
     """Returns its operand, and marks it as one of the sizes that the workgroup count depends on."""
 
@@ -173,7 +173,7 @@ class WorkgroupCountOp(IRDLOperation):
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class WorkgroupCountFromSliceOp(WorkgroupCountOp):
     name = "flow.dispatch.workgroup_count_from_slice"
     assembly_format = "attr-dict $workload"

@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Dialect
 from xdsl.irdl import (
-    irdl_op_definition,
     prop_def,
     region_def,
     traits_def,
@@ -19,6 +18,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
 from iree_lite.dialects import executables, flow_host
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.dispatch_tensors import (
     DispatchTensorType,
     FlowDispatchTensorType,
@@ -32,18 +32,18 @@ from iree_lite.dialects.dispatch_tensors import (
 __all__ = ["DispatchTensorType", "TensorLoadOp", "TensorStoreOp", "TieShapeOp", "WorkloadOrdinalOp"]
 
 
-@irdl_op_definition
+@op_definition
 class ExecutableEndOp(executables.EndOp):
     name = "flow.executable_end"
 
 
-@irdl_op_definition
+@op_definition
 class ExecutableOp(executables.ContainerOp):
     name = "flow.executable"
     END: ClassVar = ExecutableEndOp
 
 
-@irdl_op_definition
+@op_definition
 class ExportOp(executables.ExportOp):
     """`@function [as("name")] [workgroups(...) -> (...) {...}]`."""
 
@@ -76,7 +76,7 @@ class ExportOp(executables.ExportOp):
         printer.print_op_attributes(self.attributes, print_keyword=True)
 
 
-@irdl_op_definition
+@op_definition
 class ReturnOp(AbstractYieldOperation[Attribute]):
     name = "flow.return"
     traits = traits_def(IsTerminator(), Pure())

@@ -16,7 +16,6 @@ from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
     base,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -38,6 +37,7 @@ from xdsl.traits import Pure
 
 from iree_lite.dialects import executables
 from iree_lite.dialects.common import SEGMENTS, with_dims
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.dispatch_tensors import (
     dynamic_dim_count,
     verify_dynamic_dims,
@@ -49,7 +49,7 @@ def _parse_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValu
     return parser.parse_optional_comma_separated_list(delimiter, parser.parse_operand) or []
 
 
-@irdl_op_definition
+@op_definition
 class DispatchOp(IRDLOperation):
     """`@executable::@export[workload](arguments) : (types) -> results`.
 
@@ -171,7 +171,7 @@ class _TensorOp(IRDLOperation):
                 verify_dynamic_dims([getattr(self, field.removesuffix("_dims")).type], getattr(self, field))
 
 
-@irdl_op_definition
+@op_definition
 class TensorEmptyOp(_TensorOp):
     name = "flow.tensor.empty"
     result_dims = var_operand_def(IndexType)
@@ -179,7 +179,7 @@ class TensorEmptyOp(_TensorOp):
     assembly_format = f"`:` {with_dims('result')} attr-dict-with-keyword"
 
 
-@irdl_op_definition
+@op_definition
 class TensorSplatOp(_TensorOp):
     name = "flow.tensor.splat"
     ELEMENT: ClassVar = VarConstraint("ELEMENT", AnyAttr())
@@ -189,7 +189,7 @@ class TensorSplatOp(_TensorOp):
     assembly_format = f"$value `:` {with_dims('result')} attr-dict-with-keyword"
 
 
-@irdl_op_definition
+@op_definition
 class TensorCloneOp(_TensorOp):
     name = "flow.tensor.clone"
     TENSOR: ClassVar = VarConstraint("TENSOR", base(TensorType))
@@ -199,7 +199,7 @@ class TensorCloneOp(_TensorOp):
     assembly_format = f"$source `:` {with_dims('result')} attr-dict-with-keyword"
 
 
-@irdl_op_definition
+@op_definition
 class TensorReshapeOp(_TensorOp):
     name = "flow.tensor.reshape"
     source = operand_def(TensorType)
@@ -214,7 +214,7 @@ class TensorBitcastOp(TensorReshapeOp):
     name = "flow.tensor.bitcast"
 
 
-@irdl_op_definition
+@op_definition
 class TensorSliceOp(_TensorOp):
     name = "flow.tensor.slice"
     source = operand_def(TensorType)
@@ -230,7 +230,7 @@ class TensorSliceOp(_TensorOp):
     )
 
 
-@irdl_op_definition
+@op_definition
 class ElementLoadOp(_TensorOp):
     name = "flow.tensor.load"
     ELEMENT: ClassVar = VarConstraint("ELEMENT", AnyAttr())
@@ -242,7 +242,7 @@ class ElementLoadOp(_TensorOp):
     assembly_format = f"$source (`[` $indices^ `]`)? `:` {with_dims('source')} attr-dict-with-keyword"
 
 
-@irdl_op_definition
+@op_definition
 class ElementStoreOp(_TensorOp):
     name = "flow.tensor.store"
     ELEMENT: ClassVar = VarConstraint("ELEMENT", AnyAttr())
@@ -275,7 +275,7 @@ class TiedToTarget(CustomDirective):
         printer.print_string(f" as {op.results[0].type}")
 
 
-@irdl_op_definition
+@op_definition
 class TensorUpdateOp(_TensorOp):
     name = "flow.tensor.update"
     TENSOR: ClassVar = VarConstraint("TENSOR", base(TensorType))

@@ -16,7 +16,6 @@ from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     opt_operand_def,
     opt_prop_def,
     prop_def,
@@ -31,6 +30,7 @@ from xdsl.traits import IsTerminator, Pure
 
 from iree_lite.dialects import executables, hal_host
 from iree_lite.dialects.common import SEGMENTS
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.dispatch_tensors import DispatchTensorType, verify_dynamic_dims
 from iree_lite.dialects.executables import parse_keyword_attributes
 from iree_lite.dialects.hal_attributes import (
@@ -47,23 +47,23 @@ from iree_lite.dialects.upstream.common import require
 _INDEX = IndexType()
 
 
-@irdl_op_definition
+@op_definition
 class ExecutableEndOp(executables.EndOp):
     name = "hal.executable_end"
 
 
-@irdl_op_definition
+@op_definition
 class ExecutableOp(executables.ContainerOp):
     name = "hal.executable"
     END: ClassVar = ExecutableEndOp
 
 
-@irdl_op_definition
+@op_definition
 class VariantEndOp(executables.EndOp):
     name = "hal.executable.variant_end"
 
 
-@irdl_op_definition
+@op_definition
 class VariantOp(executables.ContainerOp):
     """The code of an executable for one target: its exports, and a module of their functions."""
 
@@ -77,7 +77,7 @@ class VariantOp(executables.ContainerOp):
     objects = opt_prop_def(ArrayAttr[ExecutableObjectAttr])
 
 
-@irdl_op_definition
+@op_definition
 class ExportOp(executables.ExportOp):
     """The workgroup count is `count(...) -> (...) {...}` in IREE 3, and a trailing region in 2024."""
 
@@ -132,7 +132,7 @@ class ExportOp(executables.ExportOp):
             printer.print_region(self.workgroup_count)
 
 
-@irdl_op_definition
+@op_definition
 class ReturnOp(AbstractYieldOperation[Attribute]):
     name = "hal.return"
     traits = traits_def(IsTerminator(), Pure())
@@ -164,7 +164,7 @@ class InterfaceOp(IRDLOperation):
         return export.layout if isinstance(export, ExportOp) else None
 
 
-@irdl_op_definition
+@op_definition
 class BindingSubspanOp(InterfaceOp):
     """The buffer that starts `byte_offset` bytes into a binding."""
 
@@ -248,7 +248,7 @@ class BindingSubspanOp(InterfaceOp):
                 printer.print_list(self.dynamic_dims, printer.print_ssa_value)
 
 
-@irdl_op_definition
+@op_definition
 class ConstantLoadOp(InterfaceOp):
     """One 32-bit push constant: `layout(...) ordinal(0)` in IREE 3, `[0]` in 2024."""
 

@@ -8,7 +8,6 @@ from xdsl.irdl import (
     IRDLOperation,
     RangeOf,
     RangeVarConstraint,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -29,6 +28,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from iree_lite.dialects.common import SEGMENTS
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.hal_attributes import BufferViewType, DeviceType, FenceType, flags_clause
 from iree_lite.dialects.records import parse_clauses, print_clauses
 
@@ -63,7 +63,7 @@ class Encoded(CustomDirective):
         printer.print_string(f" {tensor}" if encoding == tensor else f" {encoding} as {tensor}")
 
 
-@irdl_op_definition
+@op_definition
 class TensorImportOp(IRDLOperation):
     name = "hal.tensor.import"
     source = operand_def(BufferViewType)
@@ -82,7 +82,7 @@ class TensorImportOp(IRDLOperation):
     )
 
 
-@irdl_op_definition
+@op_definition
 class TensorExportOp(IRDLOperation):
     name = "hal.tensor.export"
     source = operand_def(TensorType)
@@ -97,7 +97,7 @@ class TensorExportOp(IRDLOperation):
     )
 
 
-@irdl_op_definition
+@op_definition
 class TensorBarrierOp(IRDLOperation):
     name = "hal.tensor.barrier"
     TENSORS: ClassVar = RangeVarConstraint("TENSORS", RangeOf(AnyAttr()))
@@ -110,7 +110,7 @@ class TensorBarrierOp(IRDLOperation):
     )
 
 
-@irdl_op_definition
+@op_definition
 class BufferViewDimOp(IRDLOperation):
     name = "hal.buffer_view.dim"
     view = operand_def(BufferViewType)
@@ -119,7 +119,7 @@ class BufferViewDimOp(IRDLOperation):
     assembly_format = "`<` $view `:` type($view) `>` `[` $index `]` `:` type($result) attr-dict-with-keyword"
 
 
-@irdl_op_definition
+@op_definition
 class DevicesGetOp(IRDLOperation):
     name = "hal.devices.get"
     index = operand_def(IndexType)
@@ -127,7 +127,7 @@ class DevicesGetOp(IRDLOperation):
     assembly_format = "$index attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class FenceCreateOp(IRDLOperation):
     name = "hal.fence.create"
     device = operand_def(DeviceType)
@@ -140,7 +140,7 @@ class FenceCreateOp(IRDLOperation):
     )
 
 
-@irdl_op_definition
+@op_definition
 class FenceAwaitOp(IRDLOperation):
     name = "hal.fence.await"
     timeout_millis = operand_def(i32)

@@ -1,9 +1,10 @@
 """IREE 3's names for the ops of dispatch_tensors.py. Passes match the `flow` classes, and so get both."""
 
 from xdsl.ir import Dialect
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition
+from xdsl.irdl import irdl_attr_definition
 
 from iree_lite.dialects import dispatch_tensors
+from iree_lite.dialects.definition import op_definition
 
 
 @irdl_attr_definition
@@ -23,7 +24,7 @@ class WorkloadOrdinalOp(dispatch_tensors.WorkloadOrdinalOp):
     name = "iree_tensor_ext.dispatch.workload.ordinal"
 
 
-@irdl_op_definition
+@op_definition
 class WorkgroupCountFromSliceOp(dispatch_tensors.WorkgroupCountOp):
     name = "iree_tensor_ext.dispatch.workgroup_count_from_slice"
     assembly_format = "`(` $workload `)` attr-dict"

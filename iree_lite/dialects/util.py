@@ -19,7 +19,6 @@ from xdsl.ir import Attribute, Dialect, Operation, ParametrizedAttribute, TypedA
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
-    irdl_op_definition,
     opt_prop_def,
     prop_def,
     region_def,
@@ -32,6 +31,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsTerminator, MemoryReadEffect, Pure
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.executables import SymbolOp
 from iree_lite.dialects.hal_attributes import DeviceTargetAttr
 from iree_lite.dialects.records import RecordAttr
@@ -46,7 +46,7 @@ class IntAssumptionAttr(RecordAttr):
     FIELDS: ClassVar = {"umin": int, "umax": int, "udiv": int}
 
 
-@irdl_op_definition
+@op_definition
 class AssumeIntOp(IRDLOperation):
     """Returns its operands. Each has one assumption, or one for each place that launches the dispatch."""
 
@@ -107,7 +107,7 @@ _NO_TIES = ArrayAttr.constr(IntegerAttr(-1, IndexType()))
 """A function's result may reuse the storage of an argument, but IREE's frontends never ask for it."""
 
 
-@irdl_op_definition
+@op_definition
 class FuncOp(SymbolOp):
     """A function of the host. Unlike a func.func, it is never compiled."""
 
@@ -154,7 +154,7 @@ class FuncOp(SymbolOp):
         )
 
 
-@irdl_op_definition
+@op_definition
 class CallOp(IRDLOperation):
     name = "util.call"
     arguments = var_operand_def()
@@ -193,7 +193,7 @@ class CallOp(IRDLOperation):
         )
 
 
-@irdl_op_definition
+@op_definition
 class ReturnOp(AbstractYieldOperation[Attribute]):
     name = "util.return"
     traits = traits_def(IsTerminator(), HasParent(FuncOp))
@@ -204,7 +204,7 @@ class ReturnOp(AbstractYieldOperation[Attribute]):
         verify_types("the operands", self.operand_types, function.function_type.outputs.data)
 
 
-@irdl_op_definition
+@op_definition
 class NullOp(IRDLOperation):
     name = "util.null"
     result = result_def()
@@ -212,7 +212,7 @@ class NullOp(IRDLOperation):
     assembly_format = "attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class GlobalOp(SymbolOp):
     """`[visibility] [mutable] @name {attributes} [: type] [= value]`."""
 
@@ -248,7 +248,7 @@ class GlobalOp(SymbolOp):
             printer.print_attribute(self.initial_value)
 
 
-@irdl_op_definition
+@op_definition
 class GlobalLoadOp(IRDLOperation):
     name = "util.global.load"
     symbol = prop_def(SymbolRefAttr, prop_name="global")

@@ -177,3 +177,12 @@ def test_damaged_text_gets_one_located_line():
         else:
             assert print_module(read(print_module(module))) == print_module(module)
     assert 0 < refused < 200
+
+
+def test_every_assembly_format_compiles():
+    context = new_context()
+    ops = [
+        op for name in list(context.registered_dialect_names) for op in context.get_dialect(name).operations
+    ]
+    programs = [op.format_program() for op in ops if hasattr(op, "format_program")]
+    assert len(programs) > 50 and all(program.stmts for program in programs)

@@ -17,7 +17,6 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -38,6 +37,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect, Pure
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import dialect_of, require
 from iree_lite.dialects.upstream.slices import Index, mixed, print_indices
 
@@ -84,7 +84,7 @@ class MapOperation(IRDLOperation):
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
+@op_definition
 class ApplyOp(MapOperation):
     name = "affine.apply"
 
@@ -93,12 +93,12 @@ class ApplyOp(MapOperation):
         require(len(self.map.data.results) == 1, "needs a map with one result")
 
 
-@irdl_op_definition
+@op_definition
 class MinOp(MapOperation):
     name = "affine.min"
 
 
-@irdl_op_definition
+@op_definition
 class MaxOp(MapOperation):
     name = "affine.max"
 
@@ -127,7 +127,7 @@ def _verify_basis(basis: list[Index], count: int) -> None:
     require(all(size > 0 for size in basis if isinstance(size, int)), "needs a positive basis")
 
 
-@irdl_op_definition
+@op_definition
 class LinearizeIndexOp(IRDLOperation):
     name = "affine.linearize_index"
     multi_index = var_operand_def(IndexType)
@@ -156,7 +156,7 @@ class LinearizeIndexOp(IRDLOperation):
         _verify_basis(self.basis, len(self.multi_index))
 
 
-@irdl_op_definition
+@op_definition
 class DelinearizeIndexOp(IRDLOperation):
     name = "affine.delinearize_index"
     linear_index = operand_def(IndexType)

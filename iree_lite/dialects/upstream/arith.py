@@ -46,7 +46,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -57,6 +56,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect, Pure
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.arith_casts import (  # noqa: F401
     BitcastOp,
     CastOperation,
@@ -100,54 +100,54 @@ class _MaybeExact(SignlessIntegerBinaryOperation):
     assembly_format = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class DivSIOp(_MaybeExact, _Division):
     name = "arith.divsi"
 
 
-@irdl_op_definition
+@op_definition
 class DivUIOp(_MaybeExact, _Division):
     name = "arith.divui"
 
 
-@irdl_op_definition
+@op_definition
 class CeilDivSIOp(_Division):
     name = "arith.ceildivsi"
 
 
-@irdl_op_definition
+@op_definition
 class CeilDivUIOp(_Division):
     name = "arith.ceildivui"
 
 
-@irdl_op_definition
+@op_definition
 class FloorDivSIOp(_Division):
     name = "arith.floordivsi"
 
 
-@irdl_op_definition
+@op_definition
 class RemSIOp(_Division):
     name = "arith.remsi"
 
 
-@irdl_op_definition
+@op_definition
 class RemUIOp(_Division):
     name = "arith.remui"
 
 
-@irdl_op_definition
+@op_definition
 class ShRSIOp(_MaybeExact):
     name = "arith.shrsi"
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class ShRUIOp(_MaybeExact):
     name = "arith.shrui"
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class RemfOp(FloatingPointLikeBinaryOperation):
     name = "arith.remf"
     traits = traits_def(Pure())
@@ -201,7 +201,7 @@ class _Comparison(IRDLOperation):
         printer.print_attribute(self.operands[0].type)
 
 
-@irdl_op_definition
+@op_definition
 class CmpiOp(_Comparison):
     name = "arith.cmpi"
     PREDICATES: ClassVar[list[str]] = CMPI_COMPARISON_OPERATIONS
@@ -209,7 +209,7 @@ class CmpiOp(_Comparison):
     rhs = operand_def(signlessIntegerLike)
 
 
-@irdl_op_definition
+@op_definition
 class CmpfOp(_Comparison):
     name = "arith.cmpf"
     PREDICATES: ClassVar[list[str]] = CMPF_COMPARISON_OPERATIONS
@@ -218,7 +218,7 @@ class CmpfOp(_Comparison):
     fastmath = prop_def(FastMathFlagsAttr, default_value=NO_FASTMATH)
 
 
-@irdl_op_definition
+@op_definition
 class SelectOp(IRDLOperation):
     name = "arith.select"
     cond = operand_def()

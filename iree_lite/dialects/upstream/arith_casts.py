@@ -17,7 +17,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -35,6 +34,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import FASTMATH_FORMAT, element_of, require, with_element
 
 _CAST_TYPES = "attr-dict `:` type($input) `to` type($result)"
@@ -95,47 +95,47 @@ class _ToInteger(CastOperation):
     result = result_def(_INTEGERS)
 
 
-@irdl_op_definition
+@op_definition
 class IndexCastOp(_IndexCast):
     name = "arith.index_cast"
 
 
-@irdl_op_definition
+@op_definition
 class IndexCastUIOp(_IndexCast, _UnsignedCast):
     name = "arith.index_castui"
 
 
-@irdl_op_definition
+@op_definition
 class ExtSIOp(_Extension):
     name = "arith.extsi"
 
 
-@irdl_op_definition
+@op_definition
 class ExtUIOp(_Extension, _UnsignedCast):
     name = "arith.extui"
 
 
-@irdl_op_definition
+@op_definition
 class SIToFPOp(_ToFloat):
     name = "arith.sitofp"
 
 
-@irdl_op_definition
+@op_definition
 class UIToFPOp(_ToFloat, _UnsignedCast):
     name = "arith.uitofp"
 
 
-@irdl_op_definition
+@op_definition
 class FPToSIOp(_ToInteger):
     name = "arith.fptosi"
 
 
-@irdl_op_definition
+@op_definition
 class FPToUIOp(_ToInteger):
     name = "arith.fptoui"
 
 
-@irdl_op_definition
+@op_definition
 class BitcastOp(CastOperation):
     name = "arith.bitcast"
     WIDTH_CHANGE: ClassVar[int | None] = 0
@@ -143,7 +143,7 @@ class BitcastOp(CastOperation):
     result = result_def(container_of(IntegerType | AnyFloat))
 
 
-@irdl_op_definition
+@op_definition
 class TruncIOp(CastOperation):
     name = "arith.trunci"
     WIDTH_CHANGE: ClassVar[int | None] = -1
@@ -160,7 +160,7 @@ class _FloatCast(CastOperation):
     assembly_format = f"$input {FASTMATH_FORMAT} {_CAST_TYPES}"
 
 
-@irdl_op_definition
+@op_definition
 class ExtFOp(_FloatCast):
     name = "arith.extf"
     WIDTH_CHANGE: ClassVar[int | None] = 1
@@ -179,7 +179,7 @@ class Rounding(CustomDirective):
             printer.print_string(f" {_ROUNDING_MODES[mode.value.data]}")
 
 
-@irdl_op_definition
+@op_definition
 class TruncFOp(_FloatCast):
     name = "arith.truncf"
     WIDTH_CHANGE: ClassVar[int | None] = -1

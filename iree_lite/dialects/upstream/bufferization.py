@@ -5,7 +5,6 @@ from xdsl.dialects.builtin import MemRefType, TensorType, UnitAttr
 from xdsl.ir import Attribute
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     opt_result_def,
@@ -14,6 +13,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, NoMemoryEffect
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import (
     WritesIfMemRef,
     dialect_of,
@@ -42,7 +42,7 @@ class AllocTensorOp(stock.AllocTensorOp):
             require(not self.dynamic_sizes, "takes its sizes from the tensor that it copies")
 
 
-@irdl_op_definition
+@op_definition
 class ToTensorOp(IRDLOperation):
     name = "bufferization.to_tensor"
     memref = operand_def(MemRefType)
@@ -56,7 +56,7 @@ class ToTensorOp(IRDLOperation):
         _verify_same_shape(self.memref.type, self.tensor.type)
 
 
-@irdl_op_definition
+@op_definition
 class ToBufferOp(IRDLOperation):
     name = "bufferization.to_buffer"
     tensor = operand_def(TensorType)
@@ -69,7 +69,7 @@ class ToBufferOp(IRDLOperation):
         _verify_same_shape(self.tensor.type, self.memref.type)
 
 
-@irdl_op_definition
+@op_definition
 class MaterializeInDestinationOp(IRDLOperation):
     name = "bufferization.materialize_in_destination"
     source = operand_def(TensorType)

@@ -13,11 +13,12 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.func import ReturnOp  # noqa: F401
 from xdsl.ir import Attribute, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, var_operand_def, var_result_def
+from xdsl.irdl import IRDLOperation, prop_def, var_operand_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import dialect_of, require, verify_types
 
 _Dictionaries = ArrayAttr[DictionaryAttr] | None
@@ -105,7 +106,7 @@ class FuncOp(stock.FuncOp):
             printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
 
 
-@irdl_op_definition
+@op_definition
 class CallOp(IRDLOperation):
     name = "func.call"
     arguments = var_operand_def()

@@ -48,7 +48,6 @@ from xdsl.dialects.math import (  # noqa: F401
 from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -58,6 +57,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.arith import NO_FASTMATH, parse_fastmath, print_fastmath
 from iree_lite.dialects.upstream.common import (
     FASTMATH_FORMAT,
@@ -83,14 +83,14 @@ class _FloatOperation(IRDLOperation):
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class ErfcOp(_FloatOperation):
     name = "math.erfc"
     result = result_def(_FloatOperation.T)
     assembly_format = f"$operand {FASTMATH_FORMAT} attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class ClampFOp(IRDLOperation):
     name = "math.clampf"
     value = operand_def(_FloatOperation.T)
@@ -130,17 +130,17 @@ class _Classification(_FloatOperation):
         printer.print_attribute(self.operand.type)
 
 
-@irdl_op_definition
+@op_definition
 class IsNaNOp(_Classification):
     name = "math.isnan"
 
 
-@irdl_op_definition
+@op_definition
 class IsInfOp(_Classification):
     name = "math.isinf"
 
 
-@irdl_op_definition
+@op_definition
 class IsFiniteOp(_Classification):
     name = "math.isfinite"
 

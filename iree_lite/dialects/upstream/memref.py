@@ -26,7 +26,6 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     VarConstraint,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -52,6 +51,7 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import (
     ALIGNMENT_FORMAT,
     dialect_of,
@@ -104,12 +104,12 @@ class _Allocation(IRDLOperation):
         require(is_plain, "only supports the identity layout; take a view of the allocation")
 
 
-@irdl_op_definition
+@op_definition
 class AllocOp(_Allocation):
     name = "memref.alloc"
 
 
-@irdl_op_definition
+@op_definition
 class AllocaOp(_Allocation):
     name = "memref.alloca"
 
@@ -119,7 +119,7 @@ class _Access(IRDLOperation):
     nontemporal = opt_prop_def(BoolAttr)
 
 
-@irdl_op_definition
+@op_definition
 class LoadOp(_Access):
     name = "memref.load"
     memref = operand_def(MemRefType.constr(_ELEMENT))
@@ -133,7 +133,7 @@ class LoadOp(_Access):
         verify_alignment(self.alignment)
 
 
-@irdl_op_definition
+@op_definition
 class StoreOp(_Access):
     name = "memref.store"
     value = operand_def(_ELEMENT)
@@ -147,7 +147,7 @@ class StoreOp(_Access):
         verify_alignment(self.alignment)
 
 
-@irdl_op_definition
+@op_definition
 class CopyOp(IRDLOperation):
     name = "memref.copy"
     source = operand_def(MemRefType)
@@ -185,7 +185,7 @@ class PrefetchKind(CustomDirective):
         printer.print_string(f" {access}, locality<{op.localityHint.value.data}>, {cache}")
 
 
-@irdl_op_definition
+@op_definition
 class PrefetchOp(IRDLOperation):
     name = "memref.prefetch"
     memref = operand_def(MemRefType)
@@ -244,7 +244,7 @@ class Contents(CustomDirective):
             print_elements(printer, op.initial_value)
 
 
-@irdl_op_definition
+@op_definition
 class GlobalOp(IRDLOperation):
     name = "memref.global"
     sym_name = prop_def(SymbolNameConstraint())
@@ -294,7 +294,7 @@ class ExtractStridedMetaDataOp(stock.ExtractStridedMetaDataOp):
         verify_types("results", self.result_types, [base, *[IndexType()] * (1 + 2 * len(source.shape))])
 
 
-@irdl_op_definition
+@op_definition
 class ExtractAlignedPointerAsIndexOp(IRDLOperation):
     name = "memref.extract_aligned_pointer_as_index"
     source = operand_def(MemRefType)

@@ -11,7 +11,6 @@ from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -31,6 +30,7 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream import layouts
 from iree_lite.dialects.upstream.common import (
     may_be_equal,
@@ -65,7 +65,7 @@ def _verify_layout(result: MemRefType[Any], expected: Layout) -> None:
         raise VerifyException(f"result {result} must have the layout {expected.attribute()}")
 
 
-@irdl_op_definition
+@op_definition
 class CastOp(IRDLOperation):
     name = "memref.cast"
     source = operand_def(MemRefType)
@@ -146,7 +146,7 @@ class BareMap(CustomDirective):
         printer.print_string(f" {affine_map_text(op.permutation.data)}")
 
 
-@irdl_op_definition
+@op_definition
 class TransposeOp(IRDLOperation):
     name = "memref.transpose"
     source = operand_def(MemRefType)

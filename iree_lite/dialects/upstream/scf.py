@@ -11,7 +11,6 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     lazy_traits_def,
     opt_prop_def,
     prop_def,
@@ -31,6 +30,7 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import dialect_of, require, verify_fields, verify_types
 from iree_lite.dialects.upstream.slices import Index, mixed, parse_indices, print_indices, split
 
@@ -215,7 +215,7 @@ class IndexSwitchOp(stock.IndexSwitchOp):
         )
 
 
-@irdl_op_definition
+@op_definition
 class InParallelOp(IRDLOperation):
     """The end of a forall's body, which holds the inserts into its shared outputs."""
 
@@ -242,7 +242,7 @@ class InParallelOp(IRDLOperation):
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
+@op_definition
 class ForallOp(IRDLOperation):
     """Loops with independent iterations. The body takes the induction variables, then the outputs."""
 

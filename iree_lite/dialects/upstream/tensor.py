@@ -11,7 +11,6 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     region_def,
@@ -27,6 +26,7 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import (
     dialect_of,
     element_of,
@@ -45,7 +45,7 @@ from iree_lite.dialects.upstream.reshapes import groups_of, verify_output_shape,
 from iree_lite.dialects.upstream.slices import mixed, slice_of, static_shape, verify_slice
 
 
-@irdl_op_definition
+@op_definition
 class EmptyOp(IRDLOperation):
     name = "tensor.empty"
     dynamic_sizes = var_operand_def(IndexType)
@@ -60,7 +60,7 @@ class EmptyOp(IRDLOperation):
         verify_dynamic_sizes(self.tensor.type, self.dynamic_sizes)
 
 
-@irdl_op_definition
+@op_definition
 class RankOp(IRDLOperation):
     name = "tensor.rank"
     tensor = operand_def(TensorType)
@@ -75,7 +75,7 @@ class CastOp(stock.CastOp):
         verify_compatible(self.source.type, self.dest.type)
 
 
-@irdl_op_definition
+@op_definition
 class BitcastOp(IRDLOperation):
     name = "tensor.bitcast"
     source = operand_def(TensorType)
@@ -156,7 +156,7 @@ class InsertSliceOp(stock.InsertSliceOp):
         verify_slice(slice_of(self), self.dest.type, self.source.type)
 
 
-@irdl_op_definition
+@op_definition
 class ParallelInsertSliceOp(IRDLOperation):
     name = "tensor.parallel_insert_slice"
     source = operand_def(TensorType)
@@ -215,7 +215,7 @@ class PadOp(stock.PadOp):
         _verify_element_region(self)
 
 
-@irdl_op_definition
+@op_definition
 class GenerateOp(IRDLOperation):
     name = "tensor.generate"
     dynamicExtents = var_operand_def(IndexType)

@@ -22,7 +22,6 @@ from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
     VarConstraint,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     prop_def,
@@ -41,6 +40,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream import arith
 from iree_lite.dialects.upstream.common import (
     dialect_of,
@@ -87,7 +87,7 @@ class BroadcastOp(stock.BroadcastOp):
         require(fits, "cannot broadcast {} to {}", self.source.type, self.vector.type)
 
 
-@irdl_op_definition
+@op_definition
 class StepOp(_PureOperation):
     name = "vector.step"
     result = result_def(VectorType.constr(_INTEGER))
@@ -97,7 +97,7 @@ class StepOp(_PureOperation):
         require(len(shape_of(self.result.type)) == 1, "result must have one dimension")
 
 
-@irdl_op_definition
+@op_definition
 class FromElementsOp(_PureOperation):
     name = "vector.from_elements"
     elements = var_operand_def(_ELEMENT)
@@ -121,7 +121,7 @@ class CreateMaskOp(stock.CreateMaskOp):
         require(len(self.operands) == count, "needs {} sizes, but has {}", count, len(self.operands))
 
 
-@irdl_op_definition
+@op_definition
 class ConstantMaskOp(_PureOperation):
     name = "vector.constant_mask"
     mask_dim_sizes = prop_def(DenseArrayBase[I64])
@@ -176,7 +176,7 @@ class Named(CustomDirective):
         printer.print_string(f" {name} = {integers(array)}{'' if name == 'strides' else ','}")
 
 
-@irdl_op_definition
+@op_definition
 class ExtractStridedSliceOp(_PureOperation):
     name = "vector.extract_strided_slice"
     source = operand_def(VectorType)
@@ -199,7 +199,7 @@ class ExtractStridedSliceOp(_PureOperation):
         verify_slice(slice, self.source.type, self.result.type)
 
 
-@irdl_op_definition
+@op_definition
 class InsertStridedSliceOp(_PureOperation):
     name = "vector.insert_strided_slice"
     source = operand_def(VectorType)
@@ -231,7 +231,7 @@ class ShuffleOp(stock.ShuffleOp):
         _verify_shape(self, [len(self.mask), *shape_of(self.v1.type)[1:]])
 
 
-@irdl_op_definition
+@op_definition
 class ShapeCastOp(_PureOperation):
     name = "vector.shape_cast"
     source = operand_def(VectorType)
@@ -244,7 +244,7 @@ class ShapeCastOp(_PureOperation):
         require(prod(shape_of(old)) == prod(shape_of(new)), "cannot change the number of elements")
 
 
-@irdl_op_definition
+@op_definition
 class TransposeOp(_PureOperation):
     name = "vector.transpose"
     vector = operand_def(VectorType)
@@ -297,7 +297,7 @@ def _as_position(position: SSAValue | None) -> tuple[list[Operation], list[SSAVa
     return [cast], [cast.result]
 
 
-@irdl_op_definition
+@op_definition
 class ExtractElementOp(_PureOperation):
     name = "vector.extractelement"
     vector = operand_def(_VECTOR)
@@ -310,7 +310,7 @@ class ExtractElementOp(_PureOperation):
         return [*casts, ExtractOp(self.vector, position, self.result.type)]
 
 
-@irdl_op_definition
+@op_definition
 class InsertElementOp(_PureOperation):
     name = "vector.insertelement"
     source = operand_def(_ELEMENT)
@@ -326,7 +326,7 @@ class InsertElementOp(_PureOperation):
         return [*casts, InsertOp(self.source, self.dest, position)]
 
 
-@irdl_op_definition
+@op_definition
 class SplatOp(_PureOperation):
     name = "vector.splat"
     input = operand_def(_ELEMENT)

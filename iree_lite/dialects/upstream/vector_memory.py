@@ -21,7 +21,6 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     opt_result_def,
@@ -33,6 +32,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import (
     ALIGNMENT_FORMAT,
     ReadsIfMemRef,
@@ -89,7 +89,7 @@ class _ContiguousAccess(_Access):
             require(layout_of(base.type).strides[-1] == 1, "needs a memref whose last stride is 1")
 
 
-@irdl_op_definition
+@op_definition
 class LoadOp(_ContiguousAccess):
     name = "vector.load"
     base = operand_def(MemRefType)
@@ -103,7 +103,7 @@ class LoadOp(_ContiguousAccess):
         self.verify_access(self.base, self.indices, self.result.type)
 
 
-@irdl_op_definition
+@op_definition
 class StoreOp(_ContiguousAccess):
     name = "vector.store"
     vector = operand_def(VectorType)
@@ -117,7 +117,7 @@ class StoreOp(_ContiguousAccess):
         self.verify_access(self.base, self.indices, self.vector.type)
 
 
-@irdl_op_definition
+@op_definition
 class MaskedLoadOp(_ContiguousAccess):
     name = "vector.maskedload"
     base = operand_def(MemRefType)
@@ -137,7 +137,7 @@ class MaskedLoadOp(_ContiguousAccess):
         verify_types("results", self.result_types, [self.pass_thru.type])
 
 
-@irdl_op_definition
+@op_definition
 class MaskedStoreOp(_ContiguousAccess):
     name = "vector.maskedstore"
     base = operand_def(MemRefType)
@@ -155,7 +155,7 @@ class MaskedStoreOp(_ContiguousAccess):
         _verify_mask(self.mask, shape_of(self.value_to_store.type))
 
 
-@irdl_op_definition
+@op_definition
 class GatherOp(_Access):
     name = "vector.gather"
     base = operand_def(MemRefType | TensorType)
@@ -176,7 +176,7 @@ class GatherOp(_Access):
         verify_types("results", self.result_types, [self.pass_thru.type])
 
 
-@irdl_op_definition
+@op_definition
 class ScatterOp(_Access):
     name = "vector.scatter"
     base = operand_def(MemRefType | TensorType)

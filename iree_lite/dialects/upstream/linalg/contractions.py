@@ -12,8 +12,9 @@ from typing import ClassVar
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseIntOrFPElementsAttr, i64
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
-from xdsl.irdl import irdl_op_definition, opt_prop_def
+from xdsl.irdl import opt_prop_def
 
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import require
 from iree_lite.dialects.upstream.linalg import scalars
 from iree_lite.dialects.upstream.linalg.named import NamedOp, TypeFnAttr, is_unsigned, projection
@@ -38,7 +39,7 @@ def _multiply_add(block: Block, unsigned: bool) -> SSAValue:
     return scalars.apply(block, "add", total, scalars.apply(block, "mul", *factors))
 
 
-@irdl_op_definition
+@op_definition
 class ContractionOp(NamedOp):
     """output += first * second, both cast to the output's element type."""
 
@@ -98,7 +99,7 @@ class BatchMatmulOp(ContractionOp):
     TAKES_MAPS = True
 
 
-@irdl_op_definition
+@op_definition
 class WindowedOp(NamedOp):
     """An op that slides a window, its second input, over an image, its first."""
 

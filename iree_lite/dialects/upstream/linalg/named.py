@@ -6,12 +6,13 @@ from typing import ClassVar, Self
 from xdsl.dialects.builtin import I64, AffineMapAttr, ArrayAttr, DenseArrayBase, i64
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
-from xdsl.irdl import IRDLOperation, irdl_attr_definition, irdl_op_definition, opt_prop_def, prop_def
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from iree_lite.dialects.common import KeywordAttr, operand_element, operand_shape
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import require
 from iree_lite.dialects.upstream.linalg import scalars
 from iree_lite.dialects.upstream.linalg.structured import (
@@ -140,7 +141,7 @@ class NamedOp(SegmentedOp):
         self.print_result_types(printer)
 
 
-@irdl_op_definition
+@op_definition
 class FillOp(NamedOp):
     name = "linalg.fill"
 
@@ -158,7 +159,7 @@ class FillOp(NamedOp):
         require(value.type == operand_element(output), "the value must have the output's element type")
 
 
-@irdl_op_definition
+@op_definition
 class CopyOp(NamedOp):
     name = "linalg.copy"
     cast = opt_prop_def(TypeFnAttr)
@@ -168,7 +169,7 @@ class CopyOp(NamedOp):
         return scalars.convert(block, block.args[0], block.args[1].type, is_unsigned(properties))
 
 
-@irdl_op_definition
+@op_definition
 class ElementwiseOp(NamedOp):
     name = "linalg.elementwise"
     INPUT_COUNTS: ClassVar = (1, 2, 3)
@@ -302,7 +303,7 @@ class _AxesOp(StructuredOp):
         )
 
 
-@irdl_op_definition
+@op_definition
 class TransposeOp(_AxesOp):
     """Axis i of the output is axis permutation[i] of the input."""
 
@@ -319,7 +320,7 @@ class TransposeOp(_AxesOp):
         self._verify_axes(len(self.axes))
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastOp(_AxesOp):
     """`dimensions` are the axes of the output that the input lacks."""
 
@@ -335,7 +336,7 @@ class BroadcastOp(_AxesOp):
         self._verify_axes(len(operand_shape(self.operands[-1])))
 
 
-@irdl_op_definition
+@op_definition
 class ReduceOp(_AxesOp):
     """`dimensions` are the axes of the inputs that the outputs lack."""
 
@@ -363,7 +364,7 @@ class ReduceOp(_AxesOp):
         require(list(self.axes) == sorted(self.axes), "dimensions must be in increasing order")
 
 
-@irdl_op_definition
+@op_definition
 class MapOp(_AxesOp):
     name = "linalg.map"
     INPUT_COUNTS: ClassVar = None

@@ -24,7 +24,6 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
-    irdl_op_definition,
     opt_prop_def,
     prop_def,
     region_def,
@@ -45,6 +44,7 @@ from xdsl.traits import (
 )
 
 from iree_lite.dialects.common import KeywordAttr, operand_element, operand_shape
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import require
 
 
@@ -280,7 +280,7 @@ class IteratorTypeAttr(KeywordAttr):
     KEYWORDS = ("parallel", "reduction")
 
 
-@irdl_op_definition
+@op_definition
 class GenericOp(SegmentedOp):
     name = "linalg.generic"
     INPUT_COUNTS: ClassVar = None
@@ -357,7 +357,7 @@ class GenericOp(SegmentedOp):
         self.print_result_types(printer)
 
 
-@irdl_op_definition
+@op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
     name = "linalg.yield"
     traits = traits_def(IsTerminator(), Pure())
@@ -366,7 +366,7 @@ class YieldOp(AbstractYieldOperation[Attribute]):
         require(isinstance(self.parent_op(), StructuredOp), "must end the body of a linalg op")
 
 
-@irdl_op_definition
+@op_definition
 class IndexOp(IRDLOperation):
     """The current iteration of one loop of the enclosing op."""
 

@@ -7,7 +7,6 @@ from xdsl.ir import ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -19,6 +18,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from iree_lite.dialects.common import operand_element, operand_shape
+from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import may_be_equal, require
 from iree_lite.dialects.upstream.linalg.structured import (
     DestinationOp,
@@ -27,7 +27,7 @@ from iree_lite.dialects.upstream.linalg.structured import (
 )
 
 
-@irdl_op_definition
+@op_definition
 class SoftmaxOp(DestinationOp):
     """exp(x - max(x)) / sum(exp(x - max(x))), along one axis."""
 
@@ -77,7 +77,7 @@ class RangeType(ParametrizedAttribute, TypeAttribute):
     name = "linalg.range"
 
 
-@irdl_op_definition
+@op_definition
 class RangeOp(IRDLOperation):
     """The indices min, min + step, ... below max."""
 
@@ -90,7 +90,7 @@ class RangeOp(IRDLOperation):
     assembly_format = "$min `` `:` `` $max `` `:` `` $step attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class SliceOp(IRDLOperation):
     """A view of a memref. A range keeps its dimension, with max clamped to the size; an index drops it."""
 

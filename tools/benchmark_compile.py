@@ -1,0 +1,144 @@
+#!/usr/bin/env python3
+"""Measure compile time beside IREE's, whole process, and print Markdown tables.
+
+usage: benchmark_compile.py [--runs=N] [--only=kernels|opt|scaling] FILE_OR_FOLDER...
+
+Each figure is the least CPU time, user and system, of N runs. The two tools take turns.
+"""
+
+import compileall
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import geometric_mean
+
+import click
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = Path(sys.executable).parent
+IREE_FLAGS = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=znver4",
+    "--iree-opt-level=O3",
+)
+TYPE = "tensor<64x100xf32>"
+MAP = "affine_map<(i, j) -> (i, j)>"
+
+Command = Sequence[str | Path]
+
+
+def seconds(command: Command) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([BIN / command[0], *command[1:], "-o", os.devnull], check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def best(commands: Sequence[Command], runs: int) -> list[float]:
+    rounds = [[seconds(command) for command in commands] for _ in range(runs)]
+    return [min(times) for times in zip(*rounds)]
+
+
+def heading(*columns: str) -> None:
+    print(f"\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
+
+
+def row(name: str, first: float, second: float, ratio: float) -> None:
+    print(f"| {name} | {first:.2f} | {second:.2f} | {ratio:.2f} |", flush=True)
+
+
+def compiling(file: Path) -> Command:
+    return ["iree-lite-compile", file, "--cpu=znver4", "--emit=obj"]
+
+
+def kernels(files: Sequence[Path], runs: int) -> None:
+    heading("Kernel", "iree-lite-compile, s", "iree-compile, s", "Ratio")
+    times = []
+    for file in files:
+        ours, theirs = best([compiling(file), ["iree-compile", file, *IREE_FLAGS]], runs)
+        times.append((ours, theirs))
+        row(file.stem, ours, theirs, ours / theirs)
+    ours, theirs = map(geometric_mean, zip(*times))
+    row("geometric mean", ours, theirs, ours / theirs)
+
+
+def generic(result: str, operand: str, body: Sequence[str]) -> str:
+    """An elementwise op whose body goes from %v0 to its last value."""
+    return f"""{result} = linalg.generic {{indexing_maps = [{MAP}, {MAP}],
+        iterator_types = ["parallel", "parallel"]}} ins({operand} : {TYPE}) outs(%empty : {TYPE}) {{
+      ^bb0(%v0: f32, %out: f32):
+        {" ".join(body)}
+        linalg.yield %v{len(body)} : f32
+      }} -> {TYPE}"""
+
+
+def function(name: str, ops: Sequence[str]) -> str:
+    """A function whose ops go from %t0 to its result."""
+    lines = [f"func.func @{name}(%t0: {TYPE}, %w: tensor<100x100xf32>) -> {TYPE} {{"]
+    lines += [f"%empty = tensor.empty() : {TYPE}", *ops, f"return %t{len(ops)} : {TYPE}", "}\n"]
+    return "\n".join(lines)
+
+
+def scalar_ops(count: int) -> list[str]:
+    return [f"%v{i + 1} = arith.{('mulf', 'addf')[i % 2]} %v{i}, %v0 : f32" for i in range(count)]
+
+
+def elementwise(i: int) -> str:
+    return generic(f"%t{i + 1}", f"%t{i}", scalar_ops(2))
+
+
+def matmul(i: int) -> str:
+    return (
+        f"%t{i + 1} = linalg.matmul ins(%t{i}, %w : {TYPE}, tensor<100x100xf32>) outs(%t0 : {TYPE}) -> {TYPE}"
+    )
+
+
+# What grows, its smaller count, and the module for a count.
+FAMILIES: dict[str, tuple[int, Callable[[int], str]]] = {
+    "functions": (30, lambda n: "".join(function(f"f{i}", [elementwise(0)]) for i in range(n))),
+    "elementwise ops in a chain": (30, lambda n: function("f", [*map(elementwise, range(n))])),
+    "matmuls in a chain": (5, lambda n: function("f", [*map(matmul, range(n))])),
+    "scalar ops in one body": (200, lambda n: function("f", [generic("%t1", "%t0", scalar_ops(n))])),
+}
+
+
+def opt(folder: Path, runs: int) -> None:
+    heading("One small function", "iree-lite-opt, s", "iree-opt, s", "Ratio")
+    (file := folder / "small.mlir").write_text(function("f", [elementwise(0)]))
+    for flags in ([], ["--cse"], ["--canonicalize"]):
+        ours, theirs = best([[tool, file, *flags] for tool in ("iree-lite-opt", "iree-opt")], runs)
+        row(f"`{flags[0]}`" if flags else "no pass", ours, theirs, ours / theirs)
+
+
+def scaling(folder: Path, runs: int) -> None:
+    heading("N", "N, s", "10 N, s", "Ratio")
+    for name, (count, module) in FAMILIES.items():
+        files = [folder / "small.mlir", folder / "large.mlir"]
+        files[0].write_text(module(count))
+        files[1].write_text(module(10 * count))
+        small, large = best([*map(compiling, files)], runs)
+        row(f"{count} {name}", small, large, large / small)
+
+
+@click.command(help=__doc__)
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--runs", default=3, type=click.IntRange(1))
+@click.option("--only", type=click.Choice(["kernels", "opt", "scaling"]))
+def main(paths: Sequence[Path], runs: int, only: str | None) -> None:
+    compileall.compile_dir(ROOT / "iree_lite", quiet=1)  # As an installation does.
+    files = [file for path in paths for file in (sorted(path.glob("*.mlir")) if path.is_dir() else [path])]
+    if files and only in (None, "kernels"):
+        kernels(files, runs)
+    with tempfile.TemporaryDirectory() as folder:
+        for measure in (opt, scaling):
+            if only in (None, measure.__name__):
+                measure(Path(folder), runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -67,7 +67,7 @@ class BoundCall:
             raise Unsupported(
                 f"@{signature.name} takes or returns a vector, so it cannot be called from Python"
             )
-        self._place = place
+        self._function, self._place = function, place  # The code lives as long as its function.
         self._placed: list[tuple[np.ndarray, np.ndarray]] = []
         self._tables: list[np.ndarray] = []
         self._arguments: list[Array] = []
@@ -123,15 +123,29 @@ class BoundCall:
             raise Fault(f"@{signature.name} failed with status {value}")
         if self._record is None:
             return []
-        results, owned = [], set()
-        for type, field in zip(signature.results, self._record):
-            results.append(
-                _described(field, dtype_of(type)) if isinstance(type, MemRefType) else Array(field)
-            )
-            owned |= {int(field[0])} if isinstance(type, MemRefType) else set()
-        for address in owned - {placed.ctypes.data for _, placed in self._placed}:
-            LIBC.free(ctypes.c_void_p(address))
+        fields = zip(signature.results, self._record)
+        results = [_described(f, dtype_of(t)) if isinstance(t, MemRefType) else Array(f) for t, f in fields]
+        self._freer()()
         return results
+
+    def _freer(self) -> Callable[[], None]:
+        """What frees the buffers that the last call returned."""
+        fields = zip(self._signature.results, self._record)
+        slots = [ctypes.c_int64.from_buffer(field) for type, field in fields if isinstance(type, MemRefType)]
+        given = {placed.ctypes.data for _, placed in self._placed}
+
+        def free() -> None:
+            for address in {slot.value for slot in slots} - given:
+                LIBC.free(ctypes.c_void_p(address))
+
+        return free
+
+    def repeatable(self) -> Callable[[], object]:
+        """The call with the least work around it, for timing. It does not look at the status."""
+        if self._record is None:
+            return lambda: self._code(*self._words)
+        free = self._freer()
+        return lambda: self._code(*self._words) or free()
 
     def run(self) -> Outcome:
         returned = self.invoke()

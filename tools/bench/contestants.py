@@ -1,0 +1,163 @@
+"""What gets timed. A timer runs its work for a short while, and gives the best mean time of a call."""
+
+import hashlib
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from bench.programs import Program
+from bench.suites import Case
+
+import iree_lite
+from iree_lite.runtime.interface import type_of
+from iree_lite.support.target import target_for
+
+Timer = Callable[[], float]
+TOOLS = Path(sys.executable).parent
+CACHE = Path.home() / ".cache" / "iree-lite" / "benchmark"
+BATCHES, BATCH_SECONDS = 5, 0.01
+TOLERANCE = 2e-4
+
+_DATA_TILING = ["--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=all"]
+IREE_SETTINGS = {
+    "O3": [],
+    "data tiling": _DATA_TILING,
+    "im2col": [*_DATA_TILING, "--iree-global-opt-use-im2col-for-convs"],
+    "fused pads": ["--iree-dispatch-creation-enable-fuse-padding-into-linalg-consumer-ops"],
+}
+
+
+def timer(work: Callable[[], object]) -> Timer:
+    def batch(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            work()
+        return (time.perf_counter() - start) / count
+
+    def best() -> float:
+        count = int(BATCH_SECONDS / min(batch(1), batch(1))) + 1
+        return min(batch(count) for _ in range(BATCHES))
+
+    return best
+
+
+def aligned(array: np.ndarray, _: int = 0) -> np.ndarray:
+    """A copy that starts on a cache line, as IREE's buffers do."""
+    room = np.empty(array.nbytes + 64, np.uint8)
+    copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def inputs_for(program: Program) -> list[np.ndarray]:
+    random, arrays = np.random.default_rng(0), []
+    for number, parameter in enumerate(iree_lite.interpret(program.text).only.interface.parameters()):
+        shape = program.shapes[number] if program.shapes else parameter.shape
+        is_integer = parameter.dtype.kind == "i"
+        values = random.integers(0, program.index_limit, shape) if is_integer else random.normal(size=shape)
+        arrays.append(aligned(values.astype(parameter.dtype)))
+    return arrays
+
+
+def ours(case: Case, cpu: str, inputs: Sequence[np.ndarray], check: bool) -> tuple[Timer, int]:
+    """Also gives the bytes that are read and written."""
+    threads: dict[str, Any] = {"threads": "openmp"} if case.threads > 1 else {}
+    function: Any = iree_lite.compile(case.program.text, cpu=cpu, winograd=case.winograd, **threads).only
+    result = function(*inputs)
+    if check:
+        want = np.float32((case.program.numpy or iree_lite.interpret(case.program.text))(*inputs))
+        last_place = abs(want) * 2.0 ** (-7 if result.itemsize == 2 else -23)
+        if not np.all(abs(np.float32(result) - want) <= TOLERANCE * abs(want).max() + last_place):
+            sys.exit(f"{case.name}: the result is wrong")
+    bound = function.runner.bind(function.interface.prepare(inputs), aligned)
+    return timer(bound.repeatable()), case.program.traffic or result.nbytes + sum(x.nbytes for x in inputs)
+
+
+def _iree_module(text: str, flags: Sequence[str]) -> Path | None:
+    """IREE's module, compiled once. None if IREE fails."""
+    key = hashlib.sha256(repr((version("iree-base-compiler"), text, flags)).encode()).hexdigest()[:24]
+    if not (path := CACHE / f"{key}.vmfb").exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        done = subprocess.run([TOOLS / "iree-compile", "-", *flags], input=text.encode(), capture_output=True)
+        path.write_bytes(b"" if done.returncode else done.stdout)
+    return path if path.stat().st_size else None
+
+
+def iree_modules(case: Case, cpu: str) -> dict[str, Path]:
+    """One for each setting that applies to the program and that IREE can compile it with."""
+    text, modules = (case.peer or case.program).text, {}
+    flags = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
+    flags += [f"--iree-llvmcpu-target-cpu={target_for(cpu).cpu}", "--iree-opt-level=O3"]
+    needs = {"data tiling": ("matmul", "conv_2d"), "im2col": ("linalg.conv",), "fused pads": ("tensor.pad",)}
+    for name, more in IREE_SETTINGS.items():
+        if any(op in text for op in needs.get(name, [""])) and (path := _iree_module(text, flags + more)):
+            modules[name] = path
+    return modules
+
+
+def iree(case: Case, cpu: str, inputs: Sequence[np.ndarray], folder: Path) -> Iterator[tuple[str, Timer]]:
+    name = iree_lite.interpret((case.peer or case.program).text).only.name
+    command = [str(TOOLS / "iree-benchmark-module"), f"--function={name}", "--device_allocator=caching"]
+    command += [f"--benchmark_repetitions={BATCHES}", f"--benchmark_min_time={BATCH_SECONDS}s"]
+    command += ["--benchmark_format=json", "--time_unit=us"]
+    workers = ["--device=local-task", f"--task_topology_group_count={case.threads}"]
+    command += workers if case.threads > 1 else ["--device=local-sync"]
+    for number, array in enumerate(inputs):
+        array.tofile(folder / f"{number}.bin")
+        command.append(f"--input={type_of(array)}=@{folder / f'{number}.bin'}")
+
+    def run(module: Path) -> float:
+        done = subprocess.run([*command, f"--module={module}"], capture_output=True)
+        runs = [] if done.returncode else json.loads(done.stdout)["benchmarks"]
+        return min((r["real_time"] / 1e6 for r in runs if r["run_type"] == "iteration"), default=np.inf)
+
+    for setting, module in iree_modules(case, cpu).items():
+        yield setting, lambda module=module: run(module)
+
+
+def libraries(program: Program, inputs: Sequence[np.ndarray]) -> Iterator[tuple[str, Timer]]:
+    if numpy_version := program.numpy:
+        yield "NumPy", timer(lambda: numpy_version(*inputs))
+    if (torch_version := program.torch) and find_spec("torch"):
+        import torch
+
+        torch.set_num_threads(1)
+        tensors = [torch.from_numpy(array) for array in inputs]
+        yield "PyTorch", timer(lambda: torch_version(torch, *tensors))
+
+
+def memcpy(total_bytes: int) -> Timer:
+    """Reads and writes so many bytes in all."""
+    source, destination = (aligned(np.ones(total_bytes // 2, np.uint8)) for _ in range(2))
+    return timer(lambda: np.copyto(destination, source))
+
+
+@cache
+def fma_peak(cpu: str) -> tuple[Timer, int]:
+    """Independent chains of multiply-adds in registers, and how many operations they make."""
+    lanes, chains, trips = target_for(cpu).vector_bytes // 4, range(12), 100_000
+    vector, memory = f"vector<{lanes}xf32>", f"memref<{len(chains) + 1}x{lanes}xf32>"
+    types, each = ", ".join([vector] * len(chains)), "\n".join
+    text = f"""func.func @peak(%m: {memory}) {{
+      {each(f"%c{n} = arith.constant {n} : index" for n in (*chains, len(chains), trips))}
+      {each(f"%v{n} = vector.load %m[%c{n}, %c0] : {memory}, {vector}" for n in (*chains, len(chains)))}
+      %r:{len(chains)} = scf.for %i = %c0 to %c{trips} step %c1
+          iter_args({", ".join(f"%a{n} = %v{n}" for n in chains)}) -> ({types}) {{
+        {each(f"%b{n} = vector.fma %v12, %v12, %a{n} : {vector}" for n in chains)}
+        scf.yield {", ".join(f"%b{n}" for n in chains)} : {types}
+      }}
+      {each(f"vector.store %r#{n}, %m[%c{n}, %c0] : {memory}, {vector}" for n in chains)}
+      return
+    }}"""
+    function: Any = iree_lite.compile(text, cpu=cpu).only
+    values = np.random.default_rng(0).uniform(0.001, 0.002, (len(chains) + 1, lanes)).astype(np.float32)
+    bound = function.runner.bind(function.interface.prepare([values]))
+    return timer(bound.repeatable()), 2 * lanes * len(chains) * trips

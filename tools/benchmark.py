@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""Check each kernel, then time it beside real IREE, and print a markdown table. Needs `tools/setup test`.
+
+Each of WHAT is a file of MLIR, or a suite: kernels (the default), shapes, dynamic, threads or sweep.
+"""
+
+import os
+
+# The libraries read these as they load.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="2")
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+
+import re
+import tempfile
+from collections.abc import Sequence
+from math import inf
+from pathlib import Path
+
+import click
+from bench import contestants, report
+from bench.programs import Program
+from bench.suites import SUITES, Case
+
+_HOPELESS = 1.5
+"""A contestant that is this much slower than the best of its kind gets no more rounds."""
+
+
+def measure(case: Case, twin: Case | None, cpu: str, rounds: int) -> report.Row:
+    """The contestants take turns, so that a slow spell of the machine hits them all."""
+    inputs = contestants.inputs_for(case.program)
+    ours, traffic = contestants.ours(case, cpu, inputs, check=True)
+    timers = {"ours": ours, **dict(contestants.libraries(case.program, inputs) if case.threads == 1 else ())}
+    if case.program.flops:
+        peak, flops = contestants.fma_peak(cpu)
+        timers["limit"] = lambda: peak() * case.program.flops / flops / case.threads
+    else:
+        timers["limit"] = contestants.memcpy(traffic)
+    with tempfile.TemporaryDirectory() as folder:
+        if twin is not None:
+            peers = {twin.name: contestants.ours(twin, cpu, inputs, check=False)[0]}
+        else:
+            found = contestants.iree(case, cpu, inputs, Path(folder)) if case.target else ()
+            peers = {f"IREE, {setting}": timer for setting, timer in found}
+        seconds = dict.fromkeys(timers | peers, inf)
+        for _ in range(rounds):
+            for name, timer in (timers | peers).items():
+                seconds[name] = min(seconds[name], timer())
+            best = min((seconds[name] for name in peers), default=inf)
+            peers = {name: timer for name, timer in peers.items() if seconds[name] < _HOPELESS * best}
+    return report.Row(case, seconds, min(peers, key=seconds.__getitem__, default=None))
+
+
+@click.command(help=__doc__)
+@click.argument("what", nargs=-1)
+@click.option("--only", default="", metavar="REGEX", help="Run the cases whose names match.")
+@click.option("--cpu", default="host", show_default=True, help="What both compilers compile for.")
+@click.option("--rounds", default=5, show_default=True, help="How often each contestant is timed.")
+@click.option("--chart", type=click.Path(path_type=Path), help="Also draw the speed-ups into this SVG file.")
+def main(what: Sequence[str], only: str, cpu: str, rounds: int, chart: Path | None) -> None:
+    cases: list[Case] = []
+    for name in what or ["kernels"]:
+        if name not in SUITES and not Path(name).is_file():
+            raise click.BadParameter(f"{name} is neither a suite nor a file", param_hint="WHAT")
+        cases += SUITES[name]() if name in SUITES else [Case(name, Program(Path(name).read_text()), 1)]
+    by_name, rows = {case.name: case for case in cases}, []
+    click.echo(report.HEADER)
+    for case in (case for case in cases if re.search(only, case.name)):
+        rows.append(measure(case, by_name.get(case.twin), cpu, rounds))
+        click.echo(rows[-1])
+    click.echo(f"\n{sum(row.is_short for row in rows)} of {len(rows)} miss their targets.")
+    if chart:
+        chart.write_text(report.chart(rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -63,7 +63,7 @@ class Index:
         self.depth = 0
         """How deeply calls nest."""
         self._hash: int | None = None
-        for atom, factor in self.terms.items():
+        for atom, factor in terms.items() if terms else ():
             self.low += factor * (atom.low if factor > 0 else atom.high)
             self.high += factor * (atom.high if factor > 0 else atom.low)
             if isinstance(atom, Call):
@@ -103,12 +103,16 @@ class Index:
         return self.terms.get(symbol, 0)
 
     def substitute(self, values: Mapping[Symbol, Index]) -> Index:
+        if not self.terms:
+            return self
         total = Index(self.offset)
         for atom, factor in self.terms.items():
-            if isinstance(atom, Symbol):
-                total += values.get(atom, Index(0, {atom: 1})) * factor
+            if isinstance(atom, Call):
+                total += CALLS[atom.kind](*[a.substitute(values) for a in atom.arguments]) * factor
+            elif (value := values.get(atom)) is None:
+                total += Index(0, {atom: factor})
             else:
-                total += CALLS[atom.kind](*(a.substitute(values) for a in atom.arguments)) * factor
+                total += value * factor
         return total
 
     def __eq__(self, other: object) -> bool:
@@ -126,13 +130,27 @@ class Index:
 
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
-            return Index(self.offset + other, self.terms) if other else self
+            return self._shifted(other)
+        if not other.terms:
+            return self._shifted(other.offset)
+        if not self.terms:
+            return other._shifted(self.offset)
         terms = dict(self.terms)
         for atom, factor in other.terms.items():
-            terms[atom] = terms.get(atom, 0) + factor
-            if not terms[atom]:
+            if total := terms.get(atom, 0) + factor:
+                terms[atom] = total
+            else:
                 del terms[atom]
         return Index(self.offset + other.offset, terms)
+
+    def _shifted(self, amount: int) -> Index:
+        """The commonest sum, which need not look at the terms."""
+        if not amount:
+            return self
+        form = Index(self.offset + amount)
+        form.terms, form.depth = self.terms, self.depth
+        form.low, form.high = self.low + amount, self.high + amount
+        return form
 
     def __radd__(self, other: int) -> Index:
         return self + other
@@ -141,7 +159,7 @@ class Index:
         return self * -1
 
     def __sub__(self, other: Index | int) -> Index:
-        return self + -other
+        return self + (-other if isinstance(other, int) or other.terms else -other.offset)
 
     def __rsub__(self, other: int) -> Index:
         return -self + other
@@ -221,11 +239,13 @@ def _divide(form: Index, by: Index) -> tuple[Index, Index]:
 
 
 def _extreme(kind: Literal["min", "max"], forms: Iterable[Index | int]) -> Index:
-    sign = 1 if kind == "min" else -1
+    def never_wins(form: Index, other: Index) -> bool:
+        return (form - other).low >= 0 if kind == "min" else (form - other).high <= 0
+
     kept: list[Index] = []
     for form in map(Index.of, forms):
-        if not any(((form - other) * sign).low >= 0 for other in kept):
-            kept = [other for other in kept if ((other - form) * sign).low < 0] + [form]
+        if not any(never_wins(form, other) for other in kept):
+            kept = [other for other in kept if not never_wins(other, form)] + [form]
     if len(kept) == 1:
         return kept[0]
     pick = min if kind == "min" else max

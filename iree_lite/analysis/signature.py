@@ -20,6 +20,7 @@ from xdsl.ir import Attribute, Operation
 
 from iree_lite.dialects.upstream import func, llvm
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.walking import all_ops
 
 Kind = Literal["plain", "dispatch", "ciface", "native"]
 """`native` is for a declared function that is called as it is written, with its descriptors spread."""
@@ -134,7 +135,7 @@ def signature_of(function: func.FuncOp) -> Signature:
     """The signature of a bufferized function."""
     name, imported = function.sym_name.data, not function.body.blocks
     arguments, results = function.function_type.inputs.data, function.function_type.outputs.data
-    interface: list[Any] = [op for op in function.walk() if op.name.startswith("hal.interface.")]
+    interface: list[Any] = [op for op in all_ops(function) if op.name.startswith("hal.interface.")]
     if interface:
         bindings = tuple(
             Binding(

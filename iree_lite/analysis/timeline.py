@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from xdsl.ir import Block, Operation, SSAValue
 
 from iree_lite.dialects.upstream import scf
+from iree_lite.support.walking import all_ops
 
 
 def ancestors(op: Operation) -> Iterator[Operation]:
@@ -22,7 +23,7 @@ class Timeline:
 
     def __init__(self, function: Operation) -> None:
         self.function = function
-        self.start = {op: number for number, op in enumerate(function.walk())}
+        self.start = {op: number for number, op in enumerate(all_ops(function))}
         self.end: dict[Operation, int] = {}
         """The number of the last op inside each op."""
         for op in reversed(self.start):

@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     ShapedType,
     TensorType,
+    i64,
 )
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
@@ -224,7 +225,10 @@ class Slice:
 
 
 def integers(op: Operation, name: str) -> tuple[int, ...]:
-    assert isinstance(array := op.properties[name], DenseArrayBase)
+    array = op.properties[name]
+    assert isinstance(array, DenseArrayBase)
+    if array.elt_type == i64:  # The usual case, for which get_values is slow.
+        return tuple(memoryview(array.data.data).cast("q"))
     return array.get_values()  # pyright: ignore
 
 

@@ -8,13 +8,15 @@ from xdsl.traits import IsTerminator, SymbolOpInterface, is_side_effect_free
 
 from iree_lite.passes import shaped
 from iree_lite.passes.builder import Builder
+from iree_lite.support.walking import all_ops
 
 Op = TypeVar("Op", bound=Operation)
 
 
 def find(root: Operation, cls: type[Op] | tuple[type[Op], ...], *, reverse: bool = False) -> Iterator[Op]:
     """The ops of a class that are under `root` now, skipping any that is erased before its turn."""
-    for op in [op for op in root.walk(reverse=reverse) if isinstance(op, cls)]:
+    ops = root.walk(reverse=True) if reverse else all_ops(root)
+    for op in [op for op in ops if isinstance(op, cls)]:
         if op.parent is not None and root.is_ancestor(op):
             yield op
 

@@ -35,6 +35,7 @@ from iree_lite.passes.linalg.generics import (
 from iree_lite.passes.linalg.sizes import resolve_dims
 from iree_lite.support.diagnostics import missed
 from iree_lite.support.target import Options
+from iree_lite.support.walking import all_ops
 
 MAX_OPERANDS = 24
 """More streams than this would spill their addresses and defeat the prefetcher."""
@@ -234,7 +235,7 @@ def _uniform(b: Builder, value: SSAValue) -> SSAValue | None:
 
 def fuse_elementwise(root: Operation, recompute: bool = False) -> None:
     resolve_dims(root)
-    order = {op: number for number, op in enumerate(root.walk())}
+    order = {op: number for number, op in enumerate(all_ops(root))}
     for op in find(root, linalg.StructuredOp, reverse=True):
         position = order[op]
         if isinstance(op, linalg.GenericOp):

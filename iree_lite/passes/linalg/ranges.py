@@ -27,6 +27,7 @@ from iree_lite.passes.editing import erase, find, replace
 from iree_lite.passes.linalg.sizes import ShallowFacts, static_parts
 from iree_lite.passes.memory.views import subview
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.walking import all_ops
 
 _TRIPLE = vector_type(INDEX, 3)
 
@@ -79,7 +80,7 @@ def lower_ranges(root: Operation) -> None:
         if op.result.first_use:
             op.result.replace_all_uses_with(Builder(op).pure(vector.FromElementsOp, op.operands, _TRIPLE))
         erase(op)
-    for op in root.walk():
+    for op in all_ops(root):
         arguments = (arg for region in op.regions for block in region.blocks for arg in block.args)
         for value in (*op.results, *arguments):
             if isinstance(value.type, linalg.RangeType):

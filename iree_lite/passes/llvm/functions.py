@@ -23,6 +23,7 @@ from iree_lite.passes.llvm.lowering import (
 from iree_lite.passes.llvm.memrefs import all_equal
 from iree_lite.passes.llvm.views import View, from_memory, in_memory, to_memory
 from iree_lite.support.target import Options
+from iree_lite.support.walking import all_ops
 
 # Values in memory: a descriptor, a vector, a scalar result, or a struct of several
 
@@ -187,7 +188,7 @@ def frame(lower: Lowering, code: Operation, has_status: bool) -> Iterator[None]:
     """The start of a function that runs the ops in `code`, and its way out after a failure."""
     b = lower.b
     lower.heap_slots = {
-        op: number for number, op in enumerate(op for op in code.walk() if op.name == "memref.alloc")
+        op: number for number, op in enumerate(op for op in all_ops(code) if op.name == "memref.alloc")
     }
     if lower.heap_slots:
         lower.heap = b.stack(len(lower.heap_slots) * PTR.bytes), len(lower.heap_slots)

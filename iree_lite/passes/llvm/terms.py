@@ -13,6 +13,7 @@ from iree_lite.dialects.upstream import arith, math, vector
 from iree_lite.passes.builder import Builder, vector_type
 from iree_lite.passes.editing import erase
 from iree_lite.support.target import Target
+from iree_lite.support.walking import all_ops
 
 
 def _operator(on_floats: type[Operation] | None, on_integers: type[Operation] | None) -> Callable[..., Term]:
@@ -111,7 +112,7 @@ def expand(
     """Replace each op that has a rule by what the rule makes of its operands."""
     builders: dict[Block | None, Builder] = {}  # One to a block, so that its ops share their constants.
     replaced = []
-    for op in list(module.walk()):
+    for op in all_ops(module):
         if len(op.results) == 1 and not isinstance(op.results[0].type, TensorType) and (rule := rule_for(op)):
             b = builders[op.parent] = builders.get(op.parent) or Builder(op)
             b.move_before(op)

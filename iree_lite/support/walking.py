@@ -1,0 +1,21 @@
+"""Listing ops quickly. xDSL's `walk` passes each op up through three generators for each level around it."""
+
+from xdsl.ir import Operation
+
+
+def all_ops(root: Operation) -> list[Operation]:
+    """`root` and every op inside it, each before those that it contains."""
+    found = [root]
+    _add_contents(root, found)
+    return found
+
+
+def _add_contents(parent: Operation, found: list[Operation]) -> None:
+    for region in parent.regions:
+        for block in region.blocks:
+            op = block.first_op
+            while op is not None:
+                found.append(op)
+                if op.regions:
+                    _add_contents(op, found)
+                op = op.next_op

@@ -158,9 +158,9 @@ class Placer(Places):
             return self.reshaped(op, place, user, value)
         return None
 
-    def give(self, op: Operation, value: SSAValue) -> SSAValue:
+    def give(self, op: Operation, value: SSAValue, copy: Place | None = None) -> SSAValue:
         """A heap buffer with the value in it, for `op` to hand to someone else, who frees it."""
-        owned, place = self.owned.setdefault(op.parent, []), self.place(value, op)
+        owned, place = self.owned.setdefault(op.parent, []), copy or self.place(value, op)
         if op.next_op is not None or place.view not in owned:
             place = self.duplicate(op, place)
         owned.remove(place.view)

@@ -98,9 +98,7 @@ class RegionWalker(Placer, ABC):
             self.move_all(
                 end, [(self.place(end.operands[number], end), place) for number, place in fixed.items()]
             )
-            for number, place in zip(sent, kept):
-                self.of[end.operands[number]] = place
-            self.send(end, sent)
+            self.operands[end] = {n: self.give(end, end.operands[n], place) for n, place in zip(sent, kept)}
 
         self.block(block, finish)
         self._receive([op.results[number] for number in sent], op.parent)

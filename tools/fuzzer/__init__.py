@@ -1,0 +1,1 @@
+"""Random programs and pipelines, checked against the interpreter. `tools/fuzz.py` is the command."""

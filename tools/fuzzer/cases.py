@@ -1,0 +1,118 @@
+"""A case is a random program and a way to compile it. Hypothesis draws cases, and simplifies them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import hypothesis
+import numpy as np
+from hypothesis import strategies as st
+
+from fuzzer.programs import COMMON, RECIPES, Program, write
+from fuzzer.writer import Writer
+from iree_lite.passes.syntax import Step, parse_steps, spelling
+from iree_lite.pipeline import compile_steps, find_pass, lowers_to_llvm
+from iree_lite.runtime.interface import type_of
+from iree_lite.support.target import host_can_run, target_for
+
+TOOLBOX = (
+    *("fuse-linalgext", "vectorize-extract", "decompose-winograd", "vectorize", "bufferize"),
+    *("tile{sizes=2,3,4}", "tile{sizes=0,5,2,3 fuse}", "tile{sizes=4 fuse}", "tile-and-fuse"),
+    *("generalize", "fuse-elementwise", "fold-reshapes-by-expansion", "split-reduction", "peel-loops"),
+    *("swap-slice-of-pad", "generalize-pad", "vectorize-pad", "canonicalize", "cse"),
+)
+DRAWS = 150
+"""How many cases hypothesis draws from one seed."""
+
+
+@dataclass(frozen=True)
+class Case:
+    steps: tuple[tuple[str, str], ...]
+    """Each recipe, with a seed of its own."""
+    salt: str
+    largest: int
+    dynamic_share: float
+    config_share: float
+    is_dispatch: bool
+    is_strided: bool
+    cpu: str
+    strict_fp: bool
+    tile_sizes: tuple[int, ...]
+    first: tuple[str, ...] | int
+    """What runs before the IR is printed, read back and compiled: passes, or so many of the pipeline's."""
+
+    def program(self) -> Program | None:
+        writer = Writer(self.largest, self.dynamic_share, self.config_share)
+        return write(writer, self.steps, self.salt, self.is_dispatch)
+
+    @property
+    def codegen_cpu(self) -> str:
+        """Tiles and vectors may be shaped for a CPU whose instructions cannot run here."""
+        return self.cpu if host_can_run(target_for(self.cpu)) else "host"
+
+    def stages(self) -> tuple[list[Step], list[Step]]:
+        """The passes before the IR is printed, and those after it, down to buffers and vectors."""
+        pipeline = [step for step in compile_steps(tile_sizes=self.tile_sizes) if not lowers_to_llvm(step)]
+        if isinstance(self.first, int):
+            return pipeline[: self.first], pipeline
+        return parse_steps(",".join(self.first), find_pass), pipeline
+
+    def lit_test(self, problem: str) -> str:
+        """A test that checks each pass in the interpreter, and then the native code."""
+        assert (program := self.program()) is not None
+        passes = ",".join(spelling(step) for stage in self.stages() for step in stage)
+        values = [f"input='{_spelled(array)}'" for array in program.inputs]
+        values += [f"constant={word}" for word in program.constants]
+        strict = " --strict-fp" * self.strict_fp
+        opt = f"iree-lite-opt %s -o %t --cpu={self.cpu}{strict} --verify-each --check-semantics=strict"
+        commands = [
+            [opt, f"--pass-pipeline='{passes}'", *(f"--check-{value}" for value in values)],
+            [f"iree-lite-run %t --check --cpu={self.codegen_cpu}{strict}", *(f"--{v}" for v in values)],
+        ]
+        runs = ["// RUN: " + " \\\n// RUN:   ".join(command) for command in commands]
+        return "\n".join([*(f"// {line}" for line in problem.splitlines()), *runs, program.text])
+
+
+def _spelled(array: np.ndarray) -> str:
+    return f"{type_of(array)}={' '.join(str(int(number)) for number in array.flat)}"
+
+
+# Hypothesis mixes numbers from the source files into the integers that it draws, so seeds are bytes.
+_SEEDS = st.binary(min_size=11, max_size=11).map(bytes.hex)
+_STEPS = st.tuples(st.sampled_from([*COMMON, *RECIPES]), _SEEDS)
+_CASES = st.builds(
+    Case,
+    steps=st.lists(_STEPS, min_size=1, max_size=4).map(tuple),
+    salt=_SEEDS,
+    largest=st.sampled_from([3, 9, 9, 20, 20, 40, 70, 150]),
+    dynamic_share=st.sampled_from([0, 0, 0, 0.1, 0.5]),
+    config_share=st.sampled_from([0, 0, 0.7]),
+    is_dispatch=st.sampled_from([False, False, False, True]),
+    is_strided=st.booleans(),
+    cpu=st.sampled_from([*["x86-64-v3", "znver4", "host"] * 6, "x86-64"]),
+    strict_fp=st.sampled_from([False, False, False, True]),
+    tile_sizes=st.one_of(st.just(()), st.lists(st.integers(0, 9), max_size=5).map(tuple)),
+    first=st.one_of(
+        st.just(0), st.integers(0, 15), st.lists(st.sampled_from(TOOLBOX), min_size=1, max_size=3).map(tuple)
+    ),
+)
+
+
+def explore(seed: int, visit: Callable[[Case], None]) -> None:
+    """Visit cases that depend on the seed alone. If `visit` raises, go on with simpler ones."""
+    settings = hypothesis.settings(
+        max_examples=DRAWS,
+        phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    hypothesis.seed(seed)(settings(hypothesis.given(_CASES)(lambda case: visit(case))))()
+
+
+def batch(seed: int) -> list[Case]:
+    """The cases of a seed. Hypothesis starts with a trivial one and repeats parts of others; those go."""
+    drawn: list[Case] = []
+    explore(seed, drawn.append)
+    distinct = {case.salt: case for case in reversed(drawn) if case.salt != drawn[0].salt}
+    return [case for case in reversed(distinct.values()) if case.program() is not None]

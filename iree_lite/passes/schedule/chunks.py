@@ -78,7 +78,7 @@ class _Costs:
         return prod(sizes[:cut]) * (prod(sizes[cut:]) * bytes_of(value.type) + _ROW_BYTES)
 
     def _passes(self, tiler: Tiler, number: int, box: Slice) -> float:
-        """An operand that stays still along the lanes is read again, from the cache, for each register tile."""
+        """An operand that stays still along the lanes is read from the cache for each register tile."""
         op, lane = tiler.op, self.schedule.lane
         if tiler is not self.root or not isinstance(op, linalg.StructuredOp) or lane not in tiler.free:
             return 1

@@ -26,6 +26,7 @@ Kind = Literal["plain", "dispatch", "ciface", "native"]
 """`native` is for a declared function that is called as it is written, with its descriptors spread."""
 
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+_WORKGROUP_FIELDS = ("workgroups", "memory")
 ABI_ATTRIBUTE = "iree_lite.abi"
 CIFACE_PREFIX = "_mlir_ciface_"
 
@@ -56,6 +57,10 @@ class Signature:
     """Whether only the module itself calls the function."""
     symbol: str = ""
     """The name in the object, filled in by `signatures`."""
+    workgroups: int = 0
+    """If not 0, IREE's runtime calls the dispatch once for each of so many workgroups."""
+    memory: int = 0
+    """The bytes of workgroup memory that each such call needs."""
 
     @property
     def returned(self) -> Attribute | None:
@@ -85,6 +90,8 @@ class Signature:
                 ArrayAttr([IntegerAttr(b.ordinal, i64), b.type, *[UnitAttr()] * b.read_only])
                 for b in self.bindings
             )
+        if self.workgroups:
+            fields |= {name: IntegerAttr(getattr(self, name), i64) for name in _WORKGROUP_FIELDS}
         return DictionaryAttr(fields)
 
 
@@ -100,6 +107,7 @@ def _from_attribute(function: Operation) -> Signature:
             tuple(Binding(ordinal.value.data, type, bool(flags)) for ordinal, type, *flags in bindings),
             fields["constants"].value.data if "constants" in fields else 0,
             llvm.is_declaration(function),
+            **{name: fields[name].value.data for name in _WORKGROUP_FIELDS if name in fields},
         )
     except (AttributeError, KeyError, TypeError, ValueError):
         raise CompileError(function, f"'{ABI_ATTRIBUTE}' is malformed") from None

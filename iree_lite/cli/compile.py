@@ -31,7 +31,7 @@ _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 @click.option(
     "--emit",
     "kind",
-    type=click.Choice(list(_KINDS.values())),
+    type=click.Choice([*_KINDS.values(), "iree"]),
     help="What to write. [default: by the suffix of -o, else llvm]",
 )
 @click.option("--header", metavar="FILE", help="Also write a C header.")
@@ -39,6 +39,14 @@ _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 @flag("--reconfigure", "Ignore each lowering_config in the input.")
 @tile_sizes_option
 @winograd_option
+@flag("--strict", "With --emit=iree, fail rather than leave an executable to IREE.")
+@click.option(
+    "--workgroup-memory",
+    "memory",
+    type=click.IntRange(0, 2**27),
+    metavar="BYTES",
+    help="With --emit=iree, the most scratch that a workgroup may take. [default: the CPU's L2 cache]",
+)
 def main(
     kind: Any,
     header: str | None,
@@ -46,9 +54,14 @@ def main(
     reconfigure: bool,
     tile_sizes: Sequence[int],
     winograd: bool,
+    strict: bool,
+    memory: int | None,
     **shared: Any,
 ) -> None:
-    """Compile the MLIR in FILE or standard input for a CPU."""
+    """Compile the MLIR in FILE or standard input for a CPU.
+
+    With --emit=iree, FILE is an executable that IREE dumped, or a folder of them.
+    """
     job = Job(**shared)
     kind = kind or _KINDS.get(os.path.splitext(job.output)[1], "llvm")
     if kind in ("obj", "shared") and job.output == STANDARD_STREAM and sys.stdout.isatty():
@@ -57,6 +70,15 @@ def main(
         raise click.UsageError("-o and --header name the same file.")
     if not re.fullmatch(r"([A-Za-z_]\w*)?", symbol_prefix, re.ASCII):
         raise click.BadParameter("it must be the start of a C identifier.", param_hint="--symbol-prefix")
+    if kind == "iree":
+        from iree_lite.cli.stubs import compile_stubs
+
+        if header or job.threads:
+            raise click.UsageError("--header and --threads do not go with --emit=iree.")
+        choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes}
+        return compile_stubs(job, symbol_prefix, strict, memory=memory, **choices)
+    if strict or memory is not None:
+        raise click.UsageError("--strict and --workgroup-memory need --emit=iree.")
     steps = compile_steps(reconfigure, tile_sizes, winograd, bool(job.threads))
     with job.driver() as driver, reporting(job.file, job.remarks) as source:
         module = driver.read(source.text, source.name)

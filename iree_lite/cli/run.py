@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -20,6 +21,8 @@ from iree_lite.cli.shared import (
     version_option,
     winograd_option,
 )
+from iree_lite.cli.stubs import is_dump, is_folder, source_files
+from iree_lite.cli.survey import survey
 from iree_lite.pipeline import Driver
 from iree_lite.runtime import program
 from iree_lite.runtime.comparison import describe, differing
@@ -142,14 +145,25 @@ def main(
     benchmark: bool,
     **settings: Any,
 ) -> None:
-    """Run the functions in FILE or standard input, and print their results."""
+    """Run the functions in FILE or standard input, and print their results.
+
+    Given only an executable that IREE dumped, or a folder of them, check and time each kernel.
+    """
     if interpret and (check or benchmark):
         raise click.UsageError(
             "--check and --benchmark need native code, so they do not go with --interpret."
         )
     if any(output not in ("", STANDARD_STREAM) and not output.startswith("@") for output in outputs):
         raise click.BadParameter("it takes -, @FILE or nothing.", param_hint="--output")
+    is_plain = not (name or inputs or outputs or expected or interpret or settings["threads"])
+    choices = {key: value for key, value in settings.items() if key != "threads"}
+    if is_folder(file):
+        if not is_plain:
+            raise click.UsageError("A folder is only checked and timed, on inputs that are made up.")
+        return survey(map(reporting, source_files(file)), seed or 0, constants, **choices)
     with reporting(file) as source, Driver().stage("the run"):
+        if is_plain and seed is None and not (check or benchmark) and is_dump(source.text):
+            return survey([nullcontext(source)], 0, constants, **choices)
         if interpret:
             functions = program.interpret(source.text, filename=source.name)
         else:

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute
 
 from iree_lite.analysis.signature import Signature, signatures
 from iree_lite.backend import jit
+from iree_lite.backend import runtime_abi as abi
 from iree_lite.backend.emit import emit, uses_openmp
 from iree_lite.interpreter.attributes import shape_of
 from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
@@ -79,6 +80,9 @@ class BoundCall:
             for binding, (storage, start) in call.bindings.items():
                 bases[binding] = self._address(storage.bytes, BINDING_ALIGNMENT) - start
             words = [self._table(bases, np.int64), self._table(call.constants, np.uint32)]
+            if signature.workgroups:
+                self._code, self._words = self._each_workgroup(function, *words), []
+                return
         elif signature.kind == "plain":
             for type in signature.results:
                 buffer = MemRef.of(zeros(shape_of(type), dtype_of(type)))
@@ -93,6 +97,16 @@ class BoundCall:
             ctypes.CFUNCTYPE(returned, *(word.__class__ for word in words))(function.address),
             words,
         )
+
+    def _each_workgroup(self, function: "NativeFunction", bindings: Any, constants: Any) -> Any:
+        """What calls the code as IREE's runtime does. Any order has to work, so the last goes first."""
+        count, pointer = function.signature.workgroups, ctypes.c_int64
+        memory = self._address(np.full(function.signature.memory, 0xFF, np.uint8), 1)
+
+        dispatch = self._table(abi.dispatch_state(count, constants.value, bindings.value), np.uint8)
+        states = [self._table(abi.workgroup_state(n, memory), np.uint8) for n in reversed(range(count))]
+        code = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, pointer)(function.address)
+        return lambda: max(code(0, dispatch, workgroup) for workgroup in states)
 
     def _address(self, raw: np.ndarray, alignment: int) -> int:
         self._placed.append((raw, self._place(raw, alignment)))

@@ -8,7 +8,7 @@ Functions leave their executables and inner modules, and each takes on its C ABI
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from xdsl.dialects.builtin import (
@@ -28,6 +28,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, Region
 
 from iree_lite.analysis.signature import ABI_ATTRIBUTE, Signature, c_identifier, signature_of, unique_names
+from iree_lite.analysis.workgroups import Workgroups, workgroups_of
 from iree_lite.dialects.upstream import func, llvm
 from iree_lite.passes.base import Pass
 from iree_lite.passes.llvm import control, threads, transfers  # noqa: F401 (they fill the table of rules)
@@ -106,6 +107,13 @@ class _Module:
         self.signatures: dict[Operation, Signature] = {
             op: signature_of(op) for op in members if isinstance(op, func.FuncOp)
         }
+        self.plans: dict[Operation, Workgroups] = {}
+        for op, each in self.signatures.items() if options.threads == "workgroups" else ():
+            if not each.imported and not each.private:
+                plan = self.plans[op] = workgroups_of(op)
+                self.signatures[op] = replace(
+                    each, kind="dispatch", workgroups=plan.count, memory=plan.memory
+                )
         self.names: dict[Operation, str] = {
             op: llvm.symbol_name(op) for op in members if isinstance(op, llvm.LLVMOp)
         }
@@ -165,7 +173,11 @@ class _Module:
     def _lowered_function(self, op: Operation) -> Operation:
         signature = self.signatures[op]
         parameters, result = c_type(signature)
-        body = Region() if signature.imported else lower_body(op, signature, self, self.options)
+        body = (
+            Region()
+            if signature.imported
+            else lower_body(op, signature, self, self.options, self.plans.get(op))
+        )
         function = _function(self.names[op], parameters, result, body)
         if any(flag.data for flag in _flags(signature, parameters)):
             function.properties["arg_attrs"] = ArrayAttr(_flags(signature, parameters))

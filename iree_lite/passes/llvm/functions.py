@@ -10,17 +10,20 @@ from xdsl.ir import Attribute, Block, Operation, Region
 
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.signature import Signature, is_scalar
+from iree_lite.analysis.workgroups import Workgroups
+from iree_lite.backend import runtime_abi as abi
 from iree_lite.passes.llvm.builder import I32, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.lowering import (
     Linker,
     Lowered,
     Lowering,
     Unsupported,
+    Workgroup,
     field_types,
     llvm_type,
     lowers,
 )
-from iree_lite.passes.llvm.memrefs import all_equal
+from iree_lite.passes.llvm.memrefs import ALIGNMENT, aligned, all_equal
 from iree_lite.passes.llvm.views import View, from_memory, in_memory, to_memory
 from iree_lite.support.target import Options
 from iree_lite.support.walking import all_ops
@@ -66,7 +69,7 @@ def c_type(signature: Signature) -> tuple[list[Type], Type | None]:
     if signature.kind == "dispatch":
         if signature.arguments or signature.results:
             raise Unsupported("a function that uses bindings can have no arguments or results")
-        return [PTR, PTR], I32
+        return [PTR] * (3 if signature.workgroups else 2), I32
     if signature.kind == "native":
         if signature.results and not signature.returned:
             raise Unsupported(f"@{signature.name} needs llvm.emit_c_interface to return more than a scalar")
@@ -187,9 +190,8 @@ def _specialized(
 def frame(lower: Lowering, code: Operation, has_status: bool) -> Iterator[None]:
     """The start of a function that runs the ops in `code`, and its way out after a failure."""
     b = lower.b
-    lower.heap_slots = {
-        op: number for number, op in enumerate(op for op in all_ops(code) if op.name == "memref.alloc")
-    }
+    allocations = () if lower.workgroup else (op for op in all_ops(code) if op.name == "memref.alloc")
+    lower.heap_slots = {op: number for number, op in enumerate(allocations)}
     if lower.heap_slots:
         lower.heap = b.stack(len(lower.heap_slots) * PTR.bytes), len(lower.heap_slots)
     b.enter(start := Block())
@@ -202,10 +204,26 @@ def frame(lower: Lowering, code: Operation, has_status: bool) -> Iterator[None]:
     b.jump(start)
 
 
-def lower_body(function: Operation, signature: Signature, linker: Linker, options: Options) -> Region:
+def _enter_workgroup(lower: Lowering, plan: Workgroups) -> None:
+    b, (_, dispatch, workgroup) = lower.b, lower.b.parameters
+
+    def field(state: Value, offset: int, type: Type) -> Value:
+        value = b.load(b.advance(state, offset), type)
+        return value if type == PTR else b.cast("zext", value, "i64")
+
+    lower.interface = [field(dispatch, offset, PTR) for offset in (abi.BINDINGS, abi.CONSTANTS)]
+    memory = aligned(b, field(workgroup, abi.MEMORY, PTR), ALIGNMENT)
+    lower.workgroup = Workgroup(plan, field(workgroup, abi.ID, I32), field(dispatch, abi.COUNT, I32), memory)
+
+
+def lower_body(
+    function: Operation, signature: Signature, linker: Linker, options: Options, plan: Workgroups | None
+) -> Region:
     b = Builder(c_type(signature)[0], function.location)
     lower, region = Lowering(b, linker, options), function.regions[0]
-    if signature.kind == "dispatch":
+    if plan:
+        _enter_workgroup(lower, plan)
+    elif signature.kind == "dispatch":
         lower.interface = b.parameters
     with frame(lower, function, signature.has_status):
         types, parameters = region.blocks[0].arg_types, b.parameters[_has_result_struct(signature) :]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -20,6 +20,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.signature import Signature
 from iree_lite.analysis.values import integers
+from iree_lite.analysis.workgroups import Workgroups
 from iree_lite.passes.llvm.builder import I32, I64, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.views import View, row_major
 from iree_lite.support.diagnostics import CompileError
@@ -107,6 +108,15 @@ class Linker(Protocol):
         ...
 
 
+class Workgroup(NamedTuple):
+    """One of the calls by which IREE's runtime runs a dispatch."""
+
+    plan: Workgroups
+    number: Value
+    count: Value
+    memory: Value
+
+
 class Lowering:
     def __init__(self, b: Builder, linker: Linker, options: Options) -> None:
         self.b, self.linker, self.options = b, linker, options
@@ -121,6 +131,7 @@ class Lowering:
         """The slot of each alloca, which all versions of the function's body share."""
         self.interface: Sequence[Value] = ()
         """In a dispatch, the tables of bindings and of push constants."""
+        self.workgroup: Workgroup | None = None
         self.streams = False
         """Whether there is a nontemporal store."""
 

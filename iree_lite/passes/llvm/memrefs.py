@@ -47,8 +47,24 @@ def _unplaced(lower: Lowering, op: Any) -> View:
     return lower.dense(op.results[0].type, lower.b.constant(0, PTR), op.operands)
 
 
+def aligned(b: Builder, pointer: Value, alignment: int) -> Value:
+    """The first multiple of `alignment` from an address on."""
+    negated = b.binary("sub", b.constant(0), b.cast("ptrtoint", pointer, "i64"))
+    return b.elements(pointer, b.binary("and", negated, alignment - 1), I8)
+
+
+def _in_workgroup_memory(lower: Lowering, op: Operation) -> View | None:
+    if lower.workgroup is None or (offset := lower.workgroup.plan.offsets.get(op)) is None:
+        return None
+    if alignment_of(op) > ALIGNMENT:
+        raise Unsupported(f"workgroup memory is aligned to {ALIGNMENT} bytes only")
+    return replace(_unplaced(lower, op), aligned=lower.b.advance(lower.workgroup.memory, offset))
+
+
 @lowers("memref.alloca")
 def _alloca(lower: Lowering, op: Operation) -> View:
+    if placed := _in_workgroup_memory(lower, op):
+        return placed
     b, view = lower.b, _unplaced(lower, op)
     size = _byte_count(b, view)
     if not size.known:
@@ -69,17 +85,20 @@ def _slot(lower: Lowering, number: Index | int) -> Value:
 
 @lowers("memref.alloc")
 def _alloc(lower: Lowering, op: Operation) -> View:
+    if placed := _in_workgroup_memory(lower, op):
+        return placed
     b, view, slack = lower.b, _unplaced(lower, op), alignment_of(op) - 1
     [allocated] = lower.call_library("malloc", [b.binary("add", _byte_count(b, view), slack)], PTR)
     address = b.cast("ptrtoint", allocated, "i64")
     lower.require(b.compare("ne", address, 0), OUT_OF_MEMORY)
     b.store(allocated, _slot(lower, lower.heap_slots[op]))
-    padding = b.binary("and", b.binary("sub", b.constant(0), address), slack)
-    return replace(view, allocated=allocated, aligned=b.elements(allocated, padding, I8))
+    return replace(view, allocated=allocated, aligned=aligned(b, allocated, slack + 1))
 
 
 @lowers("memref.dealloc")
 def _dealloc(lower: Lowering, op: Operation) -> None:
+    if lower.workgroup:
+        return
     b, allocated, null = lower.b, lower.view(op.operands[0]).allocated, lower.b.constant(0, PTR)
 
     def forget(counters: Sequence[Index | int]) -> None:

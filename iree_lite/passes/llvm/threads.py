@@ -5,6 +5,7 @@
     }                                    fail if the status is no longer 0
 
 Thread t of T runs the trips from n * t / T up to n * (t + 1) / T, all in the same scratch.
+IREE's workgroups share the trips in the same way, but the runtime calls the function itself for each.
 """
 
 from collections.abc import Sequence
@@ -42,10 +43,9 @@ def _scratch(block: Block) -> list[tuple[Operation, Operation]]:
     ]
 
 
-def _run_share(lower: Lowering, op: Operation) -> None:
-    """This thread's trips."""
+def _run_share(lower: Lowering, op: Operation, thread: Value, threads: Value) -> None:
+    """The trips of one thread out of so many."""
     b, block, bounds = lower.b, op.regions[0].block, _bounds(lower, op)
-    thread, threads = (b.cast("zext", lower.call_library(name, [], I32)[0], "i64") for name in RUNTIME[1:])
     counts = [
         b.binary("intr.smax", b.binary("sdiv", b.index(stop - start + step - 1), b.index(step)), 0)
         for start, stop, step in bounds
@@ -100,7 +100,8 @@ def _worker(outer: Lowering, op: Operation, captured: Sequence[SSAValue], fields
         lower.values.update(zip(captured, lower.unpack(types, values)))
         if outer.interface:
             lower.interface = values[-len(outer.interface) :]
-        _run_share(lower, op)
+        numbers = (b.cast("zext", lower.call_library(name, [], I32)[0], "i64") for name in RUNTIME[1:])
+        _run_share(lower, op, *numbers)
         lower.leave(b.constant(0, I32))
     share = outer.linker.define("share", b, I32)
 
@@ -114,6 +115,8 @@ def _worker(outer: Lowering, op: Operation, captured: Sequence[SSAValue], fields
 @lowers("scf.forall")
 def _forall(lower: Lowering, op: Operation) -> None:
     b = lower.b
+    if (workgroup := lower.workgroup) and op is workgroup.plan.loop:
+        return _run_share(lower, op, workgroup.number, workgroup.count)
     if lower.options.threads != "openmp":
         return b.nest(_bounds(lower, op), lambda counters: lower.block(op.regions[0].block, counters))
     captured = _captured(op)

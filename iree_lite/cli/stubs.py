@@ -1,0 +1,109 @@
+"""iree-lite-compile --emit=iree: a stub for each of the executables that IREE dumped."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from xdsl.dialects.builtin import ModuleOp
+
+from iree_lite.backend.stub import MARK
+from iree_lite.cli.files import STANDARD_STREAM, write_outputs
+from iree_lite.cli.reporting import Source, reporting
+from iree_lite.cli.shared import Job
+from iree_lite.dropin import Settings
+from iree_lite.passes.syntax import Step
+from iree_lite.pipeline import InternalError
+from iree_lite.runtime.semantics import Miscompile
+from iree_lite.support.diagnostics import CompileError, Diagnostic, Position
+from iree_lite.support.target import Options, target_for
+
+Result = TypeVar("Result")
+
+
+def is_folder(path: str) -> bool:
+    return path != STANDARD_STREAM and Path(path).is_dir()
+
+
+def source_files(path: str) -> list[str]:
+    """The file, or the folder's MLIR files in the order of the numbers in their names."""
+    if not is_folder(path):
+        return [path]
+    if not (files := [str(file) for file in Path(path).glob("*.mlir")]):
+        raise click.ClickException(
+            f"{path} has no .mlir file; --iree-hal-dump-executable-sources-to writes them"
+        )
+    return sorted(files, key=lambda name: re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name))
+
+
+def is_dump(text: str) -> bool:
+    """Whether text looks like one whole executable. It may still hold ops that we cannot read."""
+    code = re.sub(r'"(?:[^"\\\n]|\\.)*"|//.*', "", text)
+    begins = re.match(r"(\s*[#!].*\n)*\s*((builtin\.)?module\s*\{\s*)?hal\.executable\s", code)
+    return bool(begins) and code.count("{") == code.count("}")
+
+
+def unless_left(source: Source, strict: bool, work: Callable[[], Result]) -> Result | None:
+    """What `work` gives, or None after a line that says why the executable is left to IREE."""
+    if not is_dump(source.text):
+        problem = "expected one whole hal.executable, as --iree-hal-dump-executable-sources-to writes it"
+        raise CompileError(Position(source.name, 1, 1), problem)
+    try:
+        return work()
+    except Miscompile:
+        raise
+    except (CompileError, InternalError) as error:
+        if strict:
+            raise
+        found = error.diagnostic if isinstance(error, CompileError) else Diagnostic("error", str(error), None)
+        position = found.position or Position(source.name, 1, 1)
+        print(Diagnostic("warning", f"left to IREE: {found.message}", position), file=sys.stderr)
+        return None
+
+
+def _write_folder(folder: Path, stubs: dict[str, str | None]) -> None:
+    """An earlier stub of an executable that is now left to IREE would still be substituted, so it goes."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_outputs({str(folder / name): stub.encode() for name, stub in stubs.items() if stub})
+        for old in (folder / name for name, stub in stubs.items() if not stub):
+            if old.is_file() and old.read_bytes().startswith(MARK.encode()):
+                old.unlink()
+    except OSError as error:
+        raise CompileError(None, f"cannot write to {folder}: {error.strerror}") from None
+
+
+def compile_stubs(job: Job, prefix: str, strict: bool, **choices: Any) -> None:
+    files, stubs = source_files(job.file), dict[str, str | None]()
+    to_folder = is_folder(job.file) or is_folder(job.output)
+    if to_folder and STANDARD_STREAM in (job.file, job.output):
+        raise click.UsageError("A folder of stubs needs a file or a folder to read, and -o FOLDER.")
+    places = {
+        (Path(job.output, Path(file).name) if to_folder else Path(job.output)).resolve() for file in files
+    }
+    if job.output != STANDARD_STREAM and any(Path(file).resolve() in places for file in files):
+        raise click.UsageError("The stubs would overwrite their sources.")
+    with job.driver() as driver:
+
+        def run(steps: Sequence[Step], module: ModuleOp, options: Options) -> None:
+            replace(job, cpu=options.target.cpu, threads=options.threads).transform(driver, steps, module)
+
+        def stub_of(source: Source) -> str:
+            module = driver.read(source.text, source.name)
+            with driver.stage("the stub"):
+                return settings.stub(module, source.text, prefix)
+
+        for file in files:
+            with reporting(file, job.remarks) as source:
+                settings = Settings(job.cpu and target_for(job.cpu).cpu, job.strict_fp, run=run, **choices)
+                stub = stubs[Path(file).name] = unless_left(source, strict, partial(stub_of, source))
+                if not to_folder:  # IREE substitutes a source for itself like any other.
+                    write_outputs({job.output: (stub or source.text).encode()})
+                elif file is files[-1]:
+                    _write_folder(Path(job.output), stubs)
+    left = sum(stub is None for stub in stubs.values())
+    print(f"{len(stubs) - left} of {len(stubs)} executable(s) compiled, {left} left to IREE", file=sys.stderr)

@@ -1,0 +1,150 @@
+"""Compiles an executable that IREE dumped into kernels for IREE's own runtime. See docs/iree.md.
+
+A `CompileError` from here says why the executable has to be left to IREE.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, NoneAttr, StringAttr, TensorType
+
+from iree_lite.analysis.signature import signatures
+from iree_lite.analysis.values import bits_of, constant_of
+from iree_lite.analysis.workgroups import NoRoom
+from iree_lite.backend.emit import emit
+from iree_lite.backend.stub import Variant, exports, stub, undefined_symbols
+from iree_lite.dialects import hal
+from iree_lite.dialects.dispatch_tensors import WorkgroupCountOp
+from iree_lite.dialects.executables import symbol_in
+from iree_lite.dialects.upstream import func
+from iree_lite.passes.syntax import Step
+from iree_lite.passes.tiling.distribute import Distribute
+from iree_lite.passes.tiling.stage import StageOperands
+from iree_lite.pipeline import Driver, compile_steps
+from iree_lite.support.diagnostics import CompileError, remark
+from iree_lite.support.target import Options, Target, target_for
+
+_FORMATS = ("embedded-elf-x86_64", "system-elf-x86_64")
+_LEVELS = ("x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64")
+_PAGE_BYTES = 4096
+
+
+def executable_in(module: ModuleOp) -> hal.ExecutableOp:
+    if len(ops := list(module.ops)) != 1 or not isinstance(ops[0], hal.ExecutableOp):
+        raise CompileError(module, "expected one hal.executable and nothing else")
+    return ops[0]
+
+
+def _check_export(op: hal.ExportOp, modules: Sequence[ModuleOp]) -> None:
+    if op.layout.has_sets:
+        raise CompileError(op, "it is in the syntax of an IREE older than 3.0")
+    end = op.count.last_block.last_op if op.count.last_block else None
+    if end is None or not all(
+        isinstance(count.owner, WorkgroupCountOp) or constant_of(count) == 1 for count in end.operands
+    ):
+        raise CompileError(op, "it sets its own number of workgroups")
+    function = symbol_in(modules[0], op.function_name) if len(modules) == 1 else None
+    if not isinstance(function, func.FuncOp) or not function.body.blocks:
+        raise CompileError(op, "its export has no func.func with a body")
+
+
+def _check(variant: hal.VariantOp) -> None:
+    """Refuse whatever IREE would give another meaning than we do."""
+    if (format := variant.target.data.get(1).data) not in _FORMATS:
+        raise CompileError(variant, f"its format is {format!r}, not x86-64 ELF")
+    if variant.objects or not exports(variant):
+        raise CompileError(variant, "it links objects of its own, or has no export")
+    for op in exports(variant):
+        _check_export(op, [inner for inner in variant.body.ops if isinstance(inner, ModuleOp)])
+    for op in variant.walk():
+        if isinstance(op, hal.BindingSubspanOp):
+            type = getattr(op.result.type, "tensor", op.result.type)
+            if isinstance(type, TensorType) and not isinstance(type.encoding, NoneAttr):
+                raise CompileError(op, "a binding has an encoding")
+            if bits_of(type) not in (1, 8, 16, 32, 64):
+                raise CompileError(op, f"IREE packs the {bits_of(type)}-bit elements of a binding")
+
+
+def target_of(variant: hal.VariantOp) -> Target:
+    """The variant's CPU, or the x86-64 level that fits better if its features were given one by one."""
+    named = target_for(variant.target.cpu or "x86-64")
+    listed = variant.target.data.get(2, DictionaryAttr({})).data.get("cpu_features")
+    words = listed.data.split(",") if isinstance(listed, StringAttr) else []
+    switches = dict.fromkeys(named.features, True) | {word[1:]: word.startswith("+") for word in words}
+    allowed = (t for t in (named, *map(target_for, _LEVELS)) if all(map(switches.get, t.features)))
+    return max(allowed, key=lambda target: len(target.features), default=target_for("x86-64"))
+
+
+def default_memory(target: Target) -> int:
+    """IREE gives a worker as much as its L2 cache holds. An x86-64 level does not say how much that is."""
+    return target.l2_bytes // 2 if target.cpu in _LEVELS else target.l2_bytes
+
+
+@dataclass(frozen=True)
+class Settings:
+    cpu: str | None = None
+    strict_fp: bool = False
+    winograd: bool = False
+    reconfigure: bool = False
+    tile_sizes: Sequence[int] = ()
+    memory: int | None = None
+    """The most workgroup memory to ask for, in bytes."""
+    run: Callable[[Sequence[Step], ModuleOp, Options], object] = field(default_factory=lambda: Driver().run)
+
+    def _attempts(self, memory: int) -> Iterator[list[Step]]:
+        """Lists of passes, from the fastest code to the code with the least scratch."""
+        ways = [(True, 3, True)] * self.winograd + [(False, 3, True), (False, 1, True), (False, 1, False)]
+        for winograd, quarters, stages in ways:
+            yield [
+                replace(step, max_bytes=max(memory * quarters // 4, 1))
+                if isinstance(step, Distribute)
+                else step
+                for step in compile_steps(self.reconfigure, self.tile_sizes, winograd, threads=True)
+                if stages or not isinstance(step, StageOperands)
+            ]
+
+    def lowered(self, variant: hal.VariantOp) -> tuple[ModuleOp, Options]:
+        """A variant's exports in the LLVM dialect, each as the entry point of a workgroup."""
+        _check(variant)
+        options = Options(
+            target_for(self.cpu) if self.cpu else target_of(variant), self.strict_fp, "workgroups"
+        )
+        if not options.target.is_x86:
+            raise CompileError(variant, f"its format is x86-64, which {options.target.cpu} is not")
+        limit = default_memory(options.target) if self.memory is None else self.memory
+        limit, refusal = limit - limit % _PAGE_BYTES, None
+        for steps in self._attempts(limit):
+            if refusal:
+                remark(variant, f"compiled again to take less scratch: {refusal.diagnostic.message}")
+            try:
+                self.run(steps, module := ModuleOp([variant.clone()]), options)
+            except NoRoom as error:
+                refusal = error
+                continue
+            if (needed := max((kernel.memory for kernel in signatures(module)), default=0)) <= limit:
+                return module, options
+            refusal = NoRoom(variant, f"it needs {needed} bytes of workgroup memory, and there are {limit}")
+        assert refusal is not None
+        raise refusal
+
+    def _variant(self, variant: hal.VariantOp, prefix: str) -> Variant:
+        module, options = self.lowered(variant)
+        object_code = emit(module, options, "obj", prefix)
+        if imports := undefined_symbols(object_code):
+            raise CompileError(variant, f"it would call {', '.join(imports)}, which IREE does not provide")
+        kernels = {kernel.name: kernel for kernel in signatures(module, prefix)}
+        if hidden := next((op for op in exports(variant) if op.function_name not in kernels), None):
+            raise CompileError(hidden, "its export's function is private")
+        return Variant(variant, object_code, kernels)
+
+    def stub(self, module: ModuleOp, text: str, prefix: str = "") -> str:
+        """The stub of the executable in a module. A digest of its `text` keeps its symbols unique."""
+        executable, digest = executable_in(module), hashlib.sha256(text.encode()).hexdigest()[:12]
+        variants = [op for op in executable.body.ops if isinstance(op, hal.VariantOp)]
+        if not variants:
+            raise CompileError(executable, "it has no variant")
+        prefix = prefix or "iree_lite_"
+        return stub(
+            executable, [self._variant(op, f"{prefix}{digest}_{n}_") for n, op in enumerate(variants)]
+        )

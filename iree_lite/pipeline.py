@@ -75,6 +75,7 @@ COMPILE_PIPELINE: tuple[str, ...] = (
 )
 
 DEFAULT_CPU = "znver4"
+BACKEND = "the backend"
 
 
 class UnknownPass(LookupError):
@@ -118,6 +119,7 @@ class InternalError(Exception):
 
     def __init__(self, stage: str, problem: str) -> None:
         super().__init__(f"internal error in {stage}: {problem}")
+        self.stage = stage
 
 
 @dataclass
@@ -129,8 +131,10 @@ class Driver:
     print_after: Collection[str] = ()
     before_pass: list[Callable[[Pass, ModuleOp], None]] = field(default_factory=list)
     after_pass: list[Callable[[Pass, ModuleOp], None]] = field(default_factory=list)
+    on_failure: Callable[[InternalError], None] = lambda error: None
     printer: Callable[[ModuleOp], str] = print_module
     seconds: dict[str, float] = field(default_factory=dict)
+    latest_pass_seconds: float = 0
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -140,11 +144,18 @@ class Driver:
             yield
         except (CompileError, InternalError, BrokenPipeError):
             raise
+        except MemoryError:
+            raise CompileError(None, f"out of memory in {name}") from None
         except Exception as error:
             summary = str(error).strip().partition("\n")[0][:200]
-            raise InternalError(name, f"{type(error).__name__}: {summary}") from error
+            raise self._failure(name, f"{type(error).__name__}: {summary}") from error
         finally:
             self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
+
+    def _failure(self, stage: str, problem: str) -> InternalError:
+        error = InternalError(stage, problem)
+        self.on_failure(error)
+        return error
 
     def read(self, text: str, filename: str, allow_unregistered: bool = False) -> ModuleOp:
         with self.stage("the parser"):
@@ -158,7 +169,7 @@ class Driver:
             with self.stage("the verifier"):
                 verify(module)
         except CompileError as error:
-            raise InternalError(culprit, f"the IR is no longer valid: {error}") from error
+            raise self._failure(culprit, f"the IR is no longer valid: {error}") from error
 
     def run(self, steps: Iterable[Step], module: ModuleOp, options: Options) -> None:
         for step in steps:
@@ -181,8 +192,10 @@ class Driver:
             self._dump("Before", step, module)
         for observer in self.before_pass:
             observer(step, module)
+        earlier = self.seconds.get(label, 0)
         with self.stage(label):
             step.run(module, options)
+        self.latest_pass_seconds = self.seconds[label] - earlier
         if step.name in self.print_after:
             self._dump("After", step, module)
         if self.verify_each:

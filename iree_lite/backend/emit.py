@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from iree_lite.backend.translate import translate
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.signals import uninterrupted
 from iree_lite.support.target import Options, Target
 
 Kind = Literal["llvm", "asm", "obj", "shared"]
@@ -61,7 +62,7 @@ def _link(object_code: bytes, libraries: Sequence[str]) -> bytes:
     import tempfile
     from pathlib import Path
 
-    with tempfile.TemporaryDirectory() as folder:
+    with uninterrupted(), tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.o").write_bytes(object_code)
         command = ["cc", "-shared", "kernel.o", "-Wl,--as-needed", "-lm", *libraries, "-o", "kernel.so"]
         try:

@@ -21,7 +21,7 @@ from iree_lite.cli.shared import (
     tile_sizes_option,
     winograd_option,
 )
-from iree_lite.pipeline import compile_steps
+from iree_lite.pipeline import BACKEND, compile_steps
 
 _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 
@@ -66,8 +66,7 @@ def main(
     kind = kind or _KINDS.get(os.path.splitext(job.output)[1], "llvm")
     if kind in ("obj", "shared") and job.output == STANDARD_STREAM and sys.stdout.isatty():
         raise click.UsageError("An object is not written to a terminal; name a file with -o.")
-    if header and os.path.realpath(header) == os.path.realpath(job.output) != os.devnull:
-        raise click.UsageError("-o and --header name the same file.")
+    job.require_distinct_outputs({"--header": header})
     if not re.fullmatch(r"([A-Za-z_]\w*)?", symbol_prefix, re.ASCII):
         raise click.BadParameter("it must be the start of a C identifier.", param_hint="--symbol-prefix")
     if kind == "iree":
@@ -83,7 +82,8 @@ def main(
     with job.driver() as driver, reporting(job.file, job.remarks) as source:
         module = driver.read(source.text, source.name)
         options = job.transform(driver, steps, module)
-        with driver.stage("the backend"):
+        with driver.stage(BACKEND):
             outputs = {header: c_header(module, symbol_prefix).encode()} if header else {}
             outputs[job.output] = emit(module, options, kind, symbol_prefix)
-        write_outputs(outputs)
+            assembly = emit(module, options, "asm", symbol_prefix).decode() if job.html else None
+        write_outputs(outputs | job.rendered(source, assembly))

@@ -2,10 +2,12 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from iree_lite.support.diagnostics import CompileError, Position
+from iree_lite.support.signals import uninterrupted
 
 STANDARD_STREAM = "-"
 
@@ -40,28 +42,38 @@ def _is_replaceable(path: str) -> bool:
     return os.path.isfile(path) or not os.path.exists(path)
 
 
-def write_outputs(outputs: Mapping[str, bytes]) -> None:
-    """Write all of the files or none of them."""
-    staged: dict[str, Path] = {}
-    path = ""
+@contextmanager
+def _writing(path: str) -> Iterator[None]:
     try:
-        for path in filter(_is_replaceable, outputs):
-            staged[path] = Path(os.path.realpath(path)).with_name(f".iree-lite-{os.urandom(8).hex()}")
-            staged[path].write_bytes(outputs[path])
-        for path, data in outputs.items():
-            if path == STANDARD_STREAM:
-                sys.stdout.buffer.write(data)
-                sys.stdout.buffer.flush()
-            elif path not in staged:
-                with open(path, "ab") as stream:
-                    stream.write(data)
-        for path, temporary in staged.items():
-            temporary.replace(os.path.realpath(path))
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
         name = "the standard output" if path == STANDARD_STREAM else path
         raise CompileError(None, f"cannot write {name}: {error.strerror}") from None
-    finally:
-        for temporary in filter(os.path.exists, staged.values()):
-            temporary.unlink()
+
+
+def write_outputs(outputs: Mapping[str, bytes]) -> None:
+    """Write all of the files or none of them. Streams go first, because they may block or fail."""
+    files = {path: data for path, data in outputs.items() if _is_replaceable(path)}
+    for path in (path for path in outputs if path not in files):
+        with (
+            _writing(path),
+            nullcontext(sys.stdout.buffer) if path == STANDARD_STREAM else open(path, "ab") as stream,
+        ):
+            stream.write(outputs[path])
+            stream.flush()
+    staged = {
+        path: Path(os.path.realpath(path)).with_name(f".iree-lite-{os.urandom(8).hex()}") for path in files
+    }
+    with uninterrupted():
+        try:
+            for path, temporary in staged.items():
+                with _writing(path):
+                    temporary.write_bytes(files[path])
+            for path, temporary in staged.items():
+                with _writing(path):
+                    temporary.replace(os.path.realpath(path))
+        finally:
+            for temporary in filter(os.path.exists, staged.values()):
+                temporary.unlink()

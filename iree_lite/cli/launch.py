@@ -12,7 +12,8 @@ from typing import NoReturn
 def _launch(name: str) -> NoReturn:
     gc.disable()
     sys.setrecursionlimit(10_000)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that temporary files are removed.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # See support/signals.py.
     status = 1
     try:
         try:
@@ -21,7 +22,7 @@ def _launch(name: str) -> NoReturn:
             status = request.code if isinstance(request.code, int) else 1
         sys.stdout.flush()
         sys.stderr.flush()
-    except (BrokenPipeError, KeyboardInterrupt):
+    except BrokenPipeError:
         status = 1
     os._exit(status)
 

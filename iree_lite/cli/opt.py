@@ -1,6 +1,7 @@
 """iree-lite-opt: run passes on MLIR text."""
 
 import inspect
+import os
 import re
 import runpy
 import sys
@@ -55,6 +56,7 @@ class OptCommand(PassCommand):
 
 def _load_plugins(ctx: click.Context, _: click.Parameter, paths: Sequence[str]) -> list[type[Pass]]:
     plugins: list[type[Pass]] = []
+    ctx.meta["plugin files"] = [*map(os.path.abspath, paths)]
     for path in paths:
         try:
             values = runpy.run_path(path, run_name="plugin").values()
@@ -121,13 +123,16 @@ def main(
 ) -> None:
     """Read MLIR from FILE or standard input, run passes on it, and print it."""
     job = Job(**shared)
+    job.require_distinct_outputs()
     steps = _steps(ctx, pass_pipeline, plugins)
     printer = partial(print_module, generic=mlir_print_op_generic, locations=mlir_print_debuginfo)
+    reading = [f"--load-pass-plugin={path}" for path in ctx.meta["plugin files"]]
+    reading += ["--allow-unregistered-dialect"] * allow_unregistered_dialect
     with job.driver(plugins, printer=printer) as driver, reporting(job.file, job.remarks) as source:
 
         def optimize(text: str) -> str:
             module = driver.read(text, source.name, allow_unregistered_dialect)
-            job.transform(driver, steps, module)
+            job.transform(driver, steps, module, reading)
             if steps and not job.verify_each:
                 driver.verify_output(module, "a pass (--verify-each says which)")
             with driver.stage("the printer"):
@@ -147,6 +152,9 @@ def main(
             for error in discrepancies(text, source.name, seen, job.remarks) if verify_diagnostics else seen:
                 source.show(error)
                 failed = True
-        if not failed or job.output == STANDARD_STREAM:
-            write_outputs({job.output: "// -----\n".join(results).encode()})
+        outputs = {job.output: "// -----\n".join(results).encode()}
+        if not failed:
+            write_outputs(outputs | job.rendered(source))
+        elif job.output == STANDARD_STREAM:
+            write_outputs(outputs)
     sys.exit(int(failed))

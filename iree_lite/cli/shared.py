@@ -1,23 +1,30 @@
 """The options that iree-lite-opt and iree-lite-compile share, and how they set up the driver."""
 
 import difflib
+import os
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from xdsl.dialects.builtin import ModuleOp
 
-from iree_lite.cli.files import STANDARD_STREAM, write_outputs
+from iree_lite.cli.files import STANDARD_STREAM
+from iree_lite.cli.reporting import Source
+from iree_lite.cli.reproducer import Reproducer
 from iree_lite.passes.base import Pass
-from iree_lite.passes.syntax import Step, spelling
-from iree_lite.pipeline import PASSES, Driver, InternalError, choose_target
+from iree_lite.passes.syntax import Step
+from iree_lite.pipeline import PASSES, Driver, choose_target
+from iree_lite.support.diagnostics import overhearing
 from iree_lite.support.printing import print_module
 from iree_lite.support.target import Options, Threads
+
+if TYPE_CHECKING:
+    from iree_lite.cli.page import Page
 
 Command = Callable[..., None]
 WORD = click.IntRange(0, 2**32 - 1)
@@ -87,6 +94,7 @@ _SHARED = (
     flag("--mlir-print-ir-before-all", "Dump the IR before every pass."),
     flag("--mlir-print-ir-after-all", "Dump the IR after every pass."),
     flag("--mlir-timing", "Print the time that each stage took."),
+    click.option("--html", metavar="FILE", help="Also write a page that shows what each pass did."),
     version_option,
 )
 
@@ -117,6 +125,8 @@ class Job:
     mlir_print_ir_before_all: bool
     mlir_print_ir_after_all: bool
     mlir_timing: bool
+    html: str | None
+    page: "Page | None" = None
 
     @contextmanager
     def driver(self, plugins: Sequence[type[Pass]] = (), **settings: Any) -> Iterator[Driver]:
@@ -124,46 +134,54 @@ class Job:
         before = names if self.mlir_print_ir_before_all else _pass_names(self.mlir_print_ir_before, names)
         after = names if self.mlir_print_ir_after_all else _pass_names(self.mlir_print_ir_after, names)
         driver = Driver(self.verify_each or bool(self.check_semantics), before, after, **settings)
+        if self.html:
+            from iree_lite.cli.page import Page
+
+            self.page = Page(driver)
         yield driver
         if self.mlir_timing:
             total = sum(driver.seconds.values())
             for name, seconds in (*driver.seconds.items(), ("total", total)):
                 print(f"{seconds:8.4f} s {seconds / total:7.1%}  {name}", file=sys.stderr)
 
-    def transform(self, driver: Driver, steps: Sequence[Step], module: ModuleOp) -> Options:
+    def require_distinct_outputs(self, others: Mapping[str, str | None] = {}) -> None:
+        """`others` maps the flags of a command's further outputs to their values."""
+        flags: dict[str, str] = {}
+        for name, path in {"-o": self.output, "--html": self.html, **others}.items():
+            if path and path != os.devnull and flags.setdefault(os.path.realpath(path), name) != name:
+                raise click.UsageError(f"{flags[os.path.realpath(path)]} and {name} name the same file.")
+
+    def rendered(self, source: Source, assembly: str | None = None) -> dict[str, bytes]:
+        """The page, if one was asked for, as an output to write."""
+        return {self.html: self.page.render(source, assembly)} if self.page and self.html else {}
+
+    def transform(
+        self, driver: Driver, steps: Sequence[Step], module: ModuleOp, opt_flags: Sequence[str] = ()
+    ) -> Options:
         """Run the passes on a module, and return the options that they saw."""
         with driver.stage("the choice of a target"):
             options = Options(choose_target(module, self.cpu), self.strict_fp, self.threads)
-        latest: list[tuple[Pass, str]] = []
-
-        def remember(step: Pass, module: ModuleOp) -> None:
-            latest[:] = [(step, print_module(module) if self.reproducer else "")]
-
-        def offer_reproducer(error: Exception, flags: str = "", files: Mapping[str, bytes] = {}) -> None:
-            step, text = latest[0]
-            flags = f"--cpu={options.target.cpu}{' --strict-fp' * self.strict_fp} --verify-each{flags}"
-            header = f"// RUN: iree-lite-opt %s --pass-pipeline='{spelling(step)}' {flags}\n"
-            error.add_note(self._save({"before.mlir": (header + text).encode(), **files}))
-
-        driver.before_pass, driver.after_pass = [remember], []
+        reproducer = Reproducer(self.reproducer, options, opt_flags)
+        driver.before_pass, driver.after_pass = [reproducer.remember], []
+        driver.on_failure = reproducer.offer
+        if self.page:
+            driver.before_pass.append(self.page.before_pass)
+            driver.after_pass.append(self.page.after_pass)
         if self.check_semantics:
-            driver.after_pass.append(self._checker(driver, module, options, offer_reproducer))
-        try:
+            driver.after_pass.append(self._checker(driver, module, reproducer))
+        with overhearing(self.page.hear) if self.page else nullcontext():
             driver.run(steps, module, options)
-        except InternalError as error:
-            offer_reproducer(error)
-            raise
         return options
 
     def _checker(
-        self, driver: Driver, module: ModuleOp, options: Options, offer_reproducer: Callable[..., None]
+        self, driver: Driver, module: ModuleOp, reproducer: Reproducer
     ) -> Callable[[Pass, ModuleOp], None]:
         from iree_lite.runtime.literals import npy_bytes, parse_literal
         from iree_lite.runtime.semantics import Miscompile, SemanticsCheck
 
         with driver.stage("--check-semantics"):
             inputs, strict = [*map(parse_literal, self.check_input)], self.check_semantics == "strict"
-            check = SemanticsCheck(module, options, strict, inputs, self.check_constant)
+            check = SemanticsCheck(module, reproducer.options, strict, inputs, self.check_constant)
 
         def observe(step: Pass, module: ModuleOp) -> None:
             try:
@@ -171,24 +189,12 @@ class Job:
                     check(step, module)
             except Miscompile as error:
                 files = {f"input{i}.npy": npy_bytes(array) for i, array in enumerate(error.reference.inputs)}
-                flags = [" --check-semantics=strict", *(f"--check-input=@%S/{name}" for name in files)]
+                flags = ["--check-semantics=strict", *(f"--check-input=@%S/{name}" for name in files)]
                 flags += [f"--check-constant={word}" for word in error.reference.constants]
-                offer_reproducer(
-                    error, " ".join(flags), {"after.mlir": print_module(module).encode(), **files}
-                )
+                reproducer.offer(error, flags, {"after.mlir": print_module(module).encode(), **files})
                 raise
 
         return observe
-
-    def _save(self, files: dict[str, bytes]) -> str:
-        if not self.reproducer:
-            return "--reproducer=DIR saves what that pass was given"
-        try:
-            self.reproducer.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            return f"cannot make {self.reproducer}: {error.strerror}"
-        write_outputs({str(self.reproducer / name): data for name, data in files.items()})
-        return f"saved {', '.join(files)} in {self.reproducer}"
 
 
 def _pass_names(values: Sequence[str], known: Collection[str]) -> list[str]:

@@ -82,7 +82,9 @@ def _if(machine: Machine, op: Operation) -> Step:
 def _while(machine: Machine, op: Operation, *carried: Array) -> Any:
     before, after = map(machine.body, op.regions)
     condition, *values = before(*carried)
-    while machine.defined(condition):
+    for _ in machine.trips():
+        if not machine.defined(condition):
+            break
         condition, *values = before(*after(*values))
     return results(op, values)
 

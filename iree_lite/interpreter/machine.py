@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import count
+from math import inf
 from typing import Any, TypeVar
 
 import numpy as np
@@ -58,8 +60,8 @@ def is_lanewise(region: Region) -> bool:
 class Machine:
     """Runs the functions of one module."""
 
-    def __init__(self, module: ModuleOp) -> None:
-        self.module = module
+    def __init__(self, module: ModuleOp, max_trips: float = inf) -> None:
+        self.module, self.max_trips = module, max_trips
         self.bindings: Mapping[int, tuple[Storage, int]] = {}
         """For each binding of a dispatch, the bytes that it uses and the offset of the first of them."""
         self.constants: Sequence[int] = ()
@@ -118,6 +120,13 @@ class Machine:
         if np.count_nonzero(wrong & self.active):
             raise Fault(message)
 
+    def trips(self) -> Iterator[int]:
+        """Counts the trips of a loop that has no bound of its own."""
+        for trip in count():
+            if trip > self.max_trips:
+                raise Unsupported(f"a loop had not ended after {self.max_trips:,} trips")
+            yield trip
+
     @contextmanager
     def only_where(self, condition: Any) -> Iterator[None]:
         outer, self.active = self.active, self.active & condition
@@ -133,8 +142,10 @@ class Machine:
             entry = region.blocks.first
 
             def run(*arguments: Array) -> Sequence[Array]:
-                block, values = entry, arguments
+                block, values = blocks[entry](arguments) if entry else (None, arguments)
+                trips = self.trips() if block else iter(())
                 while block is not None:
+                    next(trips)
                     block, values = blocks[block](values)
                 return values
 

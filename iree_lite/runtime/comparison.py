@@ -16,6 +16,8 @@ from iree_lite.interpreter.control import symbol
 from iree_lite.interpreter.values import FLOATS, Array, Fault, dtype_of
 from iree_lite.runtime.interface import Interface, Outcome, Runner, interpreted, type_of
 
+MAX_TRIPS = 50_000
+"""A check gives up on a `while` loop that takes more. Made-up inputs may be ones on which it never ends."""
 # The error allowed to arithmetic in each type, as a share of the largest value in a result.
 _SHARES = {FLOATS["f64"]: 2.0**-44, FLOATS["f32"]: 2.0**-16, FLOATS["f16"]: 2.0**-8, FLOATS["bf16"]: 2.0**-5}
 _SHORT_SUM = 256
@@ -85,7 +87,7 @@ class Reference:
         strided: bool = False,
     ) -> None:
         self.interface, self.inputs, self.constants, self.strided = interface, inputs, constants, strided
-        self._runner = interpreted(interface.module, interface.function)
+        self._runner = interpreted(interface.module, interface.function, MAX_TRIPS)
         self.outcome = self._run(self._runner, inputs)
         self._share = _rounding_share(interface.function)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -217,9 +218,9 @@ def as_memref(array: np.ndarray, type: Attribute) -> MemRef:
     return copy
 
 
-def interpreted(module: ModuleOp, function: Operation) -> Runner:
+def interpreted(module: ModuleOp, function: Operation, max_trips: float = inf) -> Runner:
     def run(call: Call) -> Outcome:
-        machine = Machine(module)
+        machine = Machine(module, max_trips)
         machine.bindings, machine.constants = call.bindings, call.constants
         inputs, outputs = [], []
         for argument in function.regions[0].blocks[0].args:

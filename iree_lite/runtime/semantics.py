@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 
 from iree_lite.interpreter.values import Fault, Unsupported
 from iree_lite.passes.base import Pass
-from iree_lite.runtime.comparison import Reference
+from iree_lite.runtime.comparison import MAX_TRIPS, Reference
 from iree_lite.runtime.generation import generated, informative_share
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
@@ -80,7 +80,7 @@ class SemanticsCheck:
     def _runners(self, module: ModuleOp) -> list[tuple[str, Runner]]:
         if any(op.name == "llvm.func" for op in module.ops):
             return [(name, guarded(function)) for name, function in load(module, self._options).items()]
-        return [(name_of(function), interpreted(module, function)) for function in entry_points(module)]
+        return [(name_of(f), interpreted(module, f, MAX_TRIPS)) for f in entry_points(module)]
 
     def __call__(self, step: Pass, module: ModuleOp) -> None:
         before, self._text = self._text, print_module(module)

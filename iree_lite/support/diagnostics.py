@@ -64,6 +64,20 @@ def listening(listener: Callable[[Diagnostic], None]) -> Iterator[None]:
         _listener.reset(token)
 
 
+@contextmanager
+def overhearing(listener: Callable[[Diagnostic], None]) -> Iterator[None]:
+    """Like `listening`, but whoever was listening goes on hearing too."""
+    outer = _listener.get()
+
+    def both(diagnostic: Diagnostic) -> None:
+        listener(diagnostic)
+        if outer:
+            outer(diagnostic)
+
+    with listening(both):
+        yield
+
+
 def _report(severity: Severity, op: Operation, message: str) -> None:
     if listener := _listener.get():
         listener(Diagnostic(severity, message, position_of(op)))

@@ -31,14 +31,14 @@
 // HELP:     --divide[="by=2 then-add=0"]
 // HELP:     Divide each integer constant.
 
-// A crash names its pass, and the reproducer crashes again.
+// A crash names its pass, and the reproducer has what that pass was given.
 // RUN: rm -rf %t
 // RUN: not %{opt} %s --divide --divide=by=0 --reproducer=%t 2>&1 | filecheck %s --check-prefix=CRASH
 // CRASH-NOT:  Traceback
 // CRASH:      error: internal error in --divide: ZeroDivisionError
 // CRASH-NEXT: note: saved before.mlir
 // RUN: filecheck %s --check-prefix=SAVED < %t/before.mlir
-// SAVED: --pass-pipeline='divide{by=0}' --cpu=znver4
+// SAVED: '--pass-pipeline=divide{by=0}' --cpu=znver4
 // SAVED: arith.constant 50
 
 // RUN: not %{opt} %s --corrupt --verify-each 2>&1 | filecheck %s --check-prefix=INVALID

@@ -26,3 +26,25 @@ func.func @nothing_defined() -> tensor<4xf32> {
   %empty = tensor.empty() : tensor<4xf32>
   return %empty : tensor<4xf32>
 }
+
+// -----
+
+// expected-warning @below {{@endless_while is unchecked: scf.while: a loop had not ended after}}
+func.func @endless_while(%go: i1) -> i1 {
+  %true = arith.constant true
+  scf.while : () -> () {
+    scf.condition(%true)
+  } do {
+    scf.yield
+  }
+  return %go : i1
+}
+
+// -----
+
+// expected-warning @below {{@endless_branch is unchecked: func.func: a loop had not ended after}}
+func.func @endless_branch() {
+  cf.br ^again
+^again:
+  cf.br ^again
+}

@@ -2,6 +2,8 @@
 
 import os
 import pty
+import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from iree_lite.cli import compile, opt, run
+from iree_lite.cli.files import write_outputs
 
 PROGRAM = """\
 func.func @twice(%x: i32) -> i32 {
@@ -158,3 +161,65 @@ def test_opt_starts_without_the_heavy_libraries():
     command = [sys.executable, "-X", "importtime", script("opt")]
     imports = subprocess.run(command, input=PROGRAM, capture_output=True, text=True, check=True).stderr
     assert "xdsl" in imports and "numpy" not in imports and "llvmlite" not in imports
+
+
+def test_ctrl_c_ends_the_command_quietly_and_leaves_the_old_output(tmp_path):
+    old = tmp_path / "out.mlir"
+    old.write_text("old")
+    result = subprocess.run(
+        [script("opt"), PLUGIN, "--interrupt", "-o", old],
+        input=PROGRAM.encode(),
+        capture_output=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    )
+    assert (result.returncode, result.stderr) == (-signal.SIGINT, b"")
+    assert [*tmp_path.iterdir()] == [old] and old.read_text() == "old"
+
+
+def test_ctrl_c_between_two_renames_waits_for_the_second(tmp_path, monkeypatch):
+    rename, seen = Path.replace, []
+
+    def interrupted(*paths):
+        rename(*paths)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    handler = signal.signal(signal.SIGINT, lambda *_: seen.append(sorted(os.listdir(tmp_path))))
+    try:
+        write_outputs({f"{tmp_path}/k.h": b"h", f"{tmp_path}/k.o": b"o"})
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert seen == [["k.h", "k.o"]]
+
+
+def test_the_reproducer_of_a_crash_crashes_again(tmp_path):
+    arguments = [
+        PLUGIN,
+        "--allow-unregistered-dialect",
+        "--divide=by=0 then-add=1",
+        f"--reproducer={tmp_path}",
+    ]
+    assert invoke(opt, *arguments, text='%c = arith.constant 4 : i32\n"my.op"() : () -> ()').exit_code == 1
+    test = tmp_path / "before.mlir"
+    run_line = test.read_text().splitlines()[0].replace("%s", str(test))
+    again = invoke(opt, *shlex.split(run_line.removeprefix("// RUN: iree-lite-opt")))
+    assert "internal error in --divide: ZeroDivisionError" in again.stderr
+
+
+def test_a_crash_in_the_backend_has_a_reproducer_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("iree_lite.backend.emit.translate", lambda *_: 1 / 0)
+    assert "internal error in the backend" in invoke(compile, f"--reproducer={tmp_path}").stderr
+    run_line = (tmp_path / "before.mlir").read_text().splitlines()[0]
+    assert "=convert-to-llvm" in run_line and "| iree-lite-compile --cpu=znver4" in run_line
+
+
+def test_outputs_are_the_same_bytes_in_every_process():
+    kernel = Path(__file__).parents[2] / "docs/examples/winograd/kernel.mlir"
+
+    def outputs(seed):
+        command = [script("compile"), kernel, "--emit=obj", "--header=/dev/stdout", "--remarks"]
+        result = subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": seed}, capture_output=True)
+        return result.returncode, result.stdout, result.stderr
+
+    first = outputs("1")
+    assert first[0] == 0 and first == outputs("2")

@@ -1,5 +1,6 @@
 """Small passes for testing the driver."""
 
+import signal
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
@@ -54,3 +55,12 @@ class Corrupt(Pass):
         user = next(iter(op.result.uses)).operation
         op.detach()
         user.parent.insert_op_after(op, user)
+
+
+class Interrupt(Pass):
+    """Press Ctrl-C."""
+
+    name = "interrupt"
+
+    def run(self, module, options):
+        signal.raise_signal(signal.SIGINT)

@@ -22,7 +22,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
 from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum, product, wrapped
-from iree_lite.dialects import flow, linalg_ext
+from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import affine, arith, linalg, memref, scf, tensor, vector
 
 CMPI = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
@@ -87,12 +87,10 @@ def destination_of(value: SSAValue) -> SSAValue | None:
     if not isinstance(value, OpResult):
         return None
     op = value.op
-    if isinstance(op, linalg.StructuredOp):
+    if isinstance(op, linalg.DestinationOp):
         return [output for output in op.outputs if is_tensor(output)][value.index]
     if isinstance(op, tensor.InsertSliceOp | tensor.InsertOp | vector.TransferWriteOp):
         return op.operands[1]
-    if isinstance(op, linalg_ext.WinogradOp | linalg.SoftmaxOp):
-        return op.operands[-1]
     if isinstance(op, vector.ScatterOp):
         return op.operands[0]
     if isinstance(op, scf.ForallOp):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
-from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, IntegerType, i64
+from xdsl.dialects.builtin import BoolAttr, DenseArrayBase, IndexType, IntegerAttr, IntegerType, i64
 from xdsl.ir import Attribute, Data, Operation
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -114,6 +114,13 @@ class Clause:
             return IntegerAttr(parser.parse_integer(allow_boolean=False, allow_negative=False), kind)
 
         return Clause(keyword, parse, lambda number: str(number.value.data))
+
+    @staticmethod
+    def boolean(keyword: str) -> "Clause":
+        def parse(parser: AttrParser) -> Attribute:
+            return BoolAttr.from_bool(parser.parse_boolean())
+
+        return Clause(keyword, parse, lambda flag: "true" if flag.value.data else "false")
 
     @staticmethod
     def integers(keyword: str) -> "Clause":

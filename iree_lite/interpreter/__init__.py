@@ -6,6 +6,7 @@ from iree_lite.interpreter import (  # noqa: F401
     buffers,
     control,
     dispatches,
+    linalg_ext,
     structured,
     tensors,
     vectors,

@@ -19,7 +19,14 @@ Jump = tuple[Block | None, Sequence[Array]]
 
 
 @staged(
-    "func.return", "util.return", "scf.condition", "scf.yield", "linalg.yield", "tensor.yield", lanewise=True
+    "func.return",
+    "util.return",
+    "scf.condition",
+    "scf.yield",
+    "linalg.yield",
+    "tensor.yield",
+    "iree_linalg_ext.yield",
+    lanewise=True,
 )
 def _leave(machine: Machine, op: Operation) -> Step:
     return lambda *values: (None, values)

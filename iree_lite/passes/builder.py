@@ -306,6 +306,21 @@ class Builder:
         op.attributes.update(attributes or {})
         return list(op.results)
 
+    def loops(
+        self,
+        sizes: Sequence[Index],
+        inits: Sequence[SSAValue],
+        body: Callable[[list[Index], list[SSAValue]], Sequence[SSAValue]],
+    ) -> list[SSAValue]:
+        """A nest of loops over every point of a box."""
+        if not sizes:
+            return list(body([], list(inits)))
+
+        def trip(index: Index, carried: list[SSAValue]) -> list[SSAValue]:
+            return self.loops(sizes[1:], carried, lambda point, values: body([index, *point], values))
+
+        return self.loop(0, sizes[0], 1, inits, trip)
+
     def branch(
         self,
         condition: SSAValue | None,

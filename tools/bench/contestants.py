@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bench.programs import Program
-from bench.suites import Case
 
 import iree_lite
+from bench.programs import Program
+from bench.suites import Case
 from iree_lite.runtime.interface import type_of
 from iree_lite.support.target import target_for
 

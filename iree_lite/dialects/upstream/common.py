@@ -15,6 +15,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
 
@@ -40,6 +42,28 @@ def _shown(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_shown, value))}]"
     return "?" if value is None or value == DYNAMIC_INDEX else str(value)
+
+
+def parse_properties(parser: Parser) -> dict[str, Attribute]:
+    """`<name = value, ...>`, or nothing."""
+
+    def entry() -> tuple[str, Attribute]:
+        name = parser.parse_identifier()
+        parser.parse_punctuation("=")
+        return name, parser.parse_attribute()
+
+    return dict(parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, entry) or ())
+
+
+def print_properties(printer: Printer, op: Operation, names: Sequence[str]) -> None:
+    def entry(name: str) -> None:
+        printer.print_string(f"{name} = ")
+        printer.print_attribute(op.properties[name])
+
+    if present := [name for name in names if name in op.properties]:
+        printer.print_string(" ")
+        with printer.in_angle_brackets():
+            printer.print_list(present, entry)
 
 
 def verify_fields(op: IRDLOperation) -> None:

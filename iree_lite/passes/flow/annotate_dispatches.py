@@ -25,11 +25,13 @@ from iree_lite.support.target import Options
 _KINDS = "|".join(
     [
         r"elementwise_(?:broadcast|transpose)|mat(?:mul|vec)_like|conv|reduction|horizontal_multi_contract",
-        r"(?:pad_)?(?:softmax|winograd_[a-z]+_transform)",
+        r"(?:pad_)?(?:softmax|winograd_[a-z]+_transform|gather|scatter|scan|sort|topk)",
         *(op.name.removeprefix("linalg.") for op in linalg.Linalg.operations),
     ]
 )
-_SUMMARY = re.compile(rf"_(?:slow_memcpy|(?:{_KINDS})_(?:[\dD]+x)*[\dD]+[_x](?:b?f\d|[su]?i\d|index))\w*$")
+_SUMMARY = re.compile(
+    rf"_(?:slow_memcpy|(?:pad_)?attention_[\dD]+x[\dD]+|(?:{_KINDS})_(?:[\dD]+x)*[\dD]+[_x](?:b?f\d|[su]?i\d|index))\w*$"
+)
 
 
 def stem_of(name: str, summary: str) -> str:

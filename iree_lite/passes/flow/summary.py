@@ -19,7 +19,7 @@ from xdsl.ir.affine import (
 )
 from xdsl.traits import is_side_effect_free
 
-from iree_lite.dialects import flow
+from iree_lite.dialects import flow, linalg_ext
 from iree_lite.dialects.common import operand_element, operand_shape
 from iree_lite.dialects.upstream import linalg, tensor
 
@@ -40,6 +40,8 @@ def summarize(function: Operation) -> str | None:
     main = _largest_operand(root)
     padded = any(isinstance(op, tensor.PadOp) for op in _producers(root, ops))
     shape = f"{_spell(operand_shape(main))}x{operand_element(main)}"
+    if isinstance(root, linalg_ext.AttentionOp):
+        shape = _spell(root.loop_sizes)
     return "_".join(
         [*["pad"] * padded, _short_name(root), shape, *map(_consumer_name, _consumers(root, ops))]
     )

@@ -3,6 +3,7 @@
 linalg.matmul, linalg.fill, ...   =>  linalg.generic
 linalg.softmax                    =>  generics: max, exp(x - max), sum, 1 / sum, product
 tensor.generate, splat, bitcast   =>  linalg.generic
+iree_linalg_ext.gather            =>  linalg.generic
 arith and math ops on tensors     =>  linalg.generic
 tensor.concat, from_elements      =>  insertions into a tensor.empty
 tensor.reshape                    =>  tensor.collapse_shape, then tensor.expand_shape
@@ -29,12 +30,14 @@ from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis.index import Index, delinearize, linearize
 from iree_lite.analysis.values import Slice, bits_of, element_of, is_tensor, static_shape
+from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import affine, arith, linalg, math, memref, tensor
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import Builder
 from iree_lite.passes.editing import find, replace
 from iree_lite.passes.linalg.generics import current_indices, generalize_named
+from iree_lite.passes.linalg.indexed import decompose_gather
 from iree_lite.passes.linalg.pads import border_at
 from iree_lite.passes.linalg.ranges import lower_ranges
 from iree_lite.passes.linalg.sizes import ShallowFacts
@@ -212,6 +215,9 @@ def why_not_generalized(op: Operation) -> str | None:
 def generalize(root: Operation) -> None:
     for op in reversed(list(find(root, linalg.StructuredOp))):  # Inner ops first, as bodies are copied.
         generalize_named(op)
+    for gather in find(root, linalg_ext.GatherOp):
+        if gather.results:
+            replace(gather, decompose_gather(Builder(gather), gather, gather.operands))
     generalize_unstructured(root)
 
 

@@ -19,6 +19,7 @@ from iree_lite.dialects.upstream import arith, bufferization, func, linalg, memr
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
 from iree_lite.passes.editing import erase_dead, find
+from iree_lite.passes.linalg.extensions import decompose_extensions
 from iree_lite.passes.linalg.generalize import generalize_unstructured
 from iree_lite.passes.linalg.winograd import decompose_winograd
 from iree_lite.passes.memory import views
@@ -172,6 +173,7 @@ class Bufferize(Pass):
     name = "bufferize"
 
     def run(self, module: ModuleOp, options: Options) -> None:
+        decompose_extensions(module, options.target)
         generalize_unstructured(module)
         decompose_winograd(module)
         store_views(module, options, (tensor.PadOp,))

@@ -159,6 +159,7 @@ def choose_chunks(root: Tiler, options: Options, min_cycles: int, max_bytes: int
     if not _is_contraction(root):  # It is bound by memory, so fusion matters most.
         most = max((len(each.members) for each in groups), default=0)
         groups = [each for each in groups if len(each.members) == most]
+    groups = [each for each in groups if len(each.members) > 1 or not root.is_sparse]
     splits = [split for each in groups for split in _splits(costs, each, min_cycles, max_bytes)]
     if not splits:
         return None

@@ -8,16 +8,17 @@ from xdsl.ir import Operation
 
 from iree_lite.analysis.schedule import KEY, Schedule, set_schedule
 from iree_lite.analysis.values import Facts, bytes_of
+from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.base import Pass
 from iree_lite.passes.editing import find
+from iree_lite.passes.schedule.extensions import extension_schedule
 from iree_lite.passes.schedule.profile import Profile, Walk
 from iree_lite.passes.schedule.registers import register_schedule, why_scalar
-from iree_lite.passes.schedule.transforms import even_step, transform_schedule
+from iree_lite.passes.schedule.transforms import even_step
 from iree_lite.passes.tiling.groups import Group, tiler_for
 from iree_lite.passes.tiling.protocol import Tiler
 from iree_lite.passes.tiling.tile import ROOTS, forced_schedule, keeps_own_tiles, schedule_for, tiled_loops
-from iree_lite.passes.tiling.winograd import WinogradTiler
 from iree_lite.support.target import Options, Target
 
 
@@ -63,8 +64,8 @@ def _transpose_tiles(profile: Profile, schedule: Schedule) -> Schedule | None:
 def choose(tiler: Tiler, options: Options, is_fused: bool) -> Schedule | None:
     """The schedule of an op, if it needs one. `is_fused` says that it is in an earlier op's nest."""
     op, target = tiler.op, options.target
-    if isinstance(tiler, WinogradTiler):
-        return transform_schedule(tiler, target)
+    if isinstance(op, linalg_ext.LinalgExtOp):
+        return extension_schedule(tiler, target)
     if not isinstance(op, linalg.StructuredOp) or why_scalar(op) or 0 in tiler.sizes:
         return None
     profile = Profile(op)

@@ -17,6 +17,7 @@ from iree_lite.analysis.values import Facts, Slice, is_tensor
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg, tensor
 from iree_lite.passes.editing import users
+from iree_lite.passes.tiling.extensions import ExtensionTiler
 from iree_lite.passes.tiling.protocol import PadTiler, SliceTiler, Spans, Tiler
 from iree_lite.passes.tiling.structured import StructuredTiler
 from iree_lite.passes.tiling.winograd import WinogradTiler
@@ -25,8 +26,10 @@ from iree_lite.passes.tiling.winograd import WinogradTiler
 def tiler_for(op: object, facts: Facts) -> Tiler | None:
     if isinstance(op, linalg.StructuredOp):
         return None if StructuredTiler.why_not(op) else StructuredTiler(op, facts)
-    if isinstance(op, linalg_ext.WinogradOp):
-        return WinogradTiler(op, facts) if is_tensor(op.input) and is_tensor(op.output) else None
+    if isinstance(op, linalg_ext.LinalgExtOp) and op.results:
+        return (
+            WinogradTiler(op, facts) if isinstance(op, linalg_ext.WinogradOp) else ExtensionTiler(op, facts)
+        )
     if isinstance(op, tensor.PadOp):
         return None if "nofold" in op.properties else PadTiler(op, facts)
     return (
@@ -38,7 +41,7 @@ def tiler_for(op: object, facts: Facts) -> Tiler | None:
 
 def is_light(op: Operation) -> bool:
     """Whether an op has no reduction, and so no loop nest that is worth keeping as it is."""
-    return not isinstance(op, linalg_ext.WinogradOp) and (
+    return not isinstance(op, linalg_ext.LinalgExtOp) and (
         not isinstance(op, linalg.StructuredOp) or structured.is_elementwise(op)
     )
 
@@ -126,7 +129,7 @@ class Group:
             value = consumer.operands[number]
             if not isinstance(value, OpResult) or (op := value.op) in self.inside or not is_tensor(value):
                 continue
-            is_init = isinstance(consumer, linalg.StructuredOp) and number >= len(consumer.inputs)
+            is_init = isinstance(consumer, linalg.DestinationOp) and number >= len(consumer.inputs)
             if is_init and not all(dim in self.members[0].tiler.free for dim in self.loops):
                 continue  # The loops carry it.
             tiler = tiler_for(op, self.facts) if is_light(op) and is_side_effect_free(op) else None

@@ -27,6 +27,14 @@ class Tiler(ABC, Generic[Op]):
         """The trips of each loop."""
         self.free = list(free)
         """The loops that can be split into tiles which write different elements."""
+        self.carried: list[int] = []
+        """Other loops that can be split, into tiles that update the whole outputs one after another."""
+        self.is_sparse = False
+        """Whether the op leaves most of its result as it was, which tiles along free loops have to copy."""
+
+    def may_reorder(self, strict_fp: bool) -> bool:
+        """Whether the trips of the carried loops may run in any order."""
+        return False
 
     def box(self, spans: Spans) -> Slice:
         pairs = [spans.get(dim, (Index(), size)) for dim, size in enumerate(self.sizes)]

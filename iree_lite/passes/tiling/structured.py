@@ -50,6 +50,10 @@ def _axis(form: Index, box: Slice, whole: Index) -> tuple[Index, Index, Index] |
 class StructuredTiler(Tiler[linalg.StructuredOp]):
     def __init__(self, op: linalg.StructuredOp, facts: Facts) -> None:
         super().__init__(op, facts, structured.domain(op, facts), structured.independent_loops(op) or ())
+        self.carried = [dim for dim in range(len(self.sizes)) if dim not in self.free]
+
+    def may_reorder(self, strict_fp: bool) -> bool:
+        return structured.may_reorder(self.op, strict_fp)
 
     @staticmethod
     def why_not(op: linalg.StructuredOp) -> str | None:

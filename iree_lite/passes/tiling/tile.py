@@ -6,24 +6,22 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from iree_lite.analysis import structured
 from iree_lite.analysis.schedule import KEY, Schedule, schedule_of, set_schedule
 from iree_lite.analysis.values import Facts
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.base import Pass
 from iree_lite.passes.editing import find
-from iree_lite.passes.schedule.transforms import transform_schedule
+from iree_lite.passes.schedule.extensions import extension_schedule
 from iree_lite.passes.tiling.groups import Group, is_light, tiler_for
 from iree_lite.passes.tiling.loops import NestBuilder
 from iree_lite.passes.tiling.protocol import Spans, Tiler
 from iree_lite.passes.tiling.structured import StructuredTiler
-from iree_lite.passes.tiling.winograd import WinogradTiler
 from iree_lite.support.diagnostics import CompileError, missed, remark
 from iree_lite.support.target import Options
 
 Joins = Callable[[Tiler, Spans], bool]
-ROOTS = (linalg.StructuredOp, linalg_ext.WinogradOp)
+ROOTS = (linalg.StructuredOp, linalg_ext.LinalgExtOp)
 
 
 def schedule_for(tiler: Tiler) -> Schedule | None:
@@ -55,16 +53,12 @@ def tile_op(op: Operation, joins: Joins, options: Options) -> None:
     if tiler is None or (schedule := schedule_for(tiler)) is None or not schedule.tiles:
         return None
     steps, later = schedule.tiles[0], schedule.tiles[1:]
-    folded = (
-        [dim for dim in range(len(steps)) if dim not in tiler.free]
-        if isinstance(tiler, StructuredTiler)
-        else []
-    )
+    folded = tiler.carried
     if loops := tiled_loops(tiler, schedule, sorted(tiler.free)):
         later = (tuple(step if dim in folded else 0 for dim, step in enumerate(steps)), *later)
-    elif (loops := tiled_loops(tiler, schedule, folded)) and isinstance(op, linalg.StructuredOp):
+    elif loops := tiled_loops(tiler, schedule, folded):
         first = [dim for dim in folded if tiler.sizes[dim] != 1][:1]
-        if loops != first and not structured.may_reorder(op, options.strict_fp):
+        if loops != first and not tiler.may_reorder(options.strict_fp):
             missed(op, "only the outermost reduction loop can be tiled without reordering the reduction")
             loops = [dim for dim in loops if dim in first]
     rest = replace(schedule, tiles=tuple(level for level in later if any(level)))
@@ -104,12 +98,12 @@ class FuseLinalgExt(Pass):
     name = "fuse-linalgext"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        for op in find(module, linalg_ext.WinogradOp):
-            if not isinstance(tiler := tiler_for(op, Facts()), WinogradTiler):
+        for op in find(module, linalg_ext.LinalgExtOp):
+            if (tiler := tiler_for(op, Facts())) is None:
                 missed(op, "only tensors are fused, not memrefs")
                 continue
             if schedule_for(tiler) is None:
-                set_schedule(op, transform_schedule(tiler, options.target))
+                set_schedule(op, extension_schedule(tiler, options.target))
             tile_op(op, lambda consumer, _: is_light(consumer.op), options)
 
 

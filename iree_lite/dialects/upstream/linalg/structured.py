@@ -111,11 +111,12 @@ class DestinationOp(IRDLOperation):
     traits = traits_def(PureOnTensors())
 
     INPUT_COUNTS: ClassVar[Sequence[int] | None] = (1,)
-    """How many inputs go with the one output, unless the op takes any number of operands."""
+    """How many inputs go with the outputs, unless the op takes any number of operands."""
+    OUTPUTS: ClassVar[int] = 1
 
     @property
     def output_count(self) -> int:
-        return 1
+        return self.OUTPUTS
 
     @property
     def inputs(self) -> tuple[SSAValue, ...]:
@@ -129,8 +130,8 @@ class DestinationOp(IRDLOperation):
     def verify_counts(cls, inputs: int, outputs: int) -> None:
         if counts := cls.INPUT_COUNTS:
             require(
-                inputs in counts and outputs == 1,
-                f"expected {' or '.join(map(str, counts))} input(s) and one output",
+                inputs in counts and outputs == cls.OUTPUTS,
+                f"expected {' or '.join(map(str, counts))} input(s) and {('one output', 'two outputs')[cls.OUTPUTS - 1]}",
             )
 
     def verify_(self) -> None:

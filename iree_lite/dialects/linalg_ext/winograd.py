@@ -1,4 +1,4 @@
-"""IREE's linalg extensions: the three transforms of the Winograd convolution F(6x6, 3x3).
+"""The three transforms of the Winograd convolution F(6x6, 3x3).
 
 Each moves data between a plain operand (an image or a filter) and a transformed one made of 8x8 tiles:
 
@@ -11,49 +11,22 @@ An image may also be NCHW, or lack N; a filter may also be FCHW. `input_tile_dim
 """
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, I64, AnyFloat, DenseArrayBase, IntegerAttr, i64
-from xdsl.ir import Dialect, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from iree_lite.dialects.common import operand_element, operand_shape
-from iree_lite.dialects.records import Clause, parse_clauses, print_clauses
+from iree_lite.dialects.linalg_ext.base import LinalgExtOp
+from iree_lite.dialects.records import Clause
 from iree_lite.dialects.upstream.common import may_be_equal, require
 from iree_lite.dialects.upstream.linalg.structured import (
     DestinationOp,
-    parse_operand_group,
-    parse_result_types,
     tensor_types,
 )
 
 OUTPUT_TILE, KERNEL, INPUT_TILE = 6, 3, 8
-
-
-class LinalgExtOp(DestinationOp):
-    """`name {attributes} clauses ins(...) outs(...) -> types`."""
-
-    CLAUSES: ClassVar[Sequence[Clause]]
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        attributes = parser.parse_optional_attr_dict()
-        properties = parse_clauses(parser, cls.CLAUSES)
-        inputs, outputs = parse_operand_group(parser, "ins"), parse_operand_group(parser, "outs")
-        return cls.create(
-            operands=[*inputs, *outputs],
-            result_types=parse_result_types(parser),
-            properties=properties,
-            attributes=attributes,
-        )
-
-    def print(self, printer: Printer) -> None:
-        printer.print_op_attributes(self.attributes)
-        print_clauses(printer, self, self.CLAUSES)
-        self.print_operand_groups(printer)
-        self.print_result_types(printer)
 
 
 def _winograd_clauses(spatial: str) -> tuple[Clause, ...]:
@@ -235,6 +208,3 @@ class WinogradOutputOp(WinogradOp):
             all(size % OUTPUT_TILE == 0 for size in sizes),
             f"the image must be whole {OUTPUT_TILE}x{OUTPUT_TILE} tiles",
         )
-
-
-LinalgExt = Dialect("iree_linalg_ext", [WinogradInputOp, WinogradFilterOp, WinogradOutputOp])

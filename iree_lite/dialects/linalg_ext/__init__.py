@@ -1,0 +1,47 @@
+"""IREE's linalg extensions: ops on whole tensors that are not one perfect loop nest."""
+
+from xdsl.ir import Dialect
+
+from iree_lite.dialects.linalg_ext.attention import AttentionOp, IndexOp
+from iree_lite.dialects.linalg_ext.base import LinalgExtOp, YieldOp
+from iree_lite.dialects.linalg_ext.indexed import GatherOp, IndexedOp, ScatterOp
+from iree_lite.dialects.linalg_ext.rows import RowOp, ScanOp, SortOp, TopkOp
+from iree_lite.dialects.linalg_ext.winograd import (
+    INPUT_TILE,
+    KERNEL,
+    OUTPUT_TILE,
+    WinogradFilterOp,
+    WinogradInputOp,
+    WinogradOp,
+    WinogradOutputOp,
+)
+
+__all__ = [
+    "INPUT_TILE",
+    "KERNEL",
+    "OUTPUT_TILE",
+    "AttentionOp",
+    "GatherOp",
+    "IndexOp",
+    "IndexedOp",
+    "LinalgExt",
+    "LinalgExtOp",
+    "RowOp",
+    "ScanOp",
+    "ScatterOp",
+    "SortOp",
+    "TopkOp",
+    "WinogradFilterOp",
+    "WinogradInputOp",
+    "WinogradOp",
+    "WinogradOutputOp",
+    "YieldOp",
+]
+
+LinalgExt = Dialect(
+    "iree_linalg_ext",
+    [
+        *(WinogradInputOp, WinogradFilterOp, WinogradOutputOp),
+        *(AttentionOp, GatherOp, ScatterOp, ScanOp, SortOp, TopkOp, IndexOp, YieldOp),
+    ],
+)

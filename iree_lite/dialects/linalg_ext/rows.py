@@ -1,0 +1,138 @@
+"""Scan, sort and top-k: ops that work along one axis, on each row apart from the others."""
+
+from typing import ClassVar
+
+from xdsl.dialects.builtin import I32, I64, BoolAttr, DenseArrayBase, IntegerAttr, i1, i32, i64
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import opt_prop_def, prop_def, region_def
+from xdsl.parser import Parser
+
+from iree_lite.dialects.common import operand_element, operand_shape
+from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.linalg_ext.base import LinalgExtOp
+from iree_lite.dialects.records import Clause
+from iree_lite.dialects.upstream.common import require, verify_same_element
+from iree_lite.dialects.upstream.linalg.structured import parse_operand_group, segment_sizes
+
+_DIMENSION = Clause.integer("dimension", i64)
+
+
+class RowOp(LinalgExtOp):
+    dim = prop_def(IntegerAttr[I64], prop_name="dimension")
+    body = region_def("single_block")
+
+    @property
+    def dimension(self) -> int:
+        return self.dim.value.data
+
+    def verify_(self) -> None:
+        LinalgExtOp.verify_(self)
+        self.verify_arrays(*self.inputs)
+        require(
+            0 <= self.dimension < len(operand_shape(self.operands[0])), "has no dimension {}", self.dimension
+        )
+
+
+@op_definition
+class ScanOp(RowOp):
+    """Running totals. The outputs are the totals, and an accumulator that lacks the scanned axis.
+
+        inclusive   out[0] = x[0],          out[k] = body(out[k - 1], x[k])
+        exclusive   out[0] = accumulator,   out[k] = body(out[k - 1], x[k - 1])
+
+    The accumulator ends as the last total, unless the row is shorter than two.
+    """
+
+    name = "iree_linalg_ext.scan"
+    OUTPUTS: ClassVar = 2
+    CLAUSES: ClassVar = (_DIMENSION, Clause.boolean("inclusive"))
+
+    inclusive = prop_def(BoolAttr)
+
+    def reads(self, number: int) -> bool:
+        return number != 1
+
+    def verify_(self) -> None:
+        RowOp.verify_(self)
+        source, output, accumulator = self.operands
+        shape, element = operand_shape(source), operand_element(source)
+        self.verify_shape("the output", output, shape)
+        self.verify_shape(
+            "the accumulator", accumulator, [*shape[: self.dimension], *shape[self.dimension + 1 :]]
+        )
+        for value in self.outputs:
+            verify_same_element(source.type, value.type)
+        self.verify_body([element, element], element)
+
+
+@op_definition
+class SortOp(RowOp):
+    """Reorders the rows of all inputs alike. The body gets two elements of each, and says if the first go first."""
+
+    name = "iree_linalg_ext.sort"
+    INPUT_COUNTS: ClassVar = None
+    CLAUSES: ClassVar = (_DIMENSION, Clause.boolean("is_stable"))
+
+    is_stable = opt_prop_def(BoolAttr)
+    segments = prop_def(DenseArrayBase[I32], prop_name="operandSegmentSizes")
+
+    @property
+    def output_count(self) -> int:
+        return len(self.operands) // 2
+
+    @classmethod
+    def parse_operands(cls, parser: Parser, properties: dict[str, Attribute]) -> list[SSAValue]:
+        """IREE used to sort the outputs themselves, and to have no inputs."""
+        inputs, outputs = parse_operand_group(parser, "ins"), parse_operand_group(parser, "outs")
+        properties.update(segment_sizes(inputs or outputs, outputs))
+        return [*(inputs or outputs), *outputs]
+
+    def verify_(self) -> None:
+        counts = self.segments.get_values()
+        require(
+            self.operands and list(counts) == [len(self.inputs)] * 2 == [self.output_count] * 2,
+            "expected at least one input, and one output for each",
+        )
+        RowOp.verify_(self)
+        for number, operand in enumerate(self.operands):
+            for other in self.operands[:number]:
+                self.verify_shape(f"operand #{number}", operand, operand_shape(other))
+        for source, output in zip(self.inputs, self.outputs):
+            verify_same_element(source.type, output.type)
+        self.verify_body([operand_element(source) for source in self.inputs for _ in range(2)], i1)
+
+
+@op_definition
+class TopkOp(RowOp):
+    """Inserts each value of a row, and its index, among those that the two outputs already hold.
+
+    A value takes the first place for which `body(value, held)` is true, and what was there moves on in the
+    same way. Between values that tie, the lower index comes first. The indices are the second input, if
+    there is one, and else the positions in the row.
+    """
+
+    name = "iree_linalg_ext.topk"
+    INPUT_COUNTS: ClassVar = (1, 2)
+    OUTPUTS: ClassVar = 2
+    CLAUSES: ClassVar = (_DIMENSION,)
+
+    def reads(self, number: int) -> bool:
+        return True
+
+    def verify_(self) -> None:
+        RowOp.verify_(self)
+        (values, *given), (best, places) = self.inputs, self.outputs
+        shape, element = operand_shape(values), operand_element(values)
+        kept = [
+            *shape[: self.dimension],
+            *operand_shape(best)[self.dimension :][:1],
+            *shape[self.dimension + 1 :],
+        ]
+        require(len(kept) == len(shape), "the outputs must have the rank of the input")
+        self.verify_shape("the first output", best, kept)
+        self.verify_shape("the second output", places, kept)
+        verify_same_element(values.type, best.type)
+        for indices in given:
+            self.verify_shape("the second input", indices, shape)
+        require(all(operand_element(x) == i32 for x in (*given, places)), "the indices must be of type i32")
+        self.verify_body([element, element], i1)

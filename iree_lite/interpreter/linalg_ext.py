@@ -1,0 +1,237 @@
+"""LinalgExt's attention, gather, scatter, scan, sort and top-k. Rows run side by side, as arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from iree_lite.interpreter.access import read, write
+from iree_lite.interpreter.attributes import held, integers
+from iree_lite.interpreter.control import results
+from iree_lite.interpreter.machine import Machine, Step, direct, is_lanewise, staged
+from iree_lite.interpreter.numbers import rounded, signed
+from iree_lite.interpreter.values import Array, computed, dtype_of, require_shape, selected
+
+
+@staged("iree_linalg_ext.index", lanewise=True)
+def _index(machine: Machine, op: Operation) -> Step:
+    loop = held(op, "dim").value.data
+    return lambda: Array(machine.point[loop])
+
+
+def _spread(value: Array, shape: Sequence[int]) -> Array:
+    return value.moved(lambda array: np.broadcast_to(array, shape))
+
+
+def _body(machine: Machine, op: Operation) -> Callable[..., Array]:
+    """The op's region as a function of arrays of one shape. `point` is what its index ops give."""
+    region = op.regions[0]
+    body, at_once = machine.body(region), is_lanewise(region)
+    dtype = dtype_of(list(region.block.ops)[-1].operands[0].type)
+
+    def run(*arguments: Array, point: Sequence[Any] = ()) -> Array:
+        shape, outer = np.shape(arguments[0].data), machine.point
+        result = Array(np.zeros(shape, dtype))
+        for at in ([...] if at_once else np.ndindex(shape)) if all(shape) else ():
+            machine.point = [np.broadcast_to(index, shape)[at] for index in point]
+            result.assign(at, body(*(x.moved(lambda array, at=at: array[at]) for x in arguments))[0])
+        machine.point = outer
+        return result
+
+    return run
+
+
+def _stored(op: Operation, outputs: Sequence[Array], values: Sequence[Array]) -> Any:
+    outputs = [output.writable() for output in outputs]
+    for output, value in zip(outputs, values):
+        require_shape(output.data.shape, value.data.shape)
+        output.assign(..., value)
+    return results(op, outputs)
+
+
+# Attention
+
+
+@direct("iree_linalg_ext.attention")
+def _attention(machine: Machine, op: Operation, *operands: Array) -> Any:
+    """In f64, on arrays with one axis for each loop."""
+    maps = [[index.position for index in each.data.results] for each in held(op, "indexing_maps")]
+    sizes: dict[int, int] = {}
+    for operand, loops in zip(operands, maps):
+        shape = np.shape(operand.data)
+        require_shape(shape, [sizes.setdefault(loop, size) for loop, size in zip(loops, shape)])
+
+    def aligned(array: Any, loops: Sequence[int]) -> Any:
+        return np.transpose(array, np.argsort(loops)).reshape(
+            [sizes[n] if n in loops else 1 for n in sorted(sizes)]
+        )
+
+    def product(first: Any, firsts: list[int], second: Any, seconds: list[int], kept: list[int]) -> Any:
+        def plain(array: Any, loops: list[int]) -> Any:
+            return array.astype(np.float64).reshape([sizes[loop] for loop in sorted(loops)])
+
+        terms = plain(first, firsts), sorted(firsts), plain(second, seconds), sorted(seconds)
+        return aligned(np.einsum(*terms, kept, optimize=True), kept)
+
+    query, key, value, scale, *masks = (
+        operand.moved(lambda array, loops=loops: aligned(array, loops))
+        for operand, loops in zip(operands[:-1], maps)
+    )
+    keys = tuple(loop for loop in maps[2] if loop not in maps[-1])
+    scored = sorted({*maps[0], *maps[1]} & {*keys, *maps[-1]})
+    scores = product(query.data, maps[0], key.data, maps[1], scored) * scale.data.astype(np.float64)
+    scored = sorted({*scored, *(maps[4] if masks else ())})
+    scores = np.broadcast_to(scores, [sizes[n] if n in scored else 1 for n in sorted(sizes)])
+    block, causes = op.regions[0].block, [query, key, value, scale, *masks]
+    if [list(inner.operands) for inner in block.ops] != [list(block.args)]:
+        given = Array(rounded(scores, dtype_of(block.args[0].type)))
+        causes.append(_body(machine, op)(given, point=np.indices(scores.shape, sparse=True)))
+        scores = causes[-1].data.astype(np.float64)
+    for mask in masks:
+        is_integer = mask.data.dtype.kind in "biu"
+        scores = scores + (
+            np.where(mask.data & 1, 0, -np.inf) if is_integer else mask.data.astype(np.float64)
+        )
+    weights = np.exp(scores - scores.max(keys, initial=-np.inf, keepdims=True))
+    data = product(weights, scored, value.data, maps[2], sorted(maps[-1])) / weights.sum(keys, keepdims=True)
+
+    others = tuple(loop for loop in sorted(sizes) if loop not in maps[-1])
+    causes = [
+        Array(0, x.poison.max(others, initial=0, keepdims=True)) for x in causes if x.poison is not None
+    ]
+    result = computed(rounded(data, operands[-1].data.dtype), causes)
+    shape = [sizes[loop] for loop in maps[-1]]
+    return _stored(
+        op, operands[-1:], [result.moved(lambda x: x.transpose([*maps[-1], *others]).reshape(shape))]
+    )
+
+
+# Gather and scatter
+
+
+def _picks(
+    machine: Machine, op: Operation, table: Array, slices: Array, indices: Array, *masks: Array
+) -> Any:
+    """For each element of the slices: its coordinates in the table, and whether it moves."""
+    axes, shape = integers(held(op, "dimension_map")), slices.data.shape
+    inner = table.data.shape[len(axes) :]
+    batch = shape[: len(shape) - len(inner)]
+    require_shape(shape, [*batch, *inner])
+    if indices.data.ndim == len(batch):
+        indices = indices.moved(lambda array: array[..., None])
+    require_shape(indices.data.shape, [*batch, len(axes)])
+    live = np.ones(batch, bool)
+    for mask in masks:
+        require_shape(mask.data.shape, batch)
+        live = (machine.defined(mask) & 1).astype(bool)
+    numbers, column = signed(machine.defined(indices, live[..., None])), [*batch, *[1] * len(inner)]
+    coordinates = [numbers[..., axes.index(axis)].reshape(column) for axis in range(len(axes))]
+    coordinates += np.indices(shape, sparse=True)[len(batch) :]
+    return [np.broadcast_to(at, shape) for at in coordinates], np.broadcast_to(live.reshape(column), shape)
+
+
+@direct("iree_linalg_ext.gather")
+def _gather(machine: Machine, op: Operation, table: Array, *others: Array) -> Any:
+    coordinates, live = _picks(machine, op, table, others[-1], *others[:-1])
+    return _stored(op, others[-1:], [selected(Array(live), read(table, coordinates, live), others[-1])])
+
+
+@direct("iree_linalg_ext.scatter")
+def _scatter(machine: Machine, op: Operation, updates: Array, *others: Array) -> Any:
+    table, combine = others[-1].writable(), _body(machine, op)
+    coordinates, live = _picks(machine, op, table, updates, *others[:-1])
+    depth = len(integers(held(op, "dimension_map")))
+    for at in np.ndindex(live.shape[: live.ndim - table.data.ndim + depth]):
+        if np.any(live[at]):
+            where = [axis[at] for axis in coordinates]
+            write(table, where, combine(updates.moved(lambda array, at=at: array[at]), read(table, where)))
+    return results(op, [table])
+
+
+# Scan, sort and top-k
+
+
+def _rows(op: Operation, values: Sequence[Array]) -> list[Array]:
+    """Copies with the op's axis first."""
+    axis = held(op, "dimension").value.data
+    return [value.moved(lambda array: np.moveaxis(array, axis, 0)).snapshot() for value in values]
+
+
+def _from_rows(op: Operation, values: Sequence[Array]) -> list[Array]:
+    axis = held(op, "dimension").value.data
+    return [value.moved(lambda array: np.moveaxis(array, 0, axis)) for value in values]
+
+
+def _at(value: Array, key: Any) -> Array:
+    return value.moved(lambda array: np.array(array[key]))
+
+
+@direct("iree_linalg_ext.scan")
+def _scan(machine: Machine, op: Operation, source: Array, output: Array, accumulator: Array) -> Any:
+    (terms, totals), combine = _rows(op, [source, source]), _body(machine, op)
+    require_shape(accumulator.data.shape, terms.data.shape[1:])
+    lag, last = 0 if held(op, "inclusive").value.data else 1, accumulator.snapshot()
+    if lag:
+        totals.assign(slice(1), last)
+    for k in range(1, len(terms.data)):
+        totals.assign(k, last := combine(_at(totals, k - 1), _at(terms, k - lag)))
+    return _stored(op, [output, accumulator], [*_from_rows(op, [totals]), last])
+
+
+@direct("iree_linalg_ext.sort")
+def _sort(machine: Machine, op: Operation, *operands: Array) -> Any:
+    """Merges runs of 1, 2, 4 and so on. The later run's element goes first only if the body insists on it."""
+    count, compare = len(operands) // 2, _body(machine, op)
+    for operand in operands:
+        require_shape(operand.data.shape, operands[0].data.shape)
+    columns = _rows(op, operands[:count])
+    size, *others = columns[0].data.shape
+
+    def taken(column: Array, at: Any) -> Array:
+        return column.moved(lambda array: np.take_along_axis(array, np.minimum(at, size - 1), 0))
+
+    def holds(first: Any, second: Any) -> Any:
+        return machine.defined(compare(*(taken(column, at) for column in columns for at in (first, second))))
+
+    for width in (1 << level for level in range(max(size - 1, 0).bit_length())):
+        starts = np.arange(0, size, 2 * width).reshape(-1, *[1] * len(others)) + np.zeros(others, np.int64)
+        middles, ends = np.minimum(starts + width, size), np.minimum(starts + 2 * width, size)
+        left, right, order = starts, middles, []
+        for _ in range(min(2 * width, size)):
+            from_right = (left >= middles) | (right < ends) & holds(right, left) & ~holds(left, right)
+            order.append(np.where(from_right, right, left))
+            left, right = left + ~from_right, right + from_right
+        picks = np.stack(order, 1).reshape(len(starts) * len(order), *others)[:size]
+        columns = [taken(column, picks) for column in columns]
+    return _stored(op, operands[count:], _from_rows(op, columns))
+
+
+@direct("iree_linalg_ext.topk")
+def _topk(machine: Machine, op: Operation, *operands: Array) -> Any:
+    """As a pipeline: in each step a new value enters at place 0, and those under way move on by one place."""
+    (values, *given, best, places), compare = _rows(op, operands), _body(machine, op)
+    (size, *others), count = values.data.shape, len(best.data)
+    positions = np.arange(size, dtype=np.int32).reshape(-1, *[1] * len(others))
+    indices = given[0] if given else _spread(Array(positions), values.data.shape).snapshot()
+    require_shape(indices.data.shape, values.data.shape)
+    for output in (best, places):
+        require_shape(output.data.shape, [count, *others])
+    for step in range(size + count - 1 if size and count else 0):
+        slots = np.arange(max(step - size + 1, 0), min(step + 1, count))
+        new, number, old, place = (
+            _at(values, step - slots),
+            _at(indices, step - slots),
+            _at(best, slots),
+            _at(places, slots),
+        )
+        wins, loses = compare(new, old), compare(old, new)
+        is_earlier = computed(
+            (wins.data == loses.data) & (number.data < place.data), (wins, loses, number, place)
+        )
+        goes_first = selected(wins, wins, is_earlier)
+        best.assign(slots, selected(wins, new, old))
+        values.assign(step - slots, selected(wins, old, new))
+        places.assign(slots, selected(goes_first, number, place))
+        indices.assign(step - slots, selected(goes_first, place, number))
+    return _stored(op, operands[-2:], _from_rows(op, [best, places]))

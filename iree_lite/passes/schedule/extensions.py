@@ -1,0 +1,67 @@
+"""Chooses the tiles of a LinalgExt op."""
+
+from collections.abc import Sequence
+from math import prod
+
+from iree_lite.analysis import structured
+from iree_lite.analysis.access import contiguous_axis
+from iree_lite.analysis.schedule import Schedule
+from iree_lite.analysis.values import bytes_of, static_shape
+from iree_lite.dialects import linalg_ext
+from iree_lite.dialects.upstream import linalg
+from iree_lite.passes.editing import users
+from iree_lite.passes.schedule.profile import TYPICAL_SIZE
+from iree_lite.passes.schedule.transforms import transform_schedule
+from iree_lite.passes.tiling.protocol import Tiler
+from iree_lite.passes.tiling.winograd import WinogradTiler
+from iree_lite.support.target import Target
+
+_QUERY_VECTORS = 4
+"""The vectors of queries that share each load of a key or a value."""
+
+
+def _steps(tiler: Tiler, dims: Sequence[int], room: int, others: Sequence[int] = ()) -> list[int]:
+    """About `room` trips of some loops, given to the last of them first, and one trip of the `others`."""
+    steps = [int(dim in others) for dim in range(len(tiler.sizes))]
+    for dim in reversed(dims):
+        steps[dim] = max(min(tiler.sizes[dim].high, room), 1)
+        room //= steps[dim]
+    return steps
+
+
+def _volume(tiler: Tiler, dims: Sequence[int]) -> int:
+    sizes = (tiler.sizes[dim] for dim in dims)
+    return max(prod(min(size.high, TYPICAL_SIZE) if size.terms else size.offset for size in sizes), 1)
+
+
+def _scatter_steps(tiler: Tiler, op: linalg_ext.ScatterOp, target: Target) -> list[int]:
+    """Strips of the table copy all of it, so they only pay if a consumer goes over all of it anyway."""
+    size = bytes_of(op.table.type)
+    steps = _steps(
+        tiler, tiler.carried[:1], target.l1_bytes // 2 // size // _volume(tiler, range(1, len(tiler.sizes)))
+    )
+    consumers = [user for user in users(op.results[0]) if isinstance(user, linalg.StructuredOp)]
+    if any(map(structured.is_elementwise, consumers)):
+        rows = prod(n if n > 0 else TYPICAL_SIZE for n in static_shape(op.table)[: len(op.axes)])
+        lines = max(target.l2_bytes // 4 // rows // target.vector_bytes, 4)
+        return _steps(tiler, tiler.free, lines * target.vector_bytes // size)
+    return steps
+
+
+def extension_schedule(tiler: Tiler, target: Target) -> Schedule:
+    op, lanes = tiler.op, target.vector_bytes // 4
+    if isinstance(tiler, WinogradTiler):
+        return transform_schedule(tiler, target)
+    if isinstance(op, linalg_ext.AttentionOp):
+        steps = _steps(tiler, op.queries, _QUERY_VECTORS * lanes, op.rows)
+        return Schedule(tiles=(tuple(steps),), order=(*op.batch, *op.queries), static_tiles=True)
+    if isinstance(op, linalg_ext.ScatterOp):
+        steps = _scatter_steps(tiler, op, target)
+    elif isinstance(op, linalg_ext.RowOp):
+        is_along_memory = contiguous_axis(op.operands[0]) == op.dimension
+        steps = _steps(tiler, tiler.free, lanes if is_along_memory else 8 * lanes)
+    else:
+        steps = _steps(tiler, tiler.free, target.l1_bytes // 2 // bytes_of(op.results[0].type))
+    return Schedule(
+        tiles=(tuple(steps),), static_tiles=not isinstance(op, linalg_ext.SortOp | linalg_ext.TopkOp)
+    )

@@ -20,11 +20,15 @@ from iree_lite.support.verification import verify
 
 # Each flag, with its module under iree_lite.passes and its class. A module is imported when first used.
 PASSES: dict[str, str] = {
+    "unwrap-entry-points": "flow.unwrap.UnwrapEntryPoints",
+    "form-dispatches": "flow.form_dispatches.FormDispatches",
     "annotate-dispatches": "flow.annotate_dispatches.AnnotateDispatches",
     "inline": "linalg.inline.Inline",
     "generalize": "linalg.generalize.Generalize",
     "fold-reshapes-by-expansion": "linalg.expansion.FoldReshapesByExpansion",
     "fuse-elementwise": "linalg.fuse_elementwise.FuseElementwise",
+    "fold-constants": "linalg.fold_constants.FoldConstants",
+    "propagate-layouts": "linalg.layouts.PropagateLayouts",
     "swap-slice-of-pad": "linalg.swap_slice_of_pad.SwapSliceOfPad",
     "generalize-pad": "linalg.generalize_pad.GeneralizePad",
     "vectorize-pad": "vector.vectorize_pad.VectorizePad",
@@ -54,8 +58,13 @@ PASSES: dict[str, str] = {
 
 # What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.
 COMPILE_PIPELINE: tuple[str, ...] = (
+    "unwrap-entry-points",
     "inline",
     "generalize",
+    "fold-constants",
+    "propagate-layouts",
+    "form-dispatches{least=2}",
+    "annotate-dispatches{formed}",
     "conv-to-winograd{if-faster}",
     "fold-reshapes-by-expansion{for-fusion}",
     "fuse-elementwise",
@@ -63,13 +72,14 @@ COMPILE_PIPELINE: tuple[str, ...] = (
     "configure",
     "stage-operands",
     "fuse-elementwise",
+    "fold-constants",
     "tile-and-fuse",
     "decompose-winograd",
     "decompose-linalgext",
     "fuse-elementwise",
     "vectorize",
     "bufferize",
-    "plan-memory",
+    "plan-memory{entry-points}",
     "prefetch",
     "expand-narrow-floats",
     "expand-math",
@@ -137,11 +147,14 @@ class Driver:
     printer: Callable[[ModuleOp], str] = print_module
     seconds: dict[str, float] = field(default_factory=dict)
     latest_pass_seconds: float = 0
+    current: str = ""
+    """The stage that began last."""
+    passes_run: int = 0
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Time a piece of work, and blame it by name for any failure that is not the input's."""
-        start = time.perf_counter()
+        start, self.current = time.perf_counter(), name
         try:
             yield
         except (CompileError, InternalError, BrokenPipeError):
@@ -198,6 +211,7 @@ class Driver:
         with self.stage(label):
             step.run(module, options)
         self.latest_pass_seconds = self.seconds[label] - earlier
+        self.passes_run += 1
         if step.name in self.print_after:
             self._dump("After", step, module)
         if self.verify_each:

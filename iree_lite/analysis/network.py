@@ -2,13 +2,18 @@
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from iree_lite.analysis.structured import independent_loops, is_read, plain_dim
+from iree_lite.analysis.structured import independent_loops, is_elementwise, is_read, plain_dim, yielded
+from iree_lite.analysis.values import is_tensor
+from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
 
 DISPATCH = "iree_lite.dispatch"
 """Marks a private function that holds one group of fused ops."""
 WEIGHT = "iree_lite.weight"
 """Marks an argument for which every call passes a constant."""
+
+RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp
+_DERIVED = tensor.ExtractSliceOp | tensor.PadOp | linalg_ext.WinogradFilterOp
 
 
 def is_dispatch(op: Operation) -> bool:
@@ -35,12 +40,21 @@ def calls_by_callee(root: Operation) -> dict[func.FuncOp, list[func.CallOp]]:
     return calls
 
 
+def moved_operand(op: object) -> SSAValue | None:
+    """The one tensor whose elements an op only rearranges or repeats, as a transpose or a broadcast does."""
+    if isinstance(op, linalg.StructuredOp) and len(op.inputs) == len(op.results) == 1 and is_elementwise(op):
+        return (
+            op.inputs[0] if yielded(op) == [op.body.block.args[0]] and len(op.body.block.ops) == 1 else None
+        )
+    return op.operands[0] if isinstance(op, RESHAPES) else None
+
+
 def is_weight(value: SSAValue) -> bool:
     """Whether a tensor is known at compile time, so that a copy in another layout is free."""
-    while isinstance(value.owner, tensor.ExpandShapeOp | tensor.CollapseShapeOp):
-        value = value.owner.operands[0]
+    while isinstance(op := value.owner, _DERIVED) or moved_operand(op) is not None:
+        value = op.operands[0]  # pyright: ignore
     if not isinstance(value, BlockArgument):
-        return isinstance(value.owner, arith.ConstantOp)
+        return isinstance(value.owner, arith.ConstantOp) and is_tensor(value)
     function = value.block.parent_op()
     is_marked = isinstance(function, func.FuncOp) and is_dispatch(function) and function.arg_attrs
     return bool(is_marked) and WEIGHT in is_marked.data[value.index].data

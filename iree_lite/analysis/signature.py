@@ -29,6 +29,7 @@ _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 _WORKGROUP_FIELDS = ("workgroups", "memory")
 ABI_ATTRIBUTE = "iree_lite.abi"
 CIFACE_PREFIX = "_mlir_ciface_"
+WORKSPACE, WORKSPACE_SUFFIX = "iree_lite.workspace", "_with_workspace"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Signature:
     """Whether the input only declares the function, so that the object's user has to define it."""
     private: bool = False
     """Whether only the module itself calls the function."""
+    has_workspace: bool = False
+    """Whether the first argument is scratch memory that the caller provides."""
     symbol: str = ""
     """The name in the object, filled in by `signatures`."""
     workgroups: int = 0
@@ -84,6 +87,8 @@ class Signature:
             "name": StringAttr(self.name),
             "type": FunctionType.from_lists(self.arguments, self.results),
         }
+        if self.has_workspace:
+            fields["workspace"] = UnitAttr()
         if self.kind == "dispatch":
             fields["constants"] = IntegerAttr(self.constants, i64)
             fields["bindings"] = ArrayAttr(
@@ -108,8 +113,9 @@ def _from_attribute(function: Operation) -> Signature:
             fields["constants"].value.data if "constants" in fields else 0,
             llvm.is_declaration(function),
             **{name: fields[name].value.data for name in _WORKGROUP_FIELDS if name in fields},
+            has_workspace="workspace" in fields and fields["type"].inputs.data[0].has_static_shape(),
         )
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, LookupError, TypeError, ValueError):
         raise CompileError(function, f"'{ABI_ATTRIBUTE}' is malformed") from None
 
 
@@ -139,6 +145,11 @@ def unique_names(wanted: Sequence[str], taken: Iterable[str]) -> list[str]:
     return names
 
 
+def takes_workspace(function: Operation) -> bool:
+    marks: Any = function.properties.get("arg_attrs")
+    return bool(marks) and WORKSPACE in marks.data[0].data
+
+
 def signature_of(function: func.FuncOp) -> Signature:
     """The signature of a bufferized function."""
     name, imported = function.sym_name.data, not function.body.blocks
@@ -164,7 +175,8 @@ def signature_of(function: func.FuncOp) -> Signature:
     else:
         kind = "ciface" if any(isinstance(type, MemRefType) for type in arguments + results) else "plain"
     is_public = function.sym_visibility is None or function.sym_visibility.data == "public"
-    return Signature(kind, name, arguments, results, imported=imported, private=not (is_public or imported))
+    private, has_workspace = not (is_public or imported), kind == "plain" and takes_workspace(function)
+    return Signature(kind, name, arguments, results, (), 0, imported, private, has_workspace)
 
 
 def symbols(module: ModuleOp, prefix: str = "") -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
+from iree_lite.backend.data import DeferredData
 from iree_lite.backend.translate import translate
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
@@ -78,11 +79,13 @@ def _link(object_code: bytes, libraries: Sequence[str]) -> bytes:
 
 def emit(module: ModuleOp, options: Options, kind: Kind, prefix: str = "") -> bytes:
     """Translate a module in the LLVM dialect, with `prefix` before the names that it exports."""
-    optimized, machine = _optimized(translate(module, options.target, prefix), options.target)
+    deferred = DeferredData()
+    text = translate(module, options.target, prefix, None if kind in ("llvm", "asm") else deferred)
+    optimized, machine = _optimized(text, options.target)
     if kind == "llvm":
         return str(optimized).encode()
     if kind == "asm":
         return machine.emit_assembly(optimized).encode()
-    object_code = machine.emit_object(optimized)
+    object_code = deferred.fill(machine.emit_object(optimized))
     libraries = [f"-l:{OPENMP_LIBRARY}"] * uses_openmp(module)
     return _link(object_code, libraries) if kind == "shared" else object_code

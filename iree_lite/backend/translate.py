@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, SSAValue
 
 from iree_lite.analysis.signature import symbols
+from iree_lite.backend.data import DeferredData
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.target import Target
@@ -53,7 +54,7 @@ _PIECES = {f"llvm.{name}": re.split(r"[{}]", template) for name, template in _TE
 # LLVM aborts on an intrinsic that the CPU lacks, so each is listed with the feature that it needs.
 _TARGET_INTRINSICS = {"llvm.x86.sse.sfence": "sse2"}
 _SCALARS = {"f16": "half", "f32": "float", "f64": "double", "llvm.ptr": "ptr"}
-_ATTRIBUTES = 'nounwind "no-builtins" "probe-stack"="inline-asm"'
+_ATTRIBUTES = 'noinline nounwind "no-builtins" "probe-stack"="inline-asm"'
 
 
 def _type(type: Any) -> str:
@@ -204,15 +205,19 @@ def _not_llvm(op: Operation) -> CompileError:
     return CompileError(op, f"cannot translate '{op.name}' to LLVM IR")
 
 
-def _global(op: Any, symbol: str) -> str:
+def _global(op: Any, symbol: str, deferred: DeferredData | None) -> str:
     data = op.properties["value"].data.data
+    alignment = op.properties["alignment"].value.data
+    if deferred and "constant" in op.properties and (placeholder := deferred.placeholder(data)):
+        return f"{_global_name(symbol)} = internal {placeholder}, align {alignment}"
     value = 'c"\\' + data.hex("\\") + '"' if data.count(0) < len(data) else "zeroinitializer"
     kind = "constant" if "constant" in op.properties else "global"
-    alignment = op.properties["alignment"].value.data
     return f"{_global_name(symbol)} = internal {kind} [{len(data)} x i8] {value}, align {alignment}"
 
 
-def translate(module: ModuleOp, target: Target, prefix: str = "") -> str:
+def translate(
+    module: ModuleOp, target: Target, prefix: str = "", deferred: DeferredData | None = None
+) -> str:
     if stranger := next((op for op in module.ops if op.name not in ("llvm.func", "llvm.mlir.global")), None):
         raise _not_llvm(stranger)
     names, lines = symbols(module, prefix), [f'target triple = "{target.triple}"']
@@ -222,7 +227,7 @@ def translate(module: ModuleOp, target: Target, prefix: str = "") -> str:
             lines += (
                 _Function(op, names, target).lines()
                 if is_function
-                else [_global(op, names[llvm.symbol_name(op)])]
+                else [_global(op, names[llvm.symbol_name(op)], deferred)]
             )
         except (LookupError, AttributeError, ValueError) as error:
             message = (

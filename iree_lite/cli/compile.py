@@ -11,6 +11,7 @@ import click
 from iree_lite.backend.emit import emit
 from iree_lite.backend.header import c_header
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
+from iree_lite.cli.progress import progress
 from iree_lite.cli.reporting import reporting
 from iree_lite.cli.shared import (
     SETTINGS,
@@ -79,7 +80,7 @@ def main(
     if strict or memory is not None:
         raise click.UsageError("--strict and --workgroup-memory need --emit=iree.")
     steps = compile_steps(reconfigure, tile_sizes, winograd, bool(job.threads))
-    with job.driver() as driver, reporting(job.file, job.remarks) as source:
+    with job.driver() as driver, reporting(job.file, job.remarks) as source, progress(driver):
         module = driver.read(source.text, source.name)
         options = job.transform(driver, steps, module)
         with driver.stage(BACKEND):

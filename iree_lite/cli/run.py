@@ -9,6 +9,7 @@ import click
 import numpy as np
 
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
+from iree_lite.cli.progress import progress
 from iree_lite.cli.reporting import reporting
 from iree_lite.cli.shared import (
     SETTINGS,
@@ -31,6 +32,7 @@ from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Parameter, type_of
 from iree_lite.runtime.literals import format_literal, npy_bytes, parse_literal
 from iree_lite.runtime.native import NativeFunction
+from iree_lite.runtime.profile import Recorder, Run, chrome_trace, table
 from iree_lite.runtime.program import Function, Program
 from iree_lite.support.diagnostics import CompileError
 
@@ -122,6 +124,8 @@ def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequenc
 @flag("--interpret", "Use the reference interpreter instead of compiling.")
 @flag("--check", "Compare native code with the interpreter.")
 @flag("--benchmark", "Print the time and the bandwidth of each function.")
+@flag("--profile", "Print the time, share and GFLOP/s of each dispatch of a network.")
+@click.option("--trace", metavar="FILE", help="Write the profile as a Chrome trace, for Perfetto.")
 @click.option("--cpu", default="host", show_default=True, help="The CPU to compile for.")
 @click.option(
     "--codegen-cpu", metavar="CPU", help="Shape the code for --cpu, but use this CPU's instructions."
@@ -143,15 +147,19 @@ def main(
     interpret: bool,
     check: bool,
     benchmark: bool,
+    profile: bool,
+    trace: str | None,
     **settings: Any,
 ) -> None:
     """Run the functions in FILE or standard input, and print their results.
 
     Given only an executable that IREE dumped, or a folder of them, check and time each kernel.
     """
-    if interpret and (check or benchmark):
+    recorder, runs = Recorder() if profile or trace else None, list[Run]()
+    is_quiet = bool(check or benchmark or recorder)
+    if interpret and is_quiet:
         raise click.UsageError(
-            "--check and --benchmark need native code, so they do not go with --interpret."
+            "--check, --benchmark and profiles need native code, so they do not go with --interpret."
         )
     if any(output not in ("", STANDARD_STREAM) and not output.startswith("@") for output in outputs):
         raise click.BadParameter("it takes -, @FILE or nothing.", param_hint="--output")
@@ -167,11 +175,14 @@ def main(
         if interpret:
             functions = program.interpret(source.text, filename=source.name)
         else:
-            functions = program.compile(source.text, filename=source.name, **settings)
+            with progress(driver := Driver()):
+                functions = program.compile(
+                    source.text, filename=source.name, recorder=recorder, driver=driver, **settings
+                )
         for function in _chosen(functions, name, bool(inputs or outputs or expected)):
             interface, runner, words = function.interface, function.runner, constants
             safely = Function(interface, guarded(runner)) if isinstance(runner, NativeFunction) else function
-            if not inputs and (seed is not None or check or benchmark):
+            if not inputs and (seed is not None or is_quiet):
                 reference = generated(interface, seed or 0, constants or None)
                 arrays, words = reference.inputs, reference.constants
             else:
@@ -183,7 +194,12 @@ def main(
             results = safely.results(*(written := [array.copy() for array in arrays]), constants=words)
             if benchmark:
                 print(f"benchmark: {_benchmark(function, [array.copy() for array in arrays], words)}")
-            if (check or benchmark) and not (outputs or expected):
+            if recorder and isinstance(runner, NativeFunction):
+                bound = runner.bind(interface.prepare([array.copy() for array in arrays], words))
+                runs += (latest := recorder.record(function.name, bound.repeatable()))
+                print(table(latest))
+                write_outputs({trace: chrome_trace(runs)} if trace else {})
+            if is_quiet and not (outputs or expected):
                 continue
             if not interface.is_dispatch:
                 results += [array for array, p in zip(written, interface.parameters()) if p.writable]

@@ -25,6 +25,12 @@ def users(value: SSAValue) -> list[Operation]:
     return list(dict.fromkeys(use.operation for use in value.uses))
 
 
+def needed_values(op: Operation) -> list[SSAValue]:
+    """The op's operands, and the values from outside it that its regions use."""
+    inner = (value for region in op.regions for each in region.walk() for value in each.operands)
+    return list(dict.fromkeys([*op.operands, *(value for value in inner if not op.is_ancestor(value.owner))]))
+
+
 def is_dead(op: Operation) -> bool:
     if not op.results or any(result.first_use for result in op.results):
         return False

@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType, VectorType
 from xdsl.ir import Attribute, Operation
 
+from iree_lite.analysis.signature import takes_workspace
 from iree_lite.interpreter.attributes import held, shape_of
 from iree_lite.interpreter.buffers import allocated, fits
 from iree_lite.interpreter.dispatches import Subspan, contents, foreseen, is_read_only
@@ -30,6 +31,8 @@ def entry_points(module: ModuleOp) -> list[Operation]:
         for op in (op for region in table.regions for block in region.blocks for op in block.ops):
             if op.name not in ("func.func", "util.func"):
                 yield from search(op)
+            elif takes_workspace(op):
+                continue
             elif op.regions[0].blocks and getattr(held(op, "sym_visibility"), "data", "") != "private":
                 yield op
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -185,12 +185,16 @@ def require_host(options: Options) -> None:
         raise Unsupported(f"this machine cannot run code for {options.target.cpu}")
 
 
-def load(module: ModuleOp, options: Options) -> dict[str, NativeFunction]:
+def load(
+    module: ModuleOp, options: Options, imports: Mapping[str, int] | None = None
+) -> dict[str, NativeFunction]:
     """The functions that a module in the LLVM dialect exports, by name."""
     require_host(options)
     prefix = "iree_lite_"  # So that no function takes the place of one that the code imports.
     exported = [signature for signature in signatures(module, prefix) if not signature.imported]
     if uses_openmp(module):
         jit.load_openmp()
-    library = jit.load(emit(module, options, "obj", prefix), [signature.symbol for signature in exported])
+    library = jit.load(
+        emit(module, options, "obj", prefix), [signature.symbol for signature in exported], imports
+    )
     return {signature.name: NativeFunction(library, signature) for signature in exported}

@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from iree_lite.passes.flow.unwrap import unwrap_entry_points
 from iree_lite.pipeline import Driver, compile_steps, lowers_to_llvm
 from iree_lite.runtime import native
 from iree_lite.runtime.comparison import Reference, undefined_element
 from iree_lite.runtime.generation import generated
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
+from iree_lite.runtime.profile import Recorder
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.target import Options, target_for
 
@@ -91,6 +93,7 @@ class Program(Mapping[str, Function]):
 def interpret(text: str, *, filename: str = "<text>") -> Program:
     """Read MLIR text, to be run by the reference interpreter."""
     module = Driver().read(text, filename)
+    unwrap_entry_points(module)
     return Program([Function(Interface(module, f), interpreted(module, f)) for f in entry_points(module)])
 
 
@@ -104,24 +107,29 @@ def compile(
     winograd: bool = False,
     threads: Literal["openmp"] | None = None,
     guard_pages: bool = False,
+    recorder: Recorder | None = None,
+    driver: Driver | None = None,
     filename: str = "<text>",
 ) -> Program:
     """Compile MLIR text and load it into this process.
 
     With `codegen_cpu`, tiles and vectors are shaped for `cpu`, but the instructions are this CPU's.
     With `guard_pages`, each call runs in a child process, and an access outside a buffer raises an error.
+    A `recorder` can then time each dispatch, and a `driver` has timed each pass.
     """
     if threads not in (None, "openmp"):
         raise CompileError(None, f"threads must be 'openmp' or None, not {threads!r}")
     options, codegen = (Options(target_for(name), strict_fp, threads) for name in (cpu, codegen_cpu or cpu))
     native.require_host(codegen)
-    driver = Driver()
+    driver = driver or Driver()
+    driver.after_pass += [recorder.instrument] if recorder else []
     module = driver.read(text, filename)
+    unwrap_entry_points(module)
     original = module.clone()
     for step in compile_steps(tile_sizes=tile_sizes, winograd=winograd, threads=bool(threads)):
         driver.run([step], module, codegen if lowers_to_llvm(step) else options)
     with driver.stage("the backend"):
-        loaded = native.load(module, codegen)
+        loaded = native.load(module, codegen, recorder and recorder.imports)
     functions = entry_points(original)
     if not functions and loaded:
         raise CompileError(module, "a module that is already in the LLVM dialect cannot be run")

@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 
 from iree_lite.interpreter.values import Fault, Unsupported
 from iree_lite.passes.base import Pass
+from iree_lite.passes.flow.unwrap import unwrap_entry_points
 from iree_lite.runtime.comparison import MAX_TRIPS, Reference
 from iree_lite.runtime.generation import generated, informative_share
 from iree_lite.runtime.guards import guarded
@@ -47,7 +48,7 @@ class SemanticsCheck:
         constants: Sequence[int],
     ) -> None:
         self._options, self._strict, self._text = options, strict, print_module(module)
-        original = module.clone()
+        unwrap_entry_points(original := module.clone())
         functions = entry_points(original)
         self._names = [*map(name_of, functions)]
         self._references: dict[int, list[Reference]] = {}

@@ -48,7 +48,7 @@ def erase_unused(root: Operation) -> None:
             op.parent.erase_op(op)
 
 
-def _key(op: Operation, local: dict[SSAValue | Block, int]) -> Hashable:
+def structure_key(op: Operation, local: dict[SSAValue | Block, int]) -> Hashable:
     """What is defined inside the outermost op is named by a number, in `local`."""
     operands = tuple(local.get(operand, operand) for operand in op.operands)
     settings = frozenset((name, attribute_key(a)) for name, a in (op.properties | op.attributes).items())
@@ -59,7 +59,7 @@ def _key(op: Operation, local: dict[SSAValue | Block, int]) -> Hashable:
                 local[value] = len(local)
             inside.append(tuple(block.arg_types))
             for inner in block.ops:
-                inside += (_key(inner, local), tuple(local.get(to, to) for to in inner.successors))
+                inside += (structure_key(inner, local), tuple(local.get(to, to) for to in inner.successors))
                 for result in inner.results:
                     local[result] = len(local)
         inside.append(None)
@@ -90,7 +90,7 @@ class _Eliminator:
 
     def merge(self, op: Operation, known: MutableMapping[Hashable, Operation], reads: bool) -> None:
         loops = op.parent if isinstance(op, linalg.IndexOp) else None
-        first = known.setdefault((_key(op, {}), self.writes if reads else None, loops), op)
+        first = known.setdefault((structure_key(op, {}), self.writes if reads else None, loops), op)
         if first is not op and op.parent is not None and not has_implicit_body(op.parent_op()):
             for old, new in zip(op.results, first.results):
                 old.replace_all_uses_with(new)

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAtt
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import SymbolTable
 
+from iree_lite.analysis.network import is_dispatch
 from iree_lite.dialects import executables, flow, hal
 from iree_lite.dialects.upstream import func, linalg
 from iree_lite.passes.base import Pass
@@ -49,7 +50,7 @@ class Dispatch:
     exports: list[executables.ExportOp]
 
 
-def _uses_bindings(function: func.FuncOp) -> bool:
+def uses_bindings(function: func.FuncOp) -> bool:
     arguments = function.function_type.inputs
     return any(isinstance(argument, flow.DispatchTensorType) for argument in arguments) or any(
         isinstance(op, hal.BindingSubspanOp) for op in function.walk()
@@ -57,7 +58,7 @@ def _uses_bindings(function: func.FuncOp) -> bool:
 
 
 def dispatches_in(module: ModuleOp) -> Iterator[Dispatch]:
-    """The exported functions of executables, and the functions outside any that use bindings."""
+    """The exported functions of executables, and the functions outside any that use bindings or were formed."""
     for function in module.walk():
         if not isinstance(function, func.FuncOp):
             continue
@@ -67,7 +68,7 @@ def dispatches_in(module: ModuleOp) -> Iterator[Dispatch]:
             exports = [op for op in container.body.ops if isinstance(op, executables.ExportOp)]
             if exports := [op for op in exports if op.function_name == function.sym_name.data]:
                 yield Dispatch(function, exports)
-        elif _uses_bindings(function):
+        elif is_dispatch(function) or uses_bindings(function):
             yield Dispatch(function, [])
 
 
@@ -132,13 +133,19 @@ def rename(names: Mapping[Operation, str]) -> None:
 
 @dataclass(frozen=True)
 class AnnotateDispatches(Pass):
-    """Name each dispatch after its costliest op and what is fused with it."""
+    """Name each dispatch after its costliest op and what is fused with it.
+
+    With `formed`, only the private functions that --form-dispatches made.
+    """
 
     name = "annotate-dispatches"
+    formed: bool = False
 
     def run(self, module: ModuleOp, options: Options) -> None:
         summaries: list[tuple[Dispatch, str]] = []
         for dispatch in dispatches_in(module):
+            if self.formed and not is_dispatch(dispatch.function):
+                continue
             if summary := summarize(dispatch.function):
                 summaries.append((dispatch, summary))
             else:

@@ -17,6 +17,7 @@ from xdsl.ir.affine import AffineMap
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.index import Index, product
+from iree_lite.analysis.network import is_dispatch
 from iree_lite.analysis.structured import is_elementwise, plain_dim
 from iree_lite.analysis.values import Facts, groups_of
 from iree_lite.dialects.upstream import linalg, tensor
@@ -185,11 +186,13 @@ def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> Non
 class FoldReshapesByExpansion(Pass):
     """Fold a collapse_shape into its consumer and an expand_shape into its producer, by splitting loops.
 
-    With `for-fusion`, only where the reshape is all that keeps two ops from fusing.
+    With `for-fusion`, only where the reshape is all that keeps two ops from fusing, or is in a formed dispatch.
     """
 
     name = "fold-reshapes-by-expansion"
     for_fusion: bool = False
 
     def run(self, module: ModuleOp, options: Options) -> None:
+        for function in filter(is_dispatch, module.ops):
+            fold_reshapes_by_expansion(function)
         fold_reshapes_by_expansion(module, self.for_fusion)

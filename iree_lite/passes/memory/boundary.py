@@ -271,7 +271,8 @@ def convert_boundaries(module: ModuleOp) -> None:
         elif convention := _Convention.of(inputs, results):
             _convert_function(function, convention)
         for call in find(function, func.CallOp):
-            if convention := _Convention.of(call.operand_types, call.result_types):
+            convention = _Convention.of(call.operand_types, call.result_types)
+            if convention and not (convention.is_plain and all(map(is_tensor, call.results))):
                 _convert_call(call, convention)
         for tie in find(function, flow.TieShapeOp):
             _tie(tie)

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp, TensorType, UnrankedTensorType
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.timeline import runs_once
-from iree_lite.analysis.values import is_tensor
+from iree_lite.analysis.values import element_of, is_tensor
 from iree_lite.dialects.upstream import arith, bufferization, func, linalg, memref, scf, tensor, vector
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
@@ -97,6 +97,8 @@ class _Bufferizer(RegionWalker):
             self._insert(op)
         elif isinstance(op, bufferization.MaterializeInDestinationOp):
             self._materialize(op)
+        elif isinstance(op, func.CallOp):
+            self._call(op)
         elif isinstance(
             op, linalg.StructuredOp | vector.TransferWriteOp | vector.ScatterOp | tensor.InsertOp
         ):
@@ -112,6 +114,21 @@ class _Bufferizer(RegionWalker):
         else:
             return False
         return True
+
+    def _call(self, op: func.CallOp) -> None:
+        """A plain function only reads its arguments, and writes each result to dense memory of our choice."""
+        b, operands = self.at(op), list(op.operands)
+        for result in op.results:
+            sizes = self.facts.shape(result)
+            place = self.fresh(result, op, sizes)
+            is_dense = views.is_dense(place.view)
+            self.settle(result, place if is_dense else self.allocate(op, sizes, element_of(result.type)))
+        for number, value in enumerate([*op.operands, *op.results]):
+            if is_tensor(value):
+                place = self.place(value, op)
+                view = (place if views.is_dense(place.view) else self.duplicate(op, place)).view
+                operands[number : number + 1] = [shaped.cast(b, view, views.dense_type(value.type))]
+        self._on_memrefs(op, operands)
 
     def _on_memrefs(self, op: Operation, operands: list[SSAValue]) -> None:
         self._regions(op)

@@ -7,6 +7,7 @@
       memref.dealloc %small, %large
 
 Large buffers whose lives do not overlap share bytes of one workspace. Each trip of an scf.forall has its own.
+A formed dispatch gets its workspace from its caller, which plans it along with the tensors between them.
 """
 
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from iree_lite.analysis.index import Index
+from iree_lite.analysis.network import calls_by_callee, is_internal
+from iree_lite.analysis.signature import takes_workspace
 from iree_lite.analysis.timeline import Timeline, ancestors
 from iree_lite.analysis.values import bytes_of, is_static, static_shape
 from iree_lite.dialects.upstream import func, memref, scf
@@ -26,6 +29,8 @@ from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import Builder
 from iree_lite.passes.editing import find, users
 from iree_lite.passes.memory import views
+from iree_lite.passes.memory.boundary import PLAIN
+from iree_lite.passes.memory.workspace import add_entry_point, pass_workspace
 from iree_lite.support.target import Options
 
 ALIGNMENT = 64
@@ -94,10 +99,11 @@ def _pack(buffers: list[Scratch]) -> int:
     return max((buffer.offset + buffer.size for buffer in buffers), default=0)
 
 
-def _plan(scope: Operation, buffers: list[Scratch]) -> None:
+def _plan(scope: Operation, buffers: list[Scratch]) -> SSAValue | None:
+    """Place the buffers, and return the workspace if there is one."""
     block = scope.regions[0].blocks[0]
     assert block.first_op is not None and block.last_op is not None
-    entry, stack, placed = Builder(block.first_op), 0, {}
+    entry, stack, placed, workspace = Builder(block.first_op), 0, {}, None
     for buffer in sorted(buffers, key=lambda buffer: buffer.size):
         if buffer.size <= STACK_BUFFER_BYTES and (stack := stack + buffer.size) <= STACK_BYTES:
             op = entry.create(
@@ -117,16 +123,26 @@ def _plan(scope: Operation, buffers: list[Scratch]) -> None:
         if buffer.alloc in placed:
             Rewriter.erase_op(buffer.dealloc)
             Rewriter.replace_op(buffer.alloc, [], [placed[buffer.alloc]])
+    return workspace
+
+
+def _may_have_twin(function: func.FuncOp) -> bool:
+    return not (is_internal(function) or takes_workspace(function) or function.function_type.outputs.data)
 
 
 @dataclass(frozen=True)
 class PlanMemory(Pass):
-    """Put small scratch buffers on the stack, and pack the other static ones into one heap workspace."""
+    """Put small scratch buffers on the stack, and pack the other static ones into one heap workspace.
+
+    With `entry-points`, a public function of static tensors gets a twin that takes the caller's workspace.
+    """
 
     name = "plan-memory"
+    entry_points: bool = False
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        for function in find(module, func.FuncOp):
+        calls = calls_by_callee(module)
+        for function in sorted(find(module, func.FuncOp), key=lambda function: function not in calls):
             timeline, scopes = Timeline(function), dict[Operation, list[Scratch]]()
             for op in find(function, memref.AllocOp):
                 if buffer := _scratch(op, timeline):
@@ -137,4 +153,12 @@ class PlanMemory(Pass):
                     )
                     scopes.setdefault(scope, []).append(buffer)
             for scope, buffers in scopes.items():
-                _plan(scope, buffers)
+                if (
+                    (workspace := _plan(scope, buffers))
+                    and scope is function
+                    and PLAIN in function.attributes
+                ):
+                    if function in calls:
+                        pass_workspace(function, workspace, calls[function])
+                    elif self.entry_points and _may_have_twin(function):
+                        add_entry_point(function, workspace)

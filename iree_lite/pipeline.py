@@ -54,6 +54,7 @@ PASSES: dict[str, str] = {
     "expand-narrow-floats": "llvm.expand_narrow_floats.ExpandNarrowFloats",
     "expand-math": "llvm.expand_math.ExpandMath",
     "convert-to-llvm": "llvm.convert_to_llvm.ConvertToLLVM",
+    "convert-linalg-to-llvm": "llvm.convert_linalg_to_llvm.ConvertLinalgToLLVM",
 }
 
 # What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.

@@ -17,22 +17,25 @@ def _counts(tally: Counter[str]) -> str:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--count", default=200, help="Stop after the seed that brings the checked programs to this.")
 @click.option("--seed", "start", default=0, help="The first seed. Each gives about 50 programs.")
+@click.option("--length", default=4, help="The most recipes in a program. Each writes a few ops.")
 @click.option("--only", type=int, help="Check just the program with this number, of the first seed.")
 @click.option("--each-pass", is_flag=True, help="Interpret each pass's output, and compile nothing.")
 @click.option("--shrink", "seconds", default=0, help="Seconds to spend on shrinking each kind of failure.")
 @click.option("--output", default="build/fuzz", type=click.Path(path_type=Path), help="Where failures go.")
-def main(count: int, start: int, only: int | None, each_pass: bool, seconds: int, output: Path) -> None:
+def main(
+    count: int, start: int, length: int, only: int | None, each_pass: bool, seconds: int, output: Path
+) -> None:
     check = check_each_pass if each_pass else check_native
     total, failures = Counter[str](), dict[str, list[str]]()
     warm_up()
     for seed in itertools.count(start):
-        cases = {number: case for number, case in enumerate(batch(seed)) if only in (None, number)}
+        cases = {number: case for number, case in enumerate(batch(seed, length)) if only in (None, number)}
         tally = Counter[str]()
         for verdict, (number, case) in zip(judge_apart([*cases.values()], check), cases.items()):
             tally[verdict.kind] += 1
             if verdict.is_failure:
                 if seconds and verdict.signature not in failures:
-                    case, verdict = shrink(seed, case, verdict, check, seconds)
+                    case, verdict = shrink(seed, length, case, verdict, check, seconds)
                 output.mkdir(parents=True, exist_ok=True)
                 (output / f"{seed}_{number}.mlir").write_text(verdict.lit_test(case))
                 failures.setdefault(verdict.signature, []).append(f"{seed}_{number}")

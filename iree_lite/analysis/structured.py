@@ -32,7 +32,8 @@ def on_tensors(op: linalg.StructuredOp) -> bool:
 
 
 def yielded(op: linalg.StructuredOp) -> list[SSAValue]:
-    assert (end := op.body.block.last_op) is not None
+    end = op.body.block.last_op
+    assert end is not None
     return list(end.operands)
 
 

@@ -183,7 +183,8 @@ def index_meaning(op: Operation, operands: Sequence[Index]) -> Index | None:
     elif op.name in _EXACT:
         result = _EXACT[op.name](*operands)
     else:
-        assert isinstance(attribute := op.properties["map"], AffineMapAttr)
+        attribute = op.properties["map"]
+        assert isinstance(attribute, AffineMapAttr)
         results = apply_map(attribute.data, operands)
         return maximum(*results) if isinstance(op, affine.MaxOp) else minimum(*results)
     bits = bits_of(op.results[0].type)

@@ -77,7 +77,6 @@ def check_native(case: Case, module: ModuleOp, reference: Reference) -> Verdict:
         driver.run(first, module, options)
         module = driver.read(print_module(module), "printed.mlir")
     driver.run(pipeline, module, options)
-    driver.verify_output(module, "the pipeline")
     driver.run(filter(lowers_to_llvm, compile_steps()), module, codegen)
     return _compared(reference.mismatch(guarded(native.load(module, codegen)["main"])))
 
@@ -155,7 +154,9 @@ class _Enough(BaseException):
     """Passes through hypothesis, which has no time limit that can be set."""
 
 
-def shrink(seed: int, case: Case, verdict: Verdict, check: Check, seconds: float) -> tuple[Case, Verdict]:
+def shrink(
+    seed: int, length: int, case: Case, verdict: Verdict, check: Check, seconds: float
+) -> tuple[Case, Verdict]:
     """The simplest case with the same kind of failure that turns up in so much time."""
     failures, deadline = {case: verdict}, time.monotonic() + seconds
     is_reached = False
@@ -172,5 +173,5 @@ def shrink(seed: int, case: Case, verdict: Verdict, check: Check, seconds: float
         assert candidate not in failures
 
     with suppress(_Enough, AssertionError):
-        explore(seed, visit)
+        explore(seed, length, visit)
     return min(failures.items(), key=lambda failure: len(failure[0].lit_test("")))

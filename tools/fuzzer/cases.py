@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import hypothesis
 import numpy as np
@@ -58,7 +59,8 @@ class Case:
 
     def lit_test(self, problem: str) -> str:
         """A test that checks each pass in the interpreter, and then the native code."""
-        assert (program := self.program()) is not None
+        program = self.program()
+        assert program is not None
         passes = ",".join(spelling(step) for stage in self.stages() for step in stage)
         values = [f"input='{_spelled(array)}'" for array in program.inputs]
         values += [f"constant={word}" for word in program.constants]
@@ -73,15 +75,16 @@ class Case:
 
 
 def _spelled(array: np.ndarray) -> str:
-    return f"{type_of(array)}={' '.join(str(int(number)) for number in array.flat)}"
+    numbers = array.astype(int if array.dtype.kind in "ib" else float).ravel().tolist()
+    return f"{type_of(array)}={' '.join(f'{n:.0f}' if isinstance(n, float) else f'{n:d}' for n in numbers)}"
 
 
 # Hypothesis mixes numbers from the source files into the integers that it draws, so seeds are bytes.
 _SEEDS = st.binary(min_size=11, max_size=11).map(bytes.hex)
 _STEPS = st.tuples(st.sampled_from([*COMMON, *RECIPES]), _SEEDS)
-_CASES = st.builds(
+_CASES = partial(
+    st.builds,
     Case,
-    steps=st.lists(_STEPS, min_size=1, max_size=4).map(tuple),
     salt=_SEEDS,
     largest=st.sampled_from([3, 9, 9, 20, 20, 40, 70, 150]),
     dynamic_share=st.sampled_from([0, 0, 0, 0.1, 0.5]),
@@ -97,8 +100,9 @@ _CASES = st.builds(
 )
 
 
-def explore(seed: int, visit: Callable[[Case], None]) -> None:
-    """Visit cases that depend on the seed alone. If `visit` raises, go on with simpler ones."""
+def explore(seed: int, length: int, visit: Callable[[Case], None]) -> None:
+    """Visit the seed's cases, of up to `length` recipes. If `visit` raises, go on with simpler ones."""
+    cases = _CASES(steps=st.lists(_STEPS, min_size=1, max_size=length).map(tuple))
     settings = hypothesis.settings(
         max_examples=DRAWS,
         phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
@@ -107,12 +111,12 @@ def explore(seed: int, visit: Callable[[Case], None]) -> None:
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )
-    hypothesis.seed(seed)(settings(hypothesis.given(_CASES)(lambda case: visit(case))))()
+    hypothesis.seed(seed)(settings(hypothesis.given(cases)(lambda case: visit(case))))()
 
 
-def batch(seed: int) -> list[Case]:
+def batch(seed: int, length: int) -> list[Case]:
     """The cases of a seed. Hypothesis starts with a trivial one and repeats parts of others; those go."""
     drawn: list[Case] = []
-    explore(seed, drawn.append)
+    explore(seed, length, drawn.append)
     distinct = {case.salt: case for case in reversed(drawn) if case.salt != drawn[0].salt}
     return [case for case in reversed(distinct.values()) if case.program() is not None]

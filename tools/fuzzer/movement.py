@@ -101,8 +101,8 @@ def transpose(w: Writer) -> list[Value]:
     x = w.any(range(2, 7), inexact=True)
     axes = w.shuffled(range(x.rank))
     blank = w.empty([x.shape[axis] for axis in axes], [w.size(x, axis) for axis in axes], x.element)
-    text = f"linalg.transpose ins({typed([x])}) outs({typed([blank])}) permutation = {axes} {w.config(x.rank, 2)}"
-    return [w.define(replace(blank, bound=x.bound), text)]
+    text = f"linalg.transpose ins({typed([x])}) outs({typed([blank])}) permutation = {axes}"
+    return [w.define(replace(blank, bound=x.bound), f"{text} {w.config(x.rank, 2)}")]
 
 
 def broadcast(w: Writer) -> list[Value]:

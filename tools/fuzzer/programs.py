@@ -75,8 +75,8 @@ def forall(w: Writer) -> list[Value]:
     """Each trip makes one row."""
     whole = w.any(range(1, 5))
     counter, shared, sizes = w.name(), replace(whole, name=w.name()), w.sizes(whole)
-    head = f"scf.forall ({counter}) in ({sizes[0]}) shared_outs({shared.name} = {whole.name}) -> ({whole.type}) {{"
-    results = w.open([whole], head)
+    outs = f"shared_outs({shared.name} = {whole.name})"
+    results = w.open([whole], f"scf.forall ({counter}) in ({sizes[0]}) {outs} -> ({whole.type}) {{")
     row = replace(whole, shape=(1, *whole.shape[1:]), dynamic=whole.dynamic - {0})
     box = f"[{listed([counter] + [0] * (row.rank - 1))}] [{listed([1, *sizes[1:]])}] {[1] * row.rank}"
     with w.region():
@@ -153,17 +153,23 @@ def _dtype(element: str) -> np.dtype:
     return np.dtype(named.get(element) or f"{element[0]}{int(element[1:]) // 8}")
 
 
-def _data(w: Writer, x: Value) -> np.ndarray:
+def _data(w: Writer, x: Value, text: str) -> np.ndarray:
     most = SMALL if x.element in EXACT else 2 ** min(BITS[x.element] - 1, w.one(3, 7, 40))
-    numbers = np.random.default_rng(w.between(0, 999)).integers(-most, most, x.shape)
+    random = np.random.default_rng(w.between(0, 999))
+    numbers = random.integers(-most, most, x.shape)
+    # How far a NaN spreads in a Winograd tile depends on whether zero coefficients are skipped.
+    if x.element in EXACT and w.chance(0.15) and "winograd" not in text:
+        specials = random.choice([np.nan, np.inf, -np.inf], x.shape)
+        numbers = np.where(random.random(x.shape) < 0.05, specials, numbers)
     return np.asarray(numbers).astype(_dtype(x.element))
 
 
 def function(w: Writer, results: Sequence[Value]) -> Program:
     parameters = [*(f"{x.name}: {x.type}" for x in w.arguments), *(f"{name}: index" for name in w.numbers)]
     head = f"func.func @main({listed(parameters)}) -> ({listed(x.type for x in results)}) {{"
-    inputs = [*(_data(w, x) for x in w.arguments), *(np.asarray(n, np.int64) for n in w.numbers.values())]
-    return Program("\n".join([head, *w.lines, f"  return {typed(results)}", "}\n"]), inputs, [])
+    text = "\n".join([head, *w.lines, f"  return {typed(results)}", "}\n"])
+    numbers = [np.asarray(number, np.int64) for number in w.numbers.values()]
+    return Program(text, [*(_data(w, x, text) for x in w.arguments), *numbers], [])
 
 
 def dispatch(w: Writer, results: Sequence[Value]) -> Program:
@@ -191,9 +197,8 @@ def dispatch(w: Writer, results: Sequence[Value]) -> Program:
         if access != "writeonly":
             w.line(f"{x.name} = iree_tensor_ext.dispatch.tensor.load {span}, {box} : {type} -> {x.type}")
         if number in stores:
-            ends += [
-                f"  iree_tensor_ext.dispatch.tensor.store {stores[number].name}, {span}, {box} : {x.type} -> {type}"
-            ]
+            operands = f"{stores[number].name}, {span}, {box}"
+            ends.append(f"  iree_tensor_ext.dispatch.tensor.store {operands} : {x.type} -> {type}")
         offset += (prod(x.shape) * _dtype(x.element).itemsize // 64 + 1) * 64
     spans, w.lines = w.lines, []
     for ordinal, name in enumerate(w.numbers):
@@ -202,7 +207,7 @@ def dispatch(w: Writer, results: Sequence[Value]) -> Program:
     bindings = listed(["#hal.pipeline.binding<storage_buffer>"] * (binding + 1))
     head = f"#layout = #hal.pipeline.layout<constants = {len(w.numbers)}, bindings = [{bindings}]>"
     text = "\n".join([head, "func.func @main() {", *w.lines, *spans, *body, *ends, "  return", "}\n"])
-    return Program(text, [_data(w, x) for x in tensors], list(w.numbers.values()))
+    return Program(text, [_data(w, x, text) for x in tensors], list(w.numbers.values()))
 
 
 def write(w: Writer, steps: Sequence[tuple[str, str]], salt: str, is_dispatch: bool) -> Program | None:

@@ -7,7 +7,7 @@ from fuzzer.writer import BITS, EXACT, SMALL, Value, Writer, listed
 
 _INTEGER_OPS = ("addi", "addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui")
 _DIVISIONS = ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi")
-_EXTREMES = ("maximumf", "minimumf")
+_EXTREMES = ("maximumf", "minimumf", "maxnumf", "minnumf")
 
 
 def _cast(w: Writer, op: str, x: Value, element: str) -> Value:
@@ -63,7 +63,7 @@ def operator(w: Writer, x: Value, y: Value, terms: int = 1) -> str:
     """An op that stays exact when it folds so many values like `y` into `x`."""
     if x.element not in EXACT:
         return w.one(*_INTEGER_OPS)
-    sums = ("addf", "addf", "addf", "subf") * (x.bound + terms * y.bound <= EXACT[x.element])
+    sums = ("addf", "addf", "addf", "addf", "subf") * (x.bound + terms * y.bound <= EXACT[x.element])
     products = ("mulf", "mulf") * (terms == 1 and x.bound * y.bound <= EXACT[x.element])
     return w.one(*_EXTREMES, *sums, *products)
 

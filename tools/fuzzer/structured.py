@@ -132,7 +132,8 @@ def _named(
         return []
     name, _, attributes = head.partition(" ")
     entries = listed(filter(None, [attributes, w.config(loops, 3).strip()[1:-1]]))
-    text = f"linalg.{name} {f'{{{entries}}} ' * bool(entries)}ins({typed(ins)}) outs({typed([init])}) -> {init.type}"
+    head = f"linalg.{name} {{{entries}}}" if entries else f"linalg.{name}"
+    text = f"{head} ins({typed(ins)}) outs({typed([init])}) -> {init.type}"
     return [w.define(replace(init, bound=bound), text)]
 
 

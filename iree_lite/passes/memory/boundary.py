@@ -205,11 +205,8 @@ def _may_clash(first: hal.BindingSubspanOp, second: hal.BindingSubspanOp) -> boo
 
 def _convert_binding(subspan: hal.BindingSubspanOp, is_shared: bool) -> None:
     """With all accesses in a straight line, the contents are one tensor that is stored once, at the end."""
-    assert (
-        isinstance(type := subspan.result.type, flow.DispatchTensorType)
-        and subspan.parent
-        and subspan.next_op
-    )
+    type = subspan.result.type
+    assert isinstance(type, flow.DispatchTensorType) and subspan.parent and subspan.next_op
     accesses, is_written = [], _is_written(subspan)
     for access in users(subspan.result):
         if not isinstance(access, flow.TensorLoadOp | flow.TensorStoreOp):

@@ -17,7 +17,7 @@ from iree_lite.analysis.values import Facts, Slice, constant_of
 from iree_lite.dialects.upstream import linalg, tensor
 
 Step = tuple[tuple[Index, ...], Slice]
-"""A shape that memory is seen as, and a box in it. Reshapes keep the elements' order, so they take no step."""
+"""A shape that memory is seen as, and a box in it. A reshape keeps the elements' order, and is no step."""
 
 INSERTIONS = tensor.InsertSliceOp | tensor.ParallelInsertSliceOp
 

@@ -46,7 +46,7 @@ class Tiler(ABC, Generic[Op]):
 
     @abstractmethod
     def tile(self, b: Builder, box: Slice, fetch: Fetch) -> Operation | SSAValue:
-        """The op that computes a tile, or the tile itself if it takes none. Outputs that are not needed start empty."""
+        """The op that computes a tile, or the tile itself if it takes none. Unread outputs start empty."""
 
     def operand_loops(self, number: int) -> Sequence[int | None] | None:
         """For each axis of an operand, the loop that it follows one to one. None if there is no such view."""
@@ -63,7 +63,7 @@ class Tiler(ABC, Generic[Op]):
         return Slice.dense([offset for offset, _ in pairs], [size for _, size in pairs])
 
     def spans_for(self, loops: Sequence[int | None], value: SSAValue, part: Slice) -> Spans | None:
-        """The tile that goes with a part of an operand or result whose axes follow `loops`, if there is one."""
+        """The tile that goes with a part of an operand or result whose axes follow `loops`, if any."""
         spans: Spans = {}
         for dim, whole, *span in zip(loops, self.facts.shape(value), part.offsets, part.sizes):
             if span != [0, whole] and (

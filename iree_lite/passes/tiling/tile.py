@@ -78,7 +78,7 @@ def tile_op(op: Operation, joins: Joins, options: Options) -> None:
 
 @dataclass(frozen=True)
 class TileAndFuse(Pass):
-    """Tile each op by the `tiles` of its lowering_config, with its producers and consumers in the same loops."""
+    """Tile each op by the `tiles` of its lowering_config, with its producers and consumers in its loops."""
 
     name = "tile-and-fuse"
 
@@ -114,7 +114,7 @@ def forced_schedule(tiler: Tiler, sizes: tuple[int, ...]) -> Schedule:
 
 @dataclass(frozen=True)
 class Tile(Pass):
-    """Tile every linalg and LinalgExt op by `sizes`, one for each loop from the outermost; 0 leaves a loop whole.
+    """Tile every linalg and LinalgExt op by `sizes`, one for each loop, outermost first. 0 leaves it whole.
 
     The default is 32 for the first three loops. With `fuse`, consumers share their producer's loops.
     """

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
+    DictionaryAttr,
     IndexType,
     IntegerAttr,
     MemRefType,
@@ -325,7 +326,9 @@ class GenericOp(SegmentedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        attributes = parser.parse_optional_attr_dict()
+        if not isinstance(traits := parser.parse_optional_attribute(), DictionaryAttr):
+            parser.raise_error("expected a dictionary with indexing_maps and iterator_types")
+        attributes = dict(traits.data)
         keys = "doc", "indexing_maps", "iterator_types", "library_call"
         properties = {key: attributes.pop(key) for key in keys if key in attributes}
         if isinstance(iterators := properties.get("iterator_types"), ArrayAttr):

@@ -4,20 +4,37 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from math import prod
 
 from xdsl.ir import SSAValue
 
 from iree_lite.analysis import structured
-from iree_lite.analysis.access import contiguous_axis, resolve
-from iree_lite.analysis.index import Index, Symbol, apply_map, loop_indices
-from iree_lite.analysis.values import Facts, bytes_of, constant_of, is_array, is_integer
+from iree_lite.analysis.access import Access, contiguous_axis, resolve
+from iree_lite.analysis.index import Index, Symbol, apply_map, linearize, loop_indices
+from iree_lite.analysis.values import Facts, bytes_of, constant_of, is_array, is_integer, static_shape
 from iree_lite.dialects.upstream import arith, linalg, tensor
+from iree_lite.passes.vector.transposes import power_of_two
 from iree_lite.support.target import Target
 
 TYPICAL_SIZE = 256
 """Stands in for a size that is only known at run time."""
+TRANSPOSE = 4
+"""What moving a vector through a register transpose costs, in loads."""
+CODE_BUDGET = 48
+"""Unrolling for its own sake stops at about so many instructions."""
 _MAX_SWITCH = 8
 _MATH_OP_COST = 12
+_UNKNOWN_AXIS = 1024
+"""In a stride, a size that is only known at run time may be the worst there is for the cache."""
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def even_step(size: int, most: int) -> int:
+    """The smallest step that takes no more tiles than `most` would."""
+    return ceil_div(size, ceil_div(size, max(most, 1)))
 
 
 class Walk(Enum):
@@ -38,7 +55,15 @@ class Touch:
     """The operand, or None for a `tensor.extract`."""
     source: SSAValue
     walks: Sequence[Walk]
+    strides: Sequence[int]
+    """How many bytes each loop moves it."""
+    footprint: int
+    """How many bytes the whole op touches."""
     is_padded: bool
+
+    def loads(self, lane: int, lanes: int) -> int:
+        """What one vector of it costs."""
+        return {Walk.STILL: 1, Walk.CONTIGUOUS: 1, Walk.EVERY_OTHER: 3}.get(self.walks[lane], 2 * lanes)
 
     def moves(self, dim: int | None) -> bool:
         return dim is not None and self.walks[dim] is not Walk.STILL
@@ -76,7 +101,7 @@ class Profile:
             if isinstance(inner, tensor.ExtractOp)
         ]
         self.writes = [
-            Touch(number, value, self._walks(value, at), False) for number, value, at in operands[split:]
+            self._touch(n, value, Access(value, tuple(at), ())) for n, value, at in operands[split:]
         ]
         self.work = sum(_MATH_OP_COST if inner.name.startswith("math.") else 1 for inner in block.ops) - 1
         """Roughly how many instructions a trip's arithmetic takes."""
@@ -98,7 +123,15 @@ class Profile:
         access = resolve(
             source, position, self._facts, lambda op, _: not isinstance(op, tensor.CollapseShapeOp)
         )
-        return Touch(number, source, self._walks(access.source, access.position), bool(access.borders))
+        return self._touch(number, source, access)
+
+    def _touch(self, number: int | None, source: SSAValue, access: Access) -> Touch:
+        walks, size = self._walks(access.source, access.position), bytes_of(source.type)
+        shape = [_UNKNOWN_AXIS if n < 0 else n for n in static_shape(access.source)]
+        address = linearize(access.position, [*map(Index, shape)]) * size
+        strides = [abs(address.stride(Symbol(dim)) or 0) for dim in range(len(walks))]
+        trips = prod(n for n, walk in zip(self.sizes, walks) if walk is not Walk.STILL)
+        return Touch(number, source, walks, strides, min(trips, prod(shape)) * size, bool(access.borders))
 
     def _walks(self, source: SSAValue, position: Sequence[Index]) -> list[Walk]:
         hidden = {dim for index in position for s in index.symbols() for dim in self._uses.get(s.key, ())}  # pyright: ignore
@@ -144,6 +177,13 @@ class Profile:
             [4 if has_indices else 1, *(bytes_of(value.type) for value in (*values, *self.op.outputs))]
         )
         return max(target.vector_bytes // widest, 1)
+
+    def lanes(self, dim: int, target: Target) -> int:
+        return min(self.native_lanes(dim, target), power_of_two(self.sizes[dim]))
+
+    def visits(self, touch: Touch) -> float:
+        """How often each element of an operand is read, on average."""
+        return prod(self.sizes) * bytes_of(touch.source.type) / max(touch.footprint, 1)
 
     def has_neighbours(self, touch: Touch) -> bool:
         """Whether other operands read the same tensor, as the taps of a stencil do."""

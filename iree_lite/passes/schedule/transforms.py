@@ -5,7 +5,7 @@ from math import prod
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import bytes_of
 from iree_lite.dialects.linalg_ext import INPUT_TILE, OUTPUT_TILE
-from iree_lite.passes.schedule.profile import TYPICAL_SIZE
+from iree_lite.passes.schedule.profile import TYPICAL_SIZE, even_step
 from iree_lite.passes.tiling.winograd import WinogradTiler
 from iree_lite.support.target import Target
 
@@ -13,11 +13,6 @@ STREAM_BYTES = 16 << 20
 """A result of this size would only push other data out of the last cache."""
 _LINE_OF_CHANNELS = 32
 """So many 16-bit results fill a cache line."""
-
-
-def even_step(size: int, most: int) -> int:
-    """The smallest step that takes no more tiles than `most` would."""
-    return -(-size // -(-size // max(most, 1)))
 
 
 def transform_schedule(tiler: WinogradTiler, target: Target) -> Schedule:

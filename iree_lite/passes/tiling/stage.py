@@ -1,12 +1,13 @@
 """Put the operands that a schedule's `stage` names through copies that are laid out for its lanes.
 
-    an input along the lanes    B[k, n]     =>  packed[n floordiv T, k, n mod T]    T is the lane loop's `vector` size
-    any other input             pad(X)      =>  a plain copy, so that the loops check no borders
-    an output                   C[n, m]     =>  C'[m, n], with a transposing copy after it
+    an input      B[k, n]   =>  packed[n floordiv T, k, n mod T], where the register tile has T of n
+    a window      pad(X)    =>  a plain copy, so that the loops check no borders
+    an output     C[n, m]   =>  C'[m, n], with a transposing copy after it
 
 The copies are ordinary generics: tiling pulls them into the loops, and their own neighbours fuse into them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -14,47 +15,77 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis import structured
-from iree_lite.analysis.index import Index, apply_map, loop_indices, to_map
+from iree_lite.analysis.index import Index, linearize, loop_indices, to_map
 from iree_lite.analysis.schedule import Schedule, schedule_of, set_schedule
-from iree_lite.analysis.values import MAX_SIZE, element_of, is_tensor
+from iree_lite.analysis.values import MAX_SIZE, element_of, is_tensor, static_shape
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes import editing, shaped
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import Builder
-from iree_lite.passes.linalg.generics import Access, accesses, plain_dims
+from iree_lite.passes.linalg.generics import Access, accesses, current_indices, inline_body, uses_indices
+from iree_lite.passes.tiling.structured import shape_operands
 from iree_lite.support.diagnostics import missed, remark
 from iree_lite.support.target import Options
 
 
-def _packed(b: Builder, op: linalg.StructuredOp, number: int, schedule: Schedule, lane: int) -> Access:
+def _short_run(op: linalg.StructuredOp, number: int, folded: Sequence[int], lanes: int) -> list[int]:
+    """The last loops of an operand, if they are too short to be transposed one by one."""
+    loops, shape = structured.axis_loops(op, number) or [], static_shape(op.operands[number])
+    count = 0
+    while (
+        count < min(len(loops), len(folded))
+        and loops[-1 - count] == folded[-1 - count]
+        and shape[-1 - count] > 0
+    ):
+        count += 1
+    return list(folded[-count:]) if count > 1 and shape[-1] < lanes else []
+
+
+def _packed(b: Builder, op: linalg.StructuredOp, number: int, schedule: Schedule, blocked: int) -> Access:
+    """The operand in the order of the op's loops, with a register tile's share of one loop innermost."""
     source, indexing = accesses(op)[number]
-    sizes, step, element = structured.domain(op, b.facts), schedule.vector[lane], element_of(source.type)
-    free = structured.independent_loops(op) or []
+    sizes, step, element = structured.domain(op, b.facts), schedule.vector[blocked], element_of(source.type)
+    free, loops = structured.independent_loops(op) or [], loop_indices([Index(MAX_SIZE)] * len(sizes))
     used = [dim for dim in schedule.ordered(range(len(sizes))) if dim in indexing.used_dims()]
-    dims = sorted(used, key=lambda dim: (dim not in free, dim == lane))
-    blocks = sizes[lane].ceildiv(step)
-    shape = [*(blocks if dim == lane else sizes[dim] for dim in dims), Index(step)]
+    dims, axes = (
+        sorted(used, key=lambda dim: (dim not in free, dim == blocked)),
+        structured.axis_loops(op, number) or [],
+    )
+    if run := _short_run(op, number, [dim for dim in dims if dim not in free], schedule.lanes or 1):
+        kept = len(axes) - len(run)
+        source = shaped.collapse_shape(b, source, [*([axis] for axis in range(kept)), range(kept, len(axes))])
+        loops[run[0]] = linearize([loops[dim] for dim in run], [sizes[dim] for dim in run])
+        sizes[run[0]], dims, axes = b.facts.shape(source)[-1], dims[: 1 - len(run)], axes[: kept + 1]
+    blocks = sizes[blocked].ceildiv(step)
+    shape = [*(blocks if dim == blocked else sizes[dim] for dim in dims), Index(step)]
 
     *outer, within = loop_indices(shape)
-    point = [Index()] * len(sizes)
-    for dim, index in zip(dims, outer):
-        point[dim] = index * step + within if dim == lane else index
-    whole = [
-        blocks * step if structured.plain_dim(e) == lane else n
-        for e, n in zip(indexing.results, b.facts.shape(source))
-    ]
+    point = {dim: index * step + within if dim == blocked else index for dim, index in zip(dims, outer)}
+    whole = [blocks * step if dim == blocked else n for dim, n in zip(axes, b.facts.shape(source))]
     padded = shaped.pad(b, source, [Index()] * len(whole), whole, lambda _: b.constant(0, element))
-    read, write = to_map(apply_map(indexing, point), len(shape)), AffineMap.identity(len(shape))
-    copy = shaped.generic(b, [(padded, read)], [(shaped.empty(b, shape, element), write)], lambda xs: xs[:1])
-
-    loops = loop_indices([Index(MAX_SIZE)] * len(sizes))
-    position = [*(loops[dim] // step if dim == lane else loops[dim] for dim in dims), loops[lane] % step]
+    read = to_map([Index() if dim is None else point[dim] for dim in axes], len(shape))
+    blank = shaped.empty(b, shape, element), AffineMap.identity(len(shape))
+    copy = shaped.generic(b, [(padded, read)], [blank], lambda xs: xs[:1])
+    position = [
+        *(loops[dim] // step if dim == blocked else loops[dim] for dim in dims),
+        loops[blocked] % step,
+    ]
     return copy.results[0], to_map(position, len(sizes))
+
+
+def _blocked_loop(op: linalg.StructuredOp, number: int, schedule: Schedule) -> int | None:
+    """The loop to pack an input by: that across the lanes, or else that with the most rows in registers."""
+    loops = {dim for dim in structured.axis_loops(op, number) or () if dim is not None}
+    free = [
+        dim for dim in structured.independent_loops(op) or () if dim in loops and schedule.vector[dim] > 1
+    ]
+    choices = [schedule.lane] if schedule.lane in loops else sorted(free, key=schedule.vector.__getitem__)
+    return choices[-1] if choices else None
 
 
 def stage_operands(op: linalg.StructuredOp, schedule: Schedule) -> None:
     b, pairs, split, lane = Builder(op), accesses(op), len(op.inputs), schedule.lane
-    orders: dict[int, list[int]] = {}
+    orders, same = dict[int, list[int]](), AffineMap.identity(len(op.iterators) * uses_indices(op))
     for number in schedule.stage:
         value, indexing = pairs[number]
         loops = structured.axis_loops(op, number) if is_tensor(value) else None
@@ -65,25 +96,23 @@ def stage_operands(op: linalg.StructuredOp, schedule: Schedule) -> None:
                 shaped.transpose(b, value, orders[number]),
                 AffineMap(indexing.num_dims, 0, results),
             )
-        elif (
-            lane is not None
-            and loops is not None
-            and lane in loops
-            and _is_sized_elsewhere(pairs, number, lane)
-        ):
-            pairs[number] = _packed(b, op, number, schedule, lane)
+        elif number < split and is_tensor(value) and (dim := _blocked_loop(op, number, schedule)) is not None:
+            pairs[number] = _packed(b, op, number, schedule, dim)
         elif number < split and is_tensor(value):
             blank = shaped.empty(b, b.facts.shape(value), element_of(value.type))
             pairs[number] = shaped.copy(b, value, blank).results[0], indexing
         else:
             continue
         remark(op, f"operand {number} is staged")
-    operands, maps = [value for value, _ in pairs], [indexing for _, indexing in pairs]
-    new = b.insert(
-        linalg.GenericOp(
-            operands[:split], operands[split:], op.body.clone(), maps, op.iterators, dict(op.attributes)
-        )
+    shapes = shape_operands(b, structured.domain(op, b.facts), pairs)
+    new = shaped.generic(
+        b,
+        [*shapes, *pairs[:split]],
+        pairs[split:],
+        lambda xs: inline_body(b, op, dict(enumerate(xs[len(shapes) :])), current_indices(b, same)),
+        op.iterators,
     )
+    new.attributes.update(op.attributes)
     set_schedule(new, replace(schedule, stage=()))
     results: list[SSAValue] = list(new.results)
     for number, order in orders.items():
@@ -91,10 +120,6 @@ def stage_operands(op: linalg.StructuredOp, schedule: Schedule) -> None:
             b, results[number - split], [order.index(n) for n in range(len(order))]
         )
     editing.replace(op, results)
-
-
-def _is_sized_elsewhere(pairs: list[Access], number: int, dim: int) -> bool:
-    return any(dim in plain_dims(indexing) for other, (_, indexing) in enumerate(pairs) if other != number)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from iree_lite.analysis.values import Facts, Slice, element_of, is_array, is_ten
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes import shaped
 from iree_lite.passes.builder import Builder
-from iree_lite.passes.linalg.generics import current_indices, inline_body, plain_dims, uses_indices
+from iree_lite.passes.linalg.generics import Access, current_indices, inline_body, plain_dims, uses_indices
 from iree_lite.passes.tiling.protocol import Fetch, Tiler
 
 
@@ -45,6 +45,15 @@ def _axis(form: Index, box: Slice, whole: Index) -> tuple[Index, Index, Index] |
             return None
         size += (trips - 1) * abs(factor)
     return fixed + local.low, size if len(local.terms) < 2 else maximum(size, 0), local - local.low
+
+
+def shape_operands(b: Builder, sizes: Sequence[Index], pairs: Sequence[Access]) -> list[Access]:
+    """An empty tensor to give a size to the loops that no operand does, if there are any."""
+    sized = {dim for _, indexing in pairs for dim in plain_dims(indexing)}
+    if not (missing := [dim for dim in range(len(sizes)) if dim not in sized]):
+        return []
+    shape = shaped.empty(b, [sizes[dim] for dim in missing], element_of(pairs[0][0].type))
+    return [(shape, AffineMap(len(sizes), 0, tuple(map(AffineDimExpr, missing))))]
 
 
 class StructuredTiler(Tiler[linalg.StructuredOp]):
@@ -121,14 +130,11 @@ class StructuredTiler(Tiler[linalg.StructuredOp]):
             operands = [operand for operand, _ in pairs]
             types = [operand.type for operand in operands[split:] if is_tensor(operand)]
             return b.create(type(op), operands, types, [op.body.clone()], **op.properties)
-        sized = {dim for _, indexing in pairs for dim in plain_dims(indexing)}
-        missing = [dim for dim in range(len(box.sizes)) if dim not in sized]
-        if missing:
-            shape = shaped.empty(b, [box.sizes[dim] for dim in missing], element_of(op.operands[0].type))
-            pairs.insert(0, (shape, AffineMap(len(box.sizes), 0, tuple(map(AffineDimExpr, missing)))))
+        shapes = shape_operands(b, box.sizes, pairs)
+        pairs = [*shapes, *pairs]
 
         def body(arguments: list[SSAValue]) -> list[SSAValue]:
-            elements, indices = dict(zip(passed, arguments[bool(missing) :])), []
+            elements, indices = dict(zip(passed, arguments[len(shapes) :])), []
             if indexed or uses_indices(op):
                 local = current_indices(b, AffineMap.identity(len(box.sizes)))
                 indices = [offset + index for offset, index in zip(box.offsets, local)]

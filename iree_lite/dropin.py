@@ -94,12 +94,11 @@ class Settings:
 
     def _attempts(self, memory: int) -> Iterator[list[Step]]:
         """Lists of passes, from the fastest code to the code with the least scratch."""
-        ways = [(True, 3, True)] * self.winograd + [(False, 3, True), (False, 1, True), (False, 1, False)]
-        for winograd, quarters, stages in ways:
+        shares = (0, memory * 3 // 4, memory // 4 + 1)  # What a chunk may hold; 0 is any amount.
+        ways = [(True, shares[1], True)] * self.winograd + [(False, most, True) for most in shares]
+        for winograd, most, stages in (*ways, (False, 0, False), (False, shares[-1], False)):
             yield [
-                replace(step, max_bytes=max(memory * quarters // 4, 1))
-                if isinstance(step, Distribute)
-                else step
+                replace(step, max_bytes=most) if isinstance(step, Distribute) else step
                 for step in compile_steps(self.reconfigure, self.tile_sizes, winograd, threads=True)
                 if stages or not isinstance(step, StageOperands)
             ]

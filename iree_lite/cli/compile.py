@@ -73,8 +73,8 @@ def main(
     if kind == "iree":
         from iree_lite.cli.stubs import compile_stubs
 
-        if header or job.threads:
-            raise click.UsageError("--header and --threads do not go with --emit=iree.")
+        if header or job.html or job.threads:
+            raise click.UsageError("--header, --html and --threads do not go with --emit=iree.")
         choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes}
         return compile_stubs(job, symbol_prefix, strict, memory=memory, **choices)
     if strict or memory is not None:

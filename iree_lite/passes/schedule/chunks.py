@@ -102,14 +102,14 @@ class _Costs:
                 yield from self._nodes(producer, producer.tiler.box(spans))
 
     def chunk(self, group: Group, step: int) -> tuple[float, int]:
-        """The cycles that a chunk takes, and the bytes that it may stage or keep between its ops."""
+        """The cycles that a chunk takes, and the bytes that it may stage or keep."""
         [dim], size = group.loops, _typical(self.root.sizes[group.loops[0]])
         offset = Index.of(Symbol("chunk", 0, size - step, step)) if step < size else Index()
         boxes, parts = member_boxes(group, (offset, Index(step)))
         costs = [cost for member, box in zip(group.members, boxes) for cost in self._nodes(member, box)]
         for value, part in parts.items():
             written = self._bytes(value, part)
-            costs.append((written / _BYTES_PER_CYCLE, 0 if value in group.exported else written))
+            costs.append((written / _BYTES_PER_CYCLE, written))
         # Unused lanes are wasted, and a partial register tile loads more for each multiply.
         lanes = self.schedule.lanes or 1 if dim == self.schedule.lane else 1
         trips = step + -step % lanes + (-step % self.granule(dim)) / 4
@@ -149,7 +149,7 @@ def _splits(costs: _Costs, group: Group, min_cycles: int, max_bytes: int) -> Ite
 
 def choose_chunks(root: Tiler, options: Options, min_cycles: int, max_bytes: int) -> tuple[Group, int] | None:
     """The ops to split together, along the group's one loop, and the step. None if it would not pay."""
-    if any(size.high <= 0 for size in root.sizes):
+    if root.is_sparse or any(size.high <= 0 for size in root.sizes):
         return None
 
     def group(dim: int, step: int) -> Group:

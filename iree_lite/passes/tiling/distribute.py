@@ -19,10 +19,11 @@ from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import is_view
-from iree_lite.analysis.index import Index, minimum
+from iree_lite.analysis.index import Index, Symbol, minimum
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.timeline import ancestors
 from iree_lite.analysis.values import Facts, Slice, element_of
+from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import linalg, scf, tensor
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
@@ -54,20 +55,48 @@ def _is_candidate(op: Operation) -> bool:
     return bool(op.results) and is_side_effect_free(op) and (not is_view(op) or _is_stored(op.results[0]))
 
 
+def _starts_group(op: Operation) -> bool:
+    """Whether consumers should join an op, since none of them can pull it in."""
+    return not is_light(op) or (not is_view(op) and sum(len(users(result)) for result in op.results) > 1)
+
+
+def _overwritten(result: SSAValue, group: Group, span: tuple[Index, Index]) -> SSAValue | None:
+    """The load whose place in a binding a result is stored to, if each chunk reads only its own part."""
+    stores = [user for user in users(result) if isinstance(user, flow.TensorStoreOp)]
+    boxes, parts = member_boxes(group, span)
+    reads = [
+        (member.tiler.op.operands[number], part)
+        for member, box in zip(group.members, boxes)
+        for number, part in member.tiler.needs(box).items()
+    ]
+    for value, _ in reads:
+        if (
+            isinstance(load := value.owner, flow.TensorLoadOp)
+            and value.type == result.type
+            and any(store.operands[1] is load.operands[0] for store in stores)
+            and all(part == parts[result] for other, part in reads if other is value)
+            and group.inside.issuperset(users(value))
+        ):
+            return value
+    return None
+
+
 class _ChunkBuilder(NestBuilder):
     def __init__(self, group: Group, step: int) -> None:
         super().__init__(group, (), Schedule())
         self.step, self.size = step, self.root.sizes[group.loops[0]]
+        self.shared: dict[SSAValue, SSAValue] = {}
+        """Tensors that chunks update in place, and the loop's arguments that stand for them."""
 
-    def _boxes(self, offset: Index) -> tuple[list[Slice], dict[SSAValue, Slice]]:
+    def _span(self, offset: Index) -> tuple[Index, Index]:
         is_even = not self.size.terms and self.size.offset % self.step == 0
-        size = Index(self.step) if is_even else minimum(self.step, self.size - offset)
-        return member_boxes(self.group, (offset, size))
+        return offset, Index(self.step) if is_even else minimum(self.step, self.size - offset)
 
     def _chunk(self, offset: Index) -> list[SSAValue]:
         """The exported results of the chunk at this offset."""
         self.depths = [self.b.depth] * 2
-        (boxes, parts), tiles = self._boxes(offset), dict[SSAValue, SSAValue]()
+        (boxes, parts), tiles = member_boxes(self.group, self._span(offset)), dict(self.shared)
+        parts |= {value: Slice.whole(self.b.facts.shape(value)) for value in self.shared}
         for member, box in zip(self.group.members, boxes):
             op = member.tiler.op
             tiles.update(zip(op.results, self._tile(member, box, {}, tiles, parts)))
@@ -80,7 +109,7 @@ class _ChunkBuilder(NestBuilder):
             yield shaped.insert_slice(self.b, part, place, Slice.whole(self.b.facts.shape(part)))
 
     def _insertions(self, index: Index, outputs: Sequence[SSAValue]) -> Block:
-        b, parts = self.b, self._boxes(index)[1]
+        b, parts = self.b, member_boxes(self.group, self._span(index))[1]
         boxes = [parts[result] for result in self.group.exported]
         for box in boxes:  # Known early, a chunk's place lets it be written directly.
             shaped.dynamic_values(b, [*box.offsets, *box.sizes])
@@ -102,12 +131,19 @@ class _ChunkBuilder(NestBuilder):
 
     def build(self) -> list[Operation]:
         b, results = self.b, self.group.exported
-        inits = [shaped.empty(b, b.facts.shape(result), element_of(result.type)) for result in results]
+        anywhere = Index.of(Symbol("chunk", 0, max(self.size.high - 1, self.step), self.step))
+        olds = [_overwritten(result, self.group, self._span(anywhere)) for result in results]
+        inits = [
+            old or shaped.empty(b, b.facts.shape(result), element_of(result.type))
+            for old, result in zip(olds, results)
+        ]
         stop = b.index(self.size) if self.size.terms else self.size.offset
         block = Block(arg_types=[INDEX, *(init.type for init in inits)])
         index = b.facts.counter(block.args[0], Index(), self.size, Index(self.step))
         for argument, init in zip(block.args[1:], inits):
             b.facts.same_shape(argument, init)
+            if init in olds:
+                self.shared[init] = argument
         with b.inside(block):
             b.create(scf.InParallelOp, [], [], [Region(self._insertions(index, block.args[1:]))])
         loop = b.insert(scf.ForallOp([0], [stop], [self.step], inits, Region(block)))
@@ -133,8 +169,8 @@ class Distribute(Pass):
     max_bytes: int = 0
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        heavy = (op for op in find(module, ROOTS) if not is_light(op))
-        for ops in (heavy, filter(is_light, find(module, (*ROOTS, tensor.PadOp), reverse=True))):
+        first = filter(_starts_group, find(module, ROOTS))
+        for ops in (first, filter(is_light, find(module, (*ROOTS, tensor.PadOp), reverse=True))):
             for op in filter(_is_candidate, ops):
                 tiler = tiler_for(op, Facts())
                 chosen = tiler and choose_chunks(tiler, options, self.min_cycles, self.max_bytes)

@@ -28,7 +28,7 @@ def is_internal(function: func.FuncOp) -> bool:
 def calls_by_callee(root: Operation) -> dict[func.FuncOp, list[func.CallOp]]:
     """The calls to each dispatch under `root`, in order."""
     calls: dict[func.FuncOp, list[func.CallOp]] = {}
-    members = [op for region in root.regions for op in region.ops]
+    members = [op for region in root.regions for block in region.blocks for op in block.ops]
     dispatches = {op.sym_name.data: op for op in members if isinstance(op, func.FuncOp) and is_dispatch(op)}
     for member in members:
         if not isinstance(member, func.FuncOp):

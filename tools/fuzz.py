@@ -20,10 +20,10 @@ def _counts(tally: Counter[str]) -> str:
 @click.option("--length", default=4, help="The most recipes in a program. Each writes a few ops.")
 @click.option("--only", type=int, help="Check just the program with this number, of the first seed.")
 @click.option("--each-pass", is_flag=True, help="Interpret each pass's output, and compile nothing.")
-@click.option("--shrink", "seconds", default=0, help="Seconds to spend on shrinking each kind of failure.")
+@click.option("--shrink", "shrinks", is_flag=True, help="Shrink the first failure of each kind.")
 @click.option("--output", default="build/fuzz", type=click.Path(path_type=Path), help="Where failures go.")
 def main(
-    count: int, start: int, length: int, only: int | None, each_pass: bool, seconds: int, output: Path
+    count: int, start: int, length: int, only: int | None, each_pass: bool, shrinks: bool, output: Path
 ) -> None:
     check = check_each_pass if each_pass else check_native
     total, failures = Counter[str](), dict[str, list[str]]()
@@ -34,8 +34,8 @@ def main(
         for verdict, (number, case) in zip(judge_apart([*cases.values()], check), cases.items()):
             tally[verdict.kind] += 1
             if verdict.is_failure:
-                if seconds and verdict.signature not in failures:
-                    case, verdict = shrink(seed, length, case, verdict, check, seconds)
+                if shrinks and verdict.signature not in failures:
+                    case, verdict = shrink(case, verdict, check)
                 output.mkdir(parents=True, exist_ok=True)
                 (output / f"{seed}_{number}.mlir").write_text(verdict.lit_test(case))
                 failures.setdefault(verdict.signature, []).append(f"{seed}_{number}")

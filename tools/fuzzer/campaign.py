@@ -4,10 +4,9 @@ import gc
 import multiprocessing
 import pkgutil
 import re
-import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -15,7 +14,7 @@ from multiprocessing.connection import Connection
 from xdsl.dialects.builtin import ModuleOp
 
 import iree_lite
-from fuzzer.cases import TOOLBOX, Case, explore
+from fuzzer.cases import TOOLBOX, Case
 from iree_lite import dialects
 from iree_lite.passes.syntax import parse_steps
 from iree_lite.pipeline import Driver, compile_steps, find_pass, lowers_to_llvm
@@ -122,7 +121,7 @@ def warm_up() -> None:
     gc.freeze()
 
 
-def judge_apart(cases: Sequence[Case], check: Check) -> Iterator[Verdict]:
+def judge_apart(cases: Sequence[Case], check: Check) -> Generator[Verdict, None, None]:
     """Judge in a child process, and in a new one after a crash or an endless loop."""
 
     def work(sender: Connection, rest: Sequence[Case]) -> None:
@@ -150,28 +149,10 @@ def judge_apart(cases: Sequence[Case], check: Check) -> Iterator[Verdict]:
             child.join()
 
 
-class _Enough(BaseException):
-    """Passes through hypothesis, which has no time limit that can be set."""
-
-
-def shrink(
-    seed: int, length: int, case: Case, verdict: Verdict, check: Check, seconds: float
-) -> tuple[Case, Verdict]:
-    """The simplest case with the same kind of failure that turns up in so much time."""
-    failures, deadline = {case: verdict}, time.monotonic() + seconds
-    is_reached = False
-
-    def visit(candidate: Case) -> None:
-        nonlocal is_reached
-        is_reached |= candidate == case
-        if time.monotonic() > deadline:
-            raise _Enough
-        if is_reached and candidate not in failures:
-            [new] = judge_apart([candidate], check)
-            if new.signature == verdict.signature:
-                failures[candidate] = new
-        assert candidate not in failures
-
-    with suppress(_Enough, AssertionError):
-        explore(seed, length, visit)
-    return min(failures.items(), key=lambda failure: len(failure[0].lit_test("")))
+def shrink(case: Case, verdict: Verdict, check: Check) -> tuple[Case, Verdict]:
+    """Simplify a case for as long as it fails in the same way."""
+    candidates = list(case.simpler())
+    with closing(judge_apart(candidates, check)) as verdicts:
+        alike = (pair for pair in zip(candidates, verdicts) if pair[1].signature == verdict.signature)
+        found = next(alike, None)
+    return shrink(*found, check) if found else (case, verdict)

@@ -1,7 +1,7 @@
-"""A case is a random program and a way to compile it. Hypothesis draws cases, and simplifies them."""
+"""A case is a random program and a way to compile it. Hypothesis draws them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 import hypothesis
@@ -23,6 +23,11 @@ TOOLBOX = (
 )
 DRAWS = 150
 """How many cases hypothesis draws from one seed."""
+_LARGEST = (3, 9, 9, 20, 20, 40, 70, 150)
+_PLAIN = {
+    **dict.fromkeys(("first", "dynamic_share", "config_share"), 0),
+    **dict.fromkeys(("is_dispatch", "is_strided", "strict_fp"), False),
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,16 @@ class Case:
             return pipeline[: self.first], pipeline
         return parse_steps(",".join(self.first), find_pass), pipeline
 
+    def simpler(self) -> Iterator["Case"]:
+        """Each way to take one thing away. The other recipes keep their seeds, and so stay much the same."""
+        for name in ("steps", "first", "tile_sizes"):
+            if isinstance(items := getattr(self, name), tuple):
+                yield from (replace(self, **{name: items[:n] + items[n + 1 :]}) for n in range(len(items)))
+        for name, plain in _PLAIN.items():
+            if getattr(self, name):
+                yield replace(self, **{name: plain})
+        yield from (replace(self, largest=size) for size in sorted(set(_LARGEST)) if size < self.largest)
+
     def lit_test(self, problem: str) -> str:
         """A test that checks each pass in the interpreter, and then the native code."""
         program = self.program()
@@ -86,7 +101,7 @@ _CASES = partial(
     st.builds,
     Case,
     salt=_SEEDS,
-    largest=st.sampled_from([3, 9, 9, 20, 20, 40, 70, 150]),
+    largest=st.sampled_from(_LARGEST),
     dynamic_share=st.sampled_from([0, 0, 0, 0.1, 0.5]),
     config_share=st.sampled_from([0, 0, 0.7]),
     is_dispatch=st.sampled_from([False, False, False, True]),
@@ -100,23 +115,23 @@ _CASES = partial(
 )
 
 
-def explore(seed: int, length: int, visit: Callable[[Case], None]) -> None:
-    """Visit the seed's cases, of up to `length` recipes. If `visit` raises, go on with simpler ones."""
-    cases = _CASES(steps=st.lists(_STEPS, min_size=1, max_size=length).map(tuple))
-    settings = hypothesis.settings(
+def batch(seed: int, length: int) -> list[Case]:
+    """The cases of a seed, each of up to `length` recipes."""
+    drawn: list[Case] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
         max_examples=DRAWS,
-        phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+        phases=[hypothesis.Phase.generate],
         database=None,
         deadline=None,
         suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
     )
-    hypothesis.seed(seed)(settings(hypothesis.given(cases)(lambda case: visit(case))))()
+    @hypothesis.given(_CASES(steps=st.lists(_STEPS, min_size=1, max_size=length).map(tuple)))
+    def draw(case: Case) -> None:
+        drawn.append(case)
 
-
-def batch(seed: int, length: int) -> list[Case]:
-    """The cases of a seed. Hypothesis starts with a trivial one and repeats parts of others; those go."""
-    drawn: list[Case] = []
-    explore(seed, length, drawn.append)
+    draw()
+    # Hypothesis starts with a trivial case, and follows others with near copies. Those are left out.
     distinct = {case.salt: case for case in reversed(drawn) if case.salt != drawn[0].salt}
     return [case for case in reversed(distinct.values()) if case.program() is not None]

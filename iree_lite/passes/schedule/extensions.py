@@ -6,7 +6,7 @@ from math import prod
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import contiguous_axis
 from iree_lite.analysis.schedule import Schedule
-from iree_lite.analysis.values import bytes_of, static_shape
+from iree_lite.analysis.values import bytes_of, element_of, is_integer, static_shape
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.editing import users
@@ -48,6 +48,14 @@ def _scatter_steps(tiler: Tiler, op: linalg_ext.ScatterOp, target: Target) -> li
     return steps
 
 
+def _row_count(tiler: Tiler, op: linalg_ext.RowOp, lanes: int) -> int:
+    """Rows that lie along memory are transposed to be scanned side by side. That only beats slow additions."""
+    if contiguous_axis(op.operands[0]) != op.dimension:
+        return 8 * lanes
+    is_slow = isinstance(op, linalg_ext.ScanOp) and not is_integer(element_of(op.operands[0].type))
+    return lanes if is_slow and not tiler.sizes[op.dimension].terms else 1
+
+
 def extension_schedule(tiler: Tiler, target: Target) -> Schedule:
     op, lanes = tiler.op, target.vector_bytes // 4
     if isinstance(tiler, WinogradTiler):
@@ -58,8 +66,7 @@ def extension_schedule(tiler: Tiler, target: Target) -> Schedule:
     if isinstance(op, linalg_ext.ScatterOp):
         steps = _scatter_steps(tiler, op, target)
     elif isinstance(op, linalg_ext.RowOp):
-        is_along_memory = contiguous_axis(op.operands[0]) == op.dimension
-        steps = _steps(tiler, tiler.free, lanes if is_along_memory else 8 * lanes)
+        steps = _steps(tiler, tiler.free, _row_count(tiler, op, lanes))
     else:
         steps = _steps(tiler, tiler.free, target.l1_bytes // 2 // bytes_of(op.results[0].type))
     return Schedule(

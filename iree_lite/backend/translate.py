@@ -45,7 +45,7 @@ _TEMPLATES = {
     "call": "call {r} {callee}({all})",
     "call_intrinsic": "call {r} {intrin}({all})",
     "br": "br label {b0}",
-    "cond_br": "br {0}, label {b0}, label {b1}",
+    "cond_br": "br {0}, label {b0}, label {b1}{branch_weights}",
     "return": "ret {returned}",
     "unreachable": "unreachable",
 }
@@ -153,6 +153,9 @@ class _Function:
                 return self.typed(op.operands[1]) if offset == llvm.DYNAMIC_OFFSET else f"i64 {offset}"
             case "nontemporal":
                 return ", !nontemporal !0" if value else ""
+            case "branch_weights":
+                weights = [f"i32 {weight}" for weight in value.get_values()] if value else []
+                return f', !prof !{{!"branch_weights", {", ".join(weights)}}}' if weights else ""
             case "callee":
                 return self.symbol(value)
             case "intrin":

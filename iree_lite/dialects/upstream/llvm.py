@@ -104,13 +104,16 @@ _OTHER_PROPERTIES = (
 )
 
 
+_OPTIONAL = ("branch_weights", "fastmathFlags", "nontemporal")
+
+
 class LLVMOp(Operation):
     template: ClassVar[list[str]] = []
 
     def verify_(self) -> None:
         named = [token[1:] for token in self.template if token[0] == "$"]
         for name in named:
-            require(name in self.properties or name in ("fastmathFlags", "nontemporal"), "needs '{}'", name)
+            require(name in self.properties or name in _OPTIONAL, "needs '{}'", name)
         for name, value in self.properties.items():
             is_default = isinstance(value, IntegerAttr) and not value.value.data
             require(is_default or name in named or name in _OTHER_PROPERTIES, "cannot have '{}'", name)
@@ -253,7 +256,7 @@ _WITH_EFFECTS = {
     "intr.prefetch": None,
     "intr.trap": "",
 }
-_TERMINATORS = {"br": " ^", "cond_br": " %0, ^, ^", "return": "", "unreachable": ""}
+_TERMINATORS = {"br": " ^", "cond_br": " %0$branch_weights, ^, ^", "return": "", "unreachable": ""}
 
 
 def _define(name: str, template: str | None, *traits: OpTrait) -> type[LLVMOp]:

@@ -105,6 +105,11 @@ class _Reader:
                     if parser.parse_optional_punctuation(",") and parser.parse_keyword(name)
                     else None
                 )
+            case "branch_weights":
+                if not parser.parse_optional_keyword("weights"):
+                    return None
+                with parser.in_parens():
+                    return self._property("mask")
             case "mask":
                 return _i32_array(
                     parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
@@ -177,6 +182,8 @@ def _print_property(printer: Printer, op: Operation, name: str) -> None:
             printer.print_string(f" fastmath<{', '.join(value.data)}>" if value else "")
         case "nontemporal":
             printer.print_string(", nontemporal" if value else "")
+        case "branch_weights":
+            printer.print_string(f" weights({list(value.get_values())})" if value else "")
         case "mask":
             printer.print_string(str(list(value.get_values())))
         case "rawConstantIndices" if len(op.operands) > 1:

@@ -90,6 +90,7 @@ _PROPERTIES: dict[str, Callable[[Any], Attribute]] = {
     **dict.fromkeys(("mask", "rawConstantIndices", "operandSegmentSizes", "op_bundle_sizes"), _i32_array),
     **dict.fromkeys(("callee", "global_name"), builtin.SymbolRefAttr),
     **dict.fromkeys(("rw", "hint", "cache"), lambda number: builtin.IntegerAttr(number, 32)),
+    "branch_weights": _i32_array,
     "elem_type": mlir_type,
     "fastmathFlags": llvm.FastMathAttr,
     "intrin": builtin.StringAttr,
@@ -356,8 +357,10 @@ class Builder:
     def jump(self, target: Block, arguments: Sequence[Value] = ()) -> None:
         self.emit("br", arguments, None, [target])
 
-    def fork(self, condition: Value, then: Block, otherwise: Block) -> None:
-        self.emit("cond_br", [condition], None, [then, otherwise], operandSegmentSizes=(1, 0, 0))
+    def fork(self, condition: Value, then: Block, otherwise: Block, odds: int = 0) -> None:
+        """`odds` says how often `then` is taken for each time that it is not, if that is known."""
+        weights = {"branch_weights": (min(odds, 1 << 20), 1)} if odds > 0 else {}
+        self.emit("cond_br", [condition], None, [then, otherwise], operandSegmentSizes=(1, 0, 0), **weights)
 
     def branch(self, condition: Value, then: Arm, otherwise: Arm = list) -> list[Value]:
         if condition.known:
@@ -380,6 +383,7 @@ class Builder:
         inits: Sequence[Value],
         test: Callable[[list[Value]], tuple[Value, list[Value]]],
         body: Callable[[list[Value]], Sequence[Value]],
+        trips: int = 0,
     ) -> list[Value]:
         """A while loop. `test` gives the condition, and values for `body` or else for what follows."""
         header, carried = self.new_block([value.type for value in inits])
@@ -387,7 +391,7 @@ class Builder:
         self.enter(header)
         condition, values = test(carried)
         inside, after = Block(), Block()
-        self.fork(condition, inside, after)
+        self.fork(condition, inside, after, trips)
         self.enter(inside)
         with self.scope():
             self.jump(header, body(values))
@@ -411,8 +415,11 @@ class Builder:
             return [self.index(counter + step), *values]
 
         inits = [self.index(start), *inits]
+        # LLVM takes all loops to be equally long, and would spill accumulators to make room for an epilogue.
+        length, stride = (Index.of(stop) - start).constant, Index.of(step).constant
+        trips = -(-length // stride) if length and stride else 0
         return self.repeat(
-            inits, lambda carried: (self.compare(predicate, carried[0], limit), carried), advance
+            inits, lambda carried: (self.compare(predicate, carried[0], limit), carried), advance, trips
         )[1:]
 
     def nest(self, ranges: Sequence[Sequence[Index | int]], body: Callable[[list[Index]], object]) -> None:

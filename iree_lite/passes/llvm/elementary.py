@@ -54,12 +54,13 @@ def _scaled(x: Term, exponent: Term) -> Term:
 
 
 def exp(x: Term) -> Term:
-    r, exponent = _split_by_ln2(x.clamped(-104, 89), 254)
+    # Intel's CPUs are slow on a product that only just rounds to 0, so the lower limit is well past that.
+    r, exponent = _split_by_ln2(x.clamped(-120, 89), 254)
     return _scaled(r.polynomial((1, *_EXP)), exponent)
 
 
 def exp2(x: Term) -> Term:
-    x = x.clamped(-151, 129)
+    x = x.clamped(-173, 129)
     rounded = x + (_ROUNDER + 254)
     return _scaled((x - (rounded - (_ROUNDER + 254))).polynomial((1, *_EXP2)), rounded.bits())
 

@@ -1,11 +1,14 @@
 """Questions about the layers of a network: which ops carry its work, and which values are its weights."""
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.traits import SymbolTable
 
 from iree_lite.analysis.structured import independent_loops, is_elementwise, is_read, plain_dim, yielded
 from iree_lite.analysis.values import is_tensor
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
+from iree_lite.support.walking import all_ops
 
 DISPATCH = "iree_lite.dispatch"
 """Marks a private function that holds one group of fused ops."""
@@ -25,16 +28,14 @@ def is_internal(function: func.FuncOp) -> bool:
     return len(function.body.blocks) == 1 and visibility is not None and visibility.data == "private"
 
 
-def calls_by_callee(root: Operation) -> dict[func.FuncOp, list[func.CallOp]]:
-    """The calls to each dispatch under `root`, in order."""
+def calls_by_callee(module: ModuleOp) -> dict[func.FuncOp, list[func.CallOp]]:
+    """The calls to each formed dispatch, in order."""
     calls: dict[func.FuncOp, list[func.CallOp]] = {}
-    members = [op for region in root.regions for block in region.blocks for op in block.ops]
-    dispatches = {op.sym_name.data: op for op in members if isinstance(op, func.FuncOp) and is_dispatch(op)}
-    for member in members:
-        if not isinstance(member, func.FuncOp):
-            calls |= calls_by_callee(member)
-            continue
-        for op in member.walk() if dispatches else ():
+    dispatches = {
+        op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp) and is_dispatch(op)
+    }
+    for member in module.ops if dispatches else ():
+        for op in () if member.has_trait(SymbolTable) else all_ops(member):
             if isinstance(op, func.CallOp) and (callee := dispatches.get(op.callee.root_reference.data)):
                 calls.setdefault(callee, []).append(op)
     return calls

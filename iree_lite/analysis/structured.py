@@ -78,7 +78,7 @@ def overwrites(op: linalg.StructuredOp, number: int) -> bool:
     return not is_read(op, number) and is_elementwise(op)
 
 
-def spread_value(op: Operation) -> SSAValue | None:
+def spread_value(op: object) -> SSAValue | None:
     """The operand or outer scalar that a fill or a broadcast repeats, if the op is one."""
     if not isinstance(op, linalg.StructuredOp) or len(op.results) != 1 or not on_tensors(op):
         return None

@@ -29,7 +29,7 @@ from iree_lite.analysis.network import (
     is_weight,
     moved_operand,
 )
-from iree_lite.analysis.structured import is_elementwise
+from iree_lite.analysis.structured import is_elementwise, spread_value
 from iree_lite.analysis.values import constant_of, groups_of, is_array, is_static, is_tensor, static_shape
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
@@ -73,7 +73,8 @@ def _is_copied(op: Operation) -> bool:
     """Whether an op costs nothing once it is fused with whatever reads it."""
     if isinstance(op, arith.ConstantOp):
         return not is_tensor(op.result) or constant_of(op.result) is not None
-    if (source := moved_operand(op)) is not None and (is_weight(source) or _splits_rows(source)):
+    source = moved_operand(op)
+    if source is not None and (is_weight(source) or _splits_rows(source) or spread_value(source.owner)):
         return True
     return is_view(op) or isinstance(op, _VIEWS | linalg_ext.WinogradFilterOp)
 

@@ -10,17 +10,19 @@ An expand_shape moves into its producer likewise. Loops keep their order, so red
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineMap
+from xdsl.ir.affine import AffineConstantExpr, AffineMap
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.index import Index, product
 from iree_lite.analysis.network import is_dispatch
 from iree_lite.analysis.structured import is_elementwise, plain_dim
-from iree_lite.analysis.values import Facts, groups_of
+from iree_lite.analysis.values import Facts, groups_of, static_shape
 from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.dialects.upstream.linalg.structured import maps_attr
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import Builder
@@ -135,6 +137,21 @@ def fold_into_producer(
     return expand_loops(b, op, _splits(op.maps[number], groups, sizes))
 
 
+def skip_unit_axes(reshape: tensor.ExpandShapeOp) -> bool:
+    """Let the ops that index each added axis by 0 read the source. Returns whether no user is left."""
+    shape, groups = static_shape(result := reshape.results[0]), groups_of(reshape)
+    kept = [next((axis for axis in group if shape[axis] != 1), group[0]) for group in groups]
+    added = [axis not in kept for axis in range(len(shape))]
+    for use in list(result.uses) if all(size == 1 for size in compress(shape, added)) else ():
+        op, number = use.operation, use.index
+        if isinstance(op, linalg.GenericOp) and number < len(op.inputs) and not why_pinned(op):
+            maps = list(op.maps)
+            if all(expr == AffineConstantExpr(0) for expr in compress(maps[number].results, added)):
+                maps[number], op.operands[number] = maps[number].drop_results(added), reshape.operands[0]
+                op.properties["indexing_maps"] = maps_attr(maps)
+    return not result.first_use
+
+
 def _reshapes_around(values: Sequence[SSAValue]) -> list[Reshape]:
     """The reshapes that make or take these values, and those that take theirs, looking through casts."""
     found, pending = [uncast(value).owner for value in values], list(values)
@@ -170,6 +187,9 @@ def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> Non
         if reshape.parent is None or fold(reshape):
             continue
         maker, result = reshape.operands[0].owner, reshape.results[0]
+        if isinstance(reshape, tensor.ExpandShapeOp) and skip_unit_axes(reshape):
+            erase(reshape)
+            continue
         if isinstance(reshape, tensor.ExpandShapeOp):
             pays = len(takers := users(result)) == 1 and _can_fuse(maker, takers[0])
             if isinstance(maker, linalg.StructuredOp) and (pays or not for_fusion):

@@ -10,6 +10,7 @@ Fills, broadcasts and reductions are left to run: they would make the object lar
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from math import prod
 
 from xdsl.dialects.builtin import (
@@ -202,7 +203,7 @@ class Folder:
             shape = static_shape(result)
             type = TensorType(element_of(result.type), [*(n * len(trips) for n in shape[:1]), *shape[1:]])
             literals = [DenseIntOrFPElementsAttr(type, BytesAttr(data)) for data in versions]  # pyright: ignore
-            value = self._parameter(literals, type) if versions[1:] else _constant(b, literals[0], type)
+            value = self._parameter(literals, type) if self.calls else _constant(b, literals[0], type)
             if counter:
                 row = (b.facts.of(counter) - trips.start) // trips.step * shape[0]
                 box = Slice.dense([row, *[Index()] * len(shape[1:])], [*map(Index, shape)])
@@ -211,7 +212,7 @@ class Folder:
         return remark(op, "folded into a constant")
 
     def _parameter(self, literals: Sequence[Attribute], type: Attribute) -> SSAValue:
-        for call, literal in zip(self.calls, literals):
+        for call, literal in zip(self.calls, cycle(literals)):
             call.operands = [*call.operands, _constant(Builder(call), literal, type)]
         block = self.function.body.blocks[0]
         self.known[argument := block.insert_arg(type, len(block.args))] = Origin()

@@ -18,7 +18,7 @@ from iree_lite.runtime.native import LIBC, NativeFunction
 _FILLER = 0xA5
 
 
-def _run_between_guards(function: NativeFunction, call: Call, at_end: bool) -> Outcome:
+def run_between_guards(function: NativeFunction, call: Call, at_end: bool) -> Outcome:
     margins: list[np.ndarray] = []
 
     def place(raw: np.ndarray, alignment: int) -> np.ndarray:
@@ -71,7 +71,7 @@ def guarded(function: NativeFunction) -> Runner:
 
     def run(call: Call) -> Outcome:
         def work(at_end: bool) -> Any:
-            outcome = _run_between_guards(function, call, at_end)
+            outcome = run_between_guards(function, call, at_end)
             groups = [[np.array(x.data) for x in group] for group in (outcome.results, outcome.arguments)]
             return *groups, [storage.bytes for storage, _ in call.bindings.values()]
 

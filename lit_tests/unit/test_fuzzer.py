@@ -8,7 +8,7 @@ import pytest
 
 sys.path.append(str(Path(__file__).parents[2] / "tools"))
 
-from fuzzer.campaign import Verdict, check_each_pass, check_native, judge, judge_apart, shrink
+from fuzzer.campaign import Verdict, check_each_pass, check_native, judge_apart, shrink, warm_up
 from fuzzer.cases import batch
 
 from iree_lite.dialects.upstream import arith
@@ -18,12 +18,13 @@ from iree_lite.runtime.interface import entry_points, interpreted
 
 @pytest.fixture(scope="module")
 def cases():
+    warm_up()
     return batch(seed=1, length=3)
 
 
 @pytest.mark.parametrize(("check", "part"), [(check_native, slice(16)), (check_each_pass, slice(16, 20))])
 def test_random_programs(cases, check, part):
-    verdicts = [judge(case, check) for case in cases[part]]
+    verdicts = list(judge_apart(cases[part], check))
     for case, verdict in zip(cases[part], verdicts):
         assert not verdict.is_failure, verdict.lit_test(case)
     assert sum(verdict.kind == "passed" for verdict in verdicts) > len(verdicts) * 0.7

@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 
@@ -20,7 +21,7 @@ from iree_lite.passes.syntax import parse_steps
 from iree_lite.pipeline import Driver, compile_steps, find_pass, lowers_to_llvm
 from iree_lite.runtime import native
 from iree_lite.runtime.comparison import Reference
-from iree_lite.runtime.guards import guarded
+from iree_lite.runtime.guards import run_between_guards
 from iree_lite.runtime.interface import Interface, entry_points, interpreted
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.printing import print_module
@@ -69,7 +70,7 @@ def _attempt(work: Callable[[], Verdict]) -> Verdict:
 
 
 def check_native(case: Case, module: ModuleOp, reference: Reference) -> Verdict:
-    """Compile the program, and run it between guard pages."""
+    """Compile the program, and run it between guard pages. A stray access ends this process."""
     driver, (first, pipeline) = Driver(), case.stages()
     options, codegen = (Options(target_for(cpu), case.strict_fp) for cpu in (case.cpu, case.codegen_cpu))
     if first:
@@ -77,7 +78,9 @@ def check_native(case: Case, module: ModuleOp, reference: Reference) -> Verdict:
         module = driver.read(print_module(module), "printed.mlir")
     driver.run(pipeline, module, options)
     driver.run(filter(lowers_to_llvm, compile_steps()), module, codegen)
-    return _compared(reference.mismatch(guarded(native.load(module, codegen)["main"])))
+    run = partial(run_between_guards, native.load(module, codegen)["main"])
+    problems = (reference.mismatch(partial(run, at_end=at_end)) for at_end in (False, True))
+    return _compared(next(filter(None, problems), None))
 
 
 def check_each_pass(case: Case, module: ModuleOp, reference: Reference) -> Verdict:
@@ -92,7 +95,7 @@ def check_each_pass(case: Case, module: ModuleOp, reference: Reference) -> Verdi
         return _compared(reference.mismatch(interpreted(copy, entry_points(copy)[0])))
 
     for name in TOOLBOX:
-        if (verdict := _attempt(lambda name=name: check(name))).is_failure:
+        if (verdict := _attempt(partial(check, name))).is_failure:
             return Verdict(verdict.kind, f"after {name}: {verdict.problem}", (name,))
     return Verdict("passed")
 
@@ -143,7 +146,7 @@ def judge_apart(cases: Sequence[Case], check: Check) -> Generator[Verdict, None,
                     break
                 yield receiver.recv()
         except EOFError:
-            yield Verdict("crashed", "the compiler died")
+            yield Verdict("crashed", "the compiler or the code died")
         finally:
             child.kill()
             child.join()

@@ -23,7 +23,8 @@ def pad(w: Writer) -> list[Value]:
     x = w.any(SOME_AXES, inexact=True)
     amounts = [[w.one(0, 0, 1, 1, 2, 9 // x.rank) for _ in x.shape] for _ in range(2)]
     low, high = ([*map(w.number, side)] for side in amounts)
-    dynamic = x.dynamic | dynamic_axes(low) | dynamic_axes(high)
+    inferred = x.dynamic | dynamic_axes(low) | dynamic_axes(high)
+    dynamic = frozenset(axis for axis in sorted(inferred) if w.chance(0.7))  # A type may say more.
     result = replace(x, shape=tuple(map(sum, zip(x.shape, *amounts))), dynamic=dynamic)
     nofold = "nofold " * w.chance(0.05)
     result = w.define(result, f"tensor.pad {x.name} {nofold}low[{listed(low)}] high[{listed(high)}] {{")
@@ -129,6 +130,30 @@ def concat(w: Writer) -> list[Value]:
     result = Value("", x.element, shape, dynamic, max(part.bound for part in parts))
     types = f"({listed(part.type for part in parts)}) -> {result.type}"
     return [w.define(result, f"tensor.concat dim({axis}) {listed(part.name for part in parts)} : {types}")]
+
+
+def transfer(w: Writer) -> list[Value]:
+    """Move a block through a vector, which may reach past the end of either tensor."""
+    source = w.any(range(1, 4))
+    target = w.pick(lambda x: x.rank > 0 and x.element == source.element) or source
+    if 0 in (*source.shape, *target.shape):
+        return []
+    shape = [w.one(1, 2, 3, 4, 8) for _ in range(w.between(1, min(source.rank, target.rank, 2)))]
+    type = f"vector<{''.join(f'{size}x' for size in shape)}{source.element}>"
+
+    def access(x: Value) -> tuple[str, str]:
+        axes = w.shuffled(range(x.rank))[: len(shape)] if w.chance(0.3) else range(x.rank)[-len(shape) :]
+        starts = [w.one(0, w.between(0, size - 1)) for size in x.shape]
+        fits = [starts[axis] + size <= x.shape[axis] and w.chance(0.7) for axis, size in zip(axes, shape)]
+        loops, results = (listed(f"d{axis}" for axis in each) for each in (range(x.rank), axes))
+        traits = f"in_bounds = {str(fits).lower()}, permutation_map = affine_map<({loops}) -> ({results})>"
+        return f"{x.name}[{listed([w.index(w.number(start)) for start in starts])}]", f"{{{traits}}}"
+
+    (place, traits), padding = access(source), w.scalar(source.element)
+    block = w.op(f"vector.transfer_read {place}, {padding} {traits} : {source.type}, {type}")
+    place, traits = access(target)
+    result = replace(target, bound=max(source.bound, target.bound))
+    return [w.define(result, f"vector.transfer_write {block}, {place} {traits} : {type}, {target.type}")]
 
 
 def cast(w: Writer) -> list[Value]:

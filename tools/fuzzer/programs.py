@@ -54,6 +54,28 @@ def for_loop(w: Writer) -> list[Value]:
     return results
 
 
+def ragged_loop(w: Writer) -> list[Value]:
+    """A loop over tiles of rows, as a person would write it."""
+    x, step, counter = w.any(range(1, 4)), w.one(2, 3, 4, 8), w.name()
+    carried, (stop, *sizes) = replace(x, name=w.name()), w.sizes(x)
+    start, stop, stride = w.index(w.number(w.one(0, 0, 1, 5))), w.index(stop), w.index(w.number(step))
+    head = f"scf.for {counter} = {start} to {stop} step {stride} iter_args({carried.name} = {x.name})"
+    results = w.open([x], f"{head} -> {x.type} {{")
+    with w.region():
+        rows = w.op(f"affine.min affine_map<(i)[n] -> ({step}, n - i)>({counter})[{stop}]")
+        box = f"[{listed([counter] + [0] * len(sizes))}] [{listed([rows, *sizes])}] {[1] * x.rank}"
+        tile = replace(x, dynamic=x.dynamic | {0})
+        old = w.extract(w.one(carried, x), tile, box)
+        new = structured.mapped(
+            w,
+            old,
+            x.element,
+            lambda e: converted(w, mixed(w, [e, Value(rows, "index")], x.element), x.element, x.bound),
+        )
+        w.line(f"scf.yield {typed([w.insert(new, carried, box)])}")
+    return results
+
+
 def while_loop(w: Writer) -> list[Value]:
     (inits, arguments, pairs), counter = _carried(w), w.name()
     types, stop = listed(["index", *(init.type for init in inits)]), w.unknown(w.between(0, 3))
@@ -135,7 +157,8 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
         *(structured.window, structured.softmax, structured.whole_tensors, structured.winograd),
         *(movement.pad, movement.extract_slice, movement.insert_slice, movement.insert, movement.collapse),
         *(movement.expand, movement.reshape, movement.transpose, movement.broadcast, movement.concat),
-        *(movement.cast, movement.made, update, for_loop, while_loop, forall, branch, buffer),
+        *(movement.cast, movement.made, movement.transfer),
+        *(update, for_loop, ragged_loop, while_loop, forall, branch, buffer),
     )
 }
 COMMON = ("elementwise", "elementwise", "gather", "reduction", "pad", "pad", "extract_slice", "for_loop")

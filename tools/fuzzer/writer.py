@@ -142,7 +142,9 @@ class Writer:
         return name
 
     def number(self, value: int) -> Number:
-        return self.unknown(value) if self.chance(self.dynamic_share) else value
+        if not self.chance(self.dynamic_share):
+            return value
+        return self.constant(value) if self.chance(0.3) else self.unknown(value)
 
     def index(self, number: Number) -> str:
         return number if isinstance(number, str) else self.constant(number)

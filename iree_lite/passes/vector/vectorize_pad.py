@@ -86,12 +86,13 @@ def _flags(flags: Sequence[bool]) -> ArrayAttr[BoolAttr]:
     return ArrayAttr(map(BoolAttr.from_bool, flags))
 
 
-def _unpadded(b: Builder, pad: tensor.PadOp, op: Transfer, changes: dict[SSAValue, SSAValue]) -> SSAValue:
+def _unpadded(b: Builder, pad: tensor.PadOp, op: Transfer) -> SSAValue:
     """A transfer like `op` on the pad's source, which checks the axes that were padded."""
     padded, dims = _padded_axes(b, pad), map(plain_dim, op.permutation_map.data.results)
     flags = _flags([bool(flag) and dim not in padded for flag, dim in zip(op.in_bounds, dims)])
-    operands = [changes.get(operand, operand) for operand in op.operands]
-    type = op.result_types[0] if isinstance(op, vector.TransferReadOp) else pad.source.type
+    operands, type = [pad.source if value is pad.result else value for value in op.operands], pad.source.type
+    if isinstance(op, vector.TransferReadOp):
+        operands[1 + len(op.indices)], type = border_at(b, pad, []), op.result_types[0]
     new = b.create(op.__class__, operands, [type], (), **op.properties | {"in_bounds": flags})
     new.attributes.update(op.attributes)
     return new.results[0]
@@ -130,11 +131,9 @@ def _copy_block(
 def absorb(b: Builder, pad: tensor.PadOp, user: Operation) -> None:
     if isinstance(user, vector.TransferWriteOp):
         (trim,) = users(user.results[0])
-        replace(trim, [_unpadded(b, pad, user, {pad.result: pad.source})])
+        replace(trim, [_unpadded(b, pad, user)])
     elif isinstance(user, vector.TransferReadOp):
-        replace(
-            user, [_unpadded(b, pad, user, {pad.result: pad.source, user.padding: border_at(b, pad, [])})]
-        )
+        replace(user, [_unpadded(b, pad, user)])
     else:
         shape, offsets, axes = (
             static_shape(pad.result),

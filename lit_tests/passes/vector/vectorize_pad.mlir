@@ -92,3 +92,17 @@ func.func @declined(%x: tensor<2x3xf32>, %c: f32, %other: f32, %y: tensor<6x9xf3
   %r = tensor.insert_slice %p into %y[0, 0] [3, 5] [2, 2] : tensor<3x5xf32> into tensor<6x9xf32>
   return %row, %v, %more, %r : vector<5xf32>, vector<4x6xf32>, tensor<3x3xf32>, tensor<6x9xf32>
 }
+
+// One value is both the read's index and its padding. Only the padding is replaced.
+// CHECK-LABEL: @index_elements
+// CHECK: vector.transfer_read %x[%c0], %border
+func.func @index_elements(%x: tensor<3xindex>, %border: index, %e: tensor<4xindex>) -> tensor<4xindex> {
+  %c0 = arith.constant 0 : index
+  %p = tensor.pad %x low[0] high[1] {
+  ^bb0(%i: index):
+    tensor.yield %border : index
+  } : tensor<3xindex> to tensor<4xindex>
+  %v = vector.transfer_read %p[%c0], %c0 {in_bounds = [true]} : tensor<4xindex>, vector<4xindex>
+  %r = vector.transfer_write %v, %e[%c0] : vector<4xindex>, tensor<4xindex>
+  return %r : tensor<4xindex>
+}

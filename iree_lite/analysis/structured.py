@@ -8,6 +8,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr
 
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Facts, bits_of, is_integer, is_tensor, static_shape
+from iree_lite.dialects.own import PairDotOp
 from iree_lite.dialects.upstream import arith, linalg
 
 
@@ -147,10 +148,28 @@ def combiners(op: linalg.StructuredOp) -> list[Combiner] | None:
         merge = _MERGES.get(update.name) if accumulator in update.operands else None
         if isinstance(update, arith.SubfOp | arith.SubiOp) and update.operands[0] is accumulator:
             merge = arith.AddiOp if is_integer(value.type) else arith.AddfOp
+        if isinstance(update, PairDotOp) and update.total is accumulator:
+            merge = arith.AddiOp if is_integer(value.type) else arith.AddfOp
         if merge is None:
             return None
         found.append(Combiner(update, merge))
     return found
+
+
+def factors(op: linalg.StructuredOp) -> list[SSAValue] | None:
+    """If the body is just `acc + a * b`, with each input perhaps widened first: `a` and `b`."""
+    block, found = op.body.block, combiners(op)
+    if len(op.inputs) != 2 or len(op.outputs) != 1 or not found or found[0].op.name[:-1] != "arith.add":
+        return None
+    [product] = [operand.owner for operand in found[0].op.operands if operand is not block.args[2]]
+    if not isinstance(product, arith.MulfOp | arith.MuliOp):
+        return None
+    widenings = [
+        inner for inner in block.ops if isinstance(inner, arith.ExtFOp | arith.ExtSIOp | arith.ExtUIOp)
+    ]
+    by_input = {x.owner.operands[0] if x.owner in widenings else x: x for x in product.operands}  # pyright: ignore
+    is_all = len(block.ops) == 3 + sum(x.owner in widenings for x in product.operands)
+    return [by_input[x] for x in block.args[:2]] if is_all and set(by_input) == set(block.args[:2]) else None
 
 
 def may_reorder(op: linalg.StructuredOp, strict_fp: bool) -> bool:

@@ -52,8 +52,15 @@ _TEMPLATES = {
 _PIECES = {f"llvm.{name}": re.split(r"[{}]", template) for name, template in _TEMPLATES.items()}
 
 # LLVM aborts on an intrinsic that the CPU lacks, so each is listed with the feature that it needs.
-_TARGET_INTRINSICS = {"llvm.x86.sse.sfence": "sse2"}
-_SCALARS = {"f16": "half", "f32": "float", "f64": "double", "llvm.ptr": "ptr"}
+_TARGET_INTRINSICS = {
+    "llvm.x86.sse.sfence": "sse2",
+    "llvm.x86.sse2.pmadd.wd": "sse2",
+    "llvm.x86.avx2.pmadd.wd": "avx2",
+    "llvm.x86.avx512.pmaddw.d.512": "avx512bw",
+    **{f"llvm.x86.avx512.vpdpwssd.{bits}": "avx512vnni" for bits in (128, 256, 512)},
+    **{f"llvm.x86.avx512bf16.dpbf16ps.{bits}": "avx512bf16" for bits in (128, 256, 512)},
+}
+_SCALARS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double", "llvm.ptr": "ptr"}
 _ATTRIBUTES = 'noinline nounwind "no-builtins" "probe-stack"="inline-asm"'
 
 
@@ -163,7 +170,7 @@ class _Function:
                     raise CompileError(op, f"{value.data} is not available for {self.target.cpu}")
                 return f"@{value.data}"
             case _:
-                return str(value.value.data) if value else "1"
+                return "1" if value is None else str(value.value.data)
 
     def _instruction(self, op: Operation) -> str:
         pieces = _PIECES[op.name].copy()

@@ -27,6 +27,7 @@ _DIALECTS = {
     "iree_codegen": ("codegen", "Codegen"),
     "iree_cpu": ("codegen", "CPU"),
     "iree_linalg_ext": ("linalg_ext", "LinalgExt"),
+    "iree_lite": ("own", "Own"),
     "iree_tensor_ext": ("tensor_ext", "TensorExt"),
     "util": ("util", "Util"),
 }

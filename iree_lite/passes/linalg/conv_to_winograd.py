@@ -18,7 +18,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index, apply_map, loop_indices
-from iree_lite.analysis.values import MAX_SIZE, Facts, Slice, bits_of, bytes_of, element_of
+from iree_lite.analysis.values import MAX_SIZE, Facts, Slice, bits_of, bytes_of, element_of, is_integer
 from iree_lite.dialects.linalg_ext import (
     INPUT_TILE,
     KERNEL,
@@ -51,19 +51,6 @@ class Convolution:
     """A letter for each axis."""
 
 
-def _sums_products(op: linalg.StructuredOp) -> bool:
-    """Whether the body is `acc + a * b`, on floats that may be widened first."""
-    block, found = op.body.block, structured.combiners(op)
-    if len(op.inputs) != 2 or len(op.outputs) != 1 or not found or not isinstance(found[0].op, arith.AddfOp):
-        return False
-    [product] = [operand.owner for operand in found[0].op.operands if operand is not block.args[2]]
-    if not isinstance(product, arith.MulfOp):
-        return False
-    factors = {x.owner.operands[0] if isinstance(x.owner, arith.ExtFOp) else x for x in product.operands}
-    extras = [inner for inner in block.ops if not isinstance(inner, arith.ExtFOp)]
-    return factors == set(block.args[:2]) and len(extras) == 3
-
-
 def _steps(op: linalg.StructuredOp, number: int) -> list[dict[object, int]]:
     """For each axis of an operand, how far each loop moves along it. Anything else is under the key None."""
     forms = apply_map(op.maps[number], loop_indices([Index(MAX_SIZE)] * len(op.iterators)))
@@ -77,7 +64,7 @@ def _steps(op: linalg.StructuredOp, number: int) -> list[dict[object, int]]:
 def as_convolution(op: linalg.StructuredOp) -> Convolution | str | None:
     """A 2-D convolution that can be rewritten, the reason why one cannot, or None for any other op."""
     free = structured.independent_loops(op)
-    if free is None or not _sums_products(op):
+    if free is None or not structured.factors(op) or is_integer(element_of(op.outputs[0].type)):
         return None
     image = 0 if any(len(axis) > 1 for axis in _steps(op, 0)) else 1
     axes, taps = _steps(op, image), [structured.plain_dim(expr) for expr in op.maps[1 - image].results]

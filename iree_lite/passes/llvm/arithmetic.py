@@ -79,13 +79,28 @@ def _poison(lower: Lowering, op: Operation) -> Value:
     return lower.b.constant(0, llvm_type(op.results[0].type))
 
 
-def _extreme(b: Builder, name: str, x: Value, y: Value) -> Value:
+def _ordered(b: Builder, name: str, x: Value, y: Value) -> Value:
+    """x86's own maximum or minimum, mended for ties and NaNs. LLVM's way takes twice the instructions.
+
+    The OR of the bits keeps a NaN, and leaves equal numbers as they are, but for the sign of a zero.
+    """
+    plain = b.select(b.compare("ogt" if name == "maximumf" else "olt", x, y), x, y)
+    first, second = (b.cast("bitcast", value, f"i{x.type.bits}") for value in (plain, x))
+    mixed = b.binary("or", first, second)
+    if name == "maximumf":
+        mixed = b.binary(
+            "xor", mixed, b.binary("and", b.binary("xor", first, second), 1 << (x.type.bits - 1))
+        )
+    return b.select(b.compare("ueq", x, y), b.cast("bitcast", mixed, x.type.element), plain)
+
+
+def _extreme(b: Builder, name: str, x: Value, y: Value, is_x86: bool) -> Value:
     """Against a constant that is a number, one comparison settles NaNs and zeros too."""
     x, y = (y, x) if x.known else (x, y)
     if y.uniform is None or math.isnan(
         bound := float_from_bits(y.uniform % 2**y.type.bits, mlir_type(y.type.times(0))).value.data
     ):
-        return b.binary(f"intr.{name[:-1]}", x, y)
+        return b.binary(f"intr.{name[:-1]}", x, y) if "num" in name or not is_x86 else _ordered(b, name, x, y)
     larger = name.startswith("max")
     x_wins_ties = bound == 0 and (y.uniform == 0) != larger  # The bound is the weaker of the two zeros.
     ordering = ("g" if larger else "l") + ("e" if x_wins_ties else "t")
@@ -116,7 +131,9 @@ def combine(lower: Lowering, name: str, x: Value, y: Value) -> Value:
         return b.pure(_CONTRACTIBLE[name], [x, y], x.type, **flags)
     if name == "divf":
         return b.binary("fdiv", x, y)
-    return (_extreme if name in _EXTREMES else _rounded_division)(b, name, x, y)
+    if name in _EXTREMES:
+        return _extreme(b, name, x, y, lower.options.target.is_x86)
+    return _rounded_division(b, name, x, y)
 
 
 @lowers(*(f"arith.{name}" for name in (*_INTEGER, *_CONTRACTIBLE, *_EXTREMES, *_ROUNDED_DIVISIONS, "divf")))

@@ -23,13 +23,13 @@ from iree_lite.support.constants import float_from_bits
 
 class Type(NamedTuple):
     element: str
-    """`ptr`, `f16`, `f32`, `f64` or an integer type such as `i8`."""
+    """`ptr`, `f16`, `bf16`, `f32`, `f64` or an integer type such as `i8`."""
     lanes: int = 0
     """0 for a scalar."""
 
     @property
     def bits(self) -> int:
-        return 64 if self.element == "ptr" else int(self.element[1:])
+        return 64 if self.element == "ptr" else int(self.element.lstrip("bfi"))
 
     @property
     def bytes(self) -> int:
@@ -38,7 +38,7 @@ class Type(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return self.element[0] == "f"
+        return self.element[0] in "fb"
 
     def of(self, element: str) -> Type:
         return Type(element, self.lanes)

@@ -31,7 +31,7 @@ from iree_lite.analysis.signature import ABI_ATTRIBUTE, Signature, c_identifier,
 from iree_lite.analysis.workgroups import Workgroups, workgroups_of
 from iree_lite.dialects.upstream import func, llvm
 from iree_lite.passes.base import Pass
-from iree_lite.passes.llvm import control, threads, transfers  # noqa: F401 (they fill the table of rules)
+from iree_lite.passes.llvm import control, pair_dot, threads, transfers  # noqa: F401 (they fill the table of rules)
 from iree_lite.passes.llvm.arithmetic import LIBM
 from iree_lite.passes.llvm.builder import PTR, Builder, Type, mlir_type
 from iree_lite.passes.llvm.functions import c_type, lower_body

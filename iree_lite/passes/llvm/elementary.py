@@ -3,6 +3,7 @@
 tools/fit_polynomials.py prints the coefficients, and says what each polynomial approximates.
 """
 
+from collections.abc import Sequence
 from math import inf, log, nan, pi
 
 from xdsl.dialects.builtin import f32, f64, i32
@@ -15,8 +16,24 @@ _EXP2 = (0.693147, 0.24022248, 0.055507112, 0.009671195, 0.0013269234)
 _EXPM1 = (0.49999997, 0.16666546, 0.041667458, 0.00836624, 0.0013868421)
 _LOG = (-0.4999999, 0.33333942, -0.25001764, 0.19962363, -0.16570778, 0.14915428, -0.14303438, 0.0873595)
 _SIN = (-0.1666666, 0.0083330665, -0.00019809442, 2.6051478e-06)
-_ERF = (0.55071276, 0.06475095, 0.0063487943, 0.00038572453, 2.4460795e-05, 1.7851858e-06)
-_TANH = (0.4082483, 0.010206177, 0.00011544279, 4.8666664e-07, 2.3137015e-09)
+_ERF = (
+    (
+        1,
+        -0.1997733,
+        0.15225054,
+        0.046300344,
+        0.018376023,
+        0.0011702565,
+        0.0068838536,
+        -0.0017512937,
+        0.0008950436,
+    ),
+    (0.8862269, -1.1770416, 0.630058, -0.16980864, 0.023027863, -0.0012562205),
+)
+_TANH = (
+    (1, 0.5341196, 0.28424546, 0.09965787, 0.026657602, 0.0063835536, 0.0006611631, 0.00024174392),
+    (1.0, -0.4658832, 0.08350437, -0.006797772, 0.00021111233),
+)
 _WIDE_LOG2 = (
     2.885390081790433,
     0.9617966730966679,
@@ -104,21 +121,20 @@ def log1p(x: Term) -> Term:
     return _at_the_edges(e.fma(_LN2, f + (c + lost)), total).unless(x.test("oeq", 0), x)
 
 
-def _sigmoid(x: Term, limit: float, coefficients: tuple[float, ...], floor: float) -> Term:
-    """y / sqrt(y^2 + floor) for an odd y that grows fast. It never passes 1, and there errors in y vanish."""
+def _sigmoid(x: Term, limit: float, rising: Sequence[float], rest: Sequence[float]) -> Term:
+    """y / (|y| + g) for an odd y that grows fast, and a positive g. It never passes 1, and errors fade there."""
     x = x.clamped(-limit, limit)
-    square = x * x
-    root = square.polynomial(coefficients)
-    y = (x * root).fma(square * root, x)
-    return y / y.fma(y, floor).apply(math.SqrtOp)
+    size = abs(x)
+    factor = size.polynomial(rising)
+    return x * factor / size.fma(factor, size.polynomial(rest))
 
 
 def erf(x: Term) -> Term:
-    return _sigmoid(x, 4.5, _ERF, pi / 4)
+    return _sigmoid(x, 3.95, *_ERF)
 
 
 def tanh(x: Term) -> Term:
-    return _sigmoid(x, 10, _TANH, 1)
+    return _sigmoid(x, 9.1, *_TANH)
 
 
 _PI_PARTS = (3.1415927410125732, -8.742277657347586e-08, -3.4302490200117637e-15)

@@ -35,7 +35,7 @@ def _is_scalar(type: Attribute) -> bool:
 
 
 def _is_lanewise(op: Operation) -> bool:
-    is_listed = op.name.startswith(("arith.", "math.")) or isinstance(op, AFFINE_OPS)
+    is_listed = op.name.startswith(("arith.", "math.", "iree_lite.")) or isinstance(op, AFFINE_OPS)
     return is_listed and all(_is_scalar(value.type) for value in (*op.operands, *op.results))
 
 

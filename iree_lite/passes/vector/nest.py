@@ -27,7 +27,7 @@ from iree_lite.passes.builder import Builder, vector_type
 from iree_lite.passes.vector.body import Body, effects_of
 from iree_lite.passes.vector.lanes import LANE, ONE_LANE, Lanes, in_lane, mask_of, varies
 from iree_lite.passes.vector.reader import Reader
-from iree_lite.passes.vector.transposes import block_size, columns_to_rows
+from iree_lite.passes.vector.transposes import block_size, columns_to_rows, power_of_two, totals
 from iree_lite.support.target import Target
 
 STREAM = "iree_lite.stream"
@@ -44,10 +44,15 @@ class Slot:
 Tile = Mapping[int, Sequence[Slot]]
 Point = Mapping[int, Slot]
 Values = list[SSAValue]
+Operands = dict[int, SSAValue]
 
 
 def _points(tile: Tile, dims: Sequence[int]) -> list[dict[int, Slot]]:
     return [dict(zip(dims, slots)) for slots in product(*(tile[dim] for dim in dims))]
+
+
+def _only_lane(b: Builder, value: SSAValue) -> SSAValue:
+    return b.insert(vector.ExtractOp(value, [0], element_of(value.type))).results[0]
 
 
 class Nest:
@@ -178,13 +183,20 @@ class Nest:
     def _tile(self, reader: Reader, tile: Tile, carried: Values) -> Values:
         destinations = dict(zip(self.outputs, carried or self.op.outputs))
         inits = {n: destinations[n] if n in self.in_place else self.op.operands[n] for n in self.outputs}
+        make = self._across_lanes if self.schedule.lane in self.inner else self._along_lanes
+        make(reader, tile, inits, destinations)
+        return list(destinations.values()) if carried else []
+
+    def _along_lanes(self, reader: Reader, tile: Tile, inits: Operands, destinations: Operands) -> None:
+        """Each lane has an output element of its own."""
         row = self._transposed_row(tile)
         points = _points(tile, sorted(self.outer, key=lambda dim: dim == row))
         wanted = {number: init for number, init in inits.items() if self._needs_init(number)}
         self._expect(reader, wanted, points)
         states = [{n: self._read(reader, n, init, point) for n, init in wanted.items()} for point in points]
         if self.inner:
-            results = iter(self._reduce(reader, points, [list(state.values()) for state in states]))
+            start = [[self._widened(value) for value in state.values()] for state in states]
+            results = iter(self._reduce(reader, points, start))
         else:
             self._expect(reader, dict(enumerate(self.op.inputs)), points)
             results = (self._run(reader, point, state) for point, state in zip(points, states))
@@ -193,7 +205,33 @@ class Nest:
             group = points[first : first + count]
             for number, values in zip(self.outputs, zip(*[next(results) for _ in group])):
                 destinations[number] = self._write(number, destinations[number], group, values, row)
-        return list(destinations.values()) if carried else []
+
+    def _across_lanes(self, reader: Reader, tile: Tile, inits: Operands, destinations: Operands) -> None:
+        """The lanes hold parts of one output element. Neighbouring elements are totalled together."""
+        b, combiners, lane = self.b, structured.combiners(self.op) or [], self.schedule.lane or 0
+        row = self._contiguous_loop(self.outputs[0])
+        is_shared = row is not None and all(self._contiguous_loop(number) == row for number in self.outputs)
+        points = _points(tile, sorted(self.outer, key=lambda dim: dim == row))
+        copies = max(-(-min(self.schedule.vector[lane], self.sizes[lane].high) // self.width), 1)
+        start = [b.constant(c.identity, vector_type(c.op.results[0].type, self.width)) for c in combiners]
+        parts = self._reduce(reader, points, [start * copies] * len(points))
+        length = len(tile[row]) if is_shared and row is not None else 1
+        for first in (n for n in range(len(points)) if n % length % self.width == 0):
+            count = min(length - first % length, self.width)
+            lanes, point = Lanes(power_of_two(count), Index(count)), points[first]
+            if row is not None:
+                point = {**point, row: Slot(point[row].index + lanes.number)}
+            for n, (number, combiner) in enumerate(zip(self.outputs, combiners)):
+                merge, position = partial(b.binary, combiner.merge), self._position(number, point)
+                vectors = [reduce(merge, part[n :: len(combiners)]) for part in parts[first : first + count]]
+                total = totals(b, combiner.merge, vectors)
+                init = reader.operand(self.op, number, inits[number], position, lanes)
+                value = (
+                    merge(init, _only_lane(b, total))
+                    if count == 1
+                    else merge(b.splat(init, lanes.width), total)
+                )
+                destinations[number] = self._store(value, destinations[number], position, lanes)
 
     def _position(self, number: int, point: Point) -> Position:
         indices = [point[dim].index if dim in point else Index() for dim in range(len(self.sizes))]
@@ -227,61 +265,34 @@ class Nest:
 
     # Reductions
 
-    def _reduce(self, reader: Reader, points: Sequence[Point], inits: list[Values]) -> list[Values]:
-        """The outputs at each point. With lanes on a reduction loop, each vector has its own accumulator."""
-        b, lane, count = self.b, self.schedule.lane, len(self.outputs)
-        across = (structured.combiners(self.op) or []) if lane in self.inner else []
-        copies = 1
-        if lane is not None and across:
-            copies = max(-(-min(self.schedule.vector[lane], self.sizes[lane].high) // self.width), 1)
-            types = [vector_type(init.type, self.width) for init in inits[0]]
-            start = [b.constant(c.identity, type) for c, type in zip(across, types)] * copies * len(points)
-        else:
-            start = [self._widened(init) for values in inits for init in values]
-
+    def _reduce(self, reader: Reader, points: Sequence[Point], start: list[Values]) -> list[Values]:
+        """The accumulators at each point. Each vector of a reduction loop's lanes has its own."""
+        b, lane, count, each = self.b, self.schedule.lane, len(self.outputs), len(start[0])
         # The operand with fewer values in a step stays in registers while the other streams past it.
-        longest = max(self.outer, key=lambda dim: len({point[dim] for point in points}), default=None)
-        in_order = sorted(
-            enumerate(points), key=lambda pair: 0 if longest is None else pair[1][longest].index.offset
-        )
+        slots = {dim: len({point[dim] for point in points}) for dim in self.outer}
+        is_resident = lane is not None and slots.get(lane, 1) ** 2 <= len(points)
+        dims = sorted(self.outer, key=lambda dim: (is_resident and dim == lane, -slots[dim]))
+        in_order = sorted(enumerate(points), key=lambda pair: [pair[1][dim].index.offset for dim in dims])
 
         def step(tile: Tile, carried: Values) -> Values:
             carried, steps = list(carried), _points(tile, self.inner)
             self._expect(reader, dict(enumerate(self.op.inputs)), [{**p, **s} for s in steps for p in points])
             for inner, (number, outer) in product(steps, in_order):
                 point = {**outer, **inner}
-                copy = tile[lane].index(point[lane]) if lane is not None and across else 0
-                at = slice(first := (number * copies + copy) * count, first + count)
+                copy = tile[lane].index(point[lane]) if lane is not None and lane in tile else 0
+                at = slice(first := number * each + copy * count, first + count)
                 values = map(self._widened, self._run(reader, point, dict(zip(self.outputs, carried[at]))))
-                live = mask_of(b, self._lanes(point).bounds, self.width) if across else None
+                live = mask_of(b, self._lanes(point).bounds, self.width) if lane in tile else None
                 carried[at] = [
                     new if live is None else b.select(live, new, old) for new, old in zip(values, carried[at])
                 ]
             return carried
 
-        final = self._loops(self.inner, {}, start, step)
-        parts = [final[at : at + copies * count] for at in range(0, len(final), copies * count)]
-        if not across:
-            return parts
-        return [
-            [
-                b.binary(c.merge, init, self._total(c.merge, part[n::count]))
-                for n, (c, init) in enumerate(zip(across, values))
-            ]
-            for values, part in zip(inits, parts)
-        ]
+        final = self._loops(self.inner, {}, [value for values in start for value in values], step)
+        return [final[at : at + each] for at in range(0, len(final), each)]
 
     def _widened(self, value: SSAValue) -> SSAValue:
         return value if self.schedule.lane is None else self.b.splat(value, self.width)
-
-    def _total(self, merge: type[Operation], parts: Values) -> SSAValue:
-        b = self.b
-        while len(parts) > 1:
-            parts = [reduce(partial(b.binary, merge), parts[at : at + 2]) for at in range(0, len(parts), 2)]
-        [total], width = parts, self.width
-        while (width := width // 2) > 0:
-            total = b.binary(merge, *(b.shuffle(total, total, range(at, at + width)) for at in (0, width)))
-        return b.insert(vector.ExtractOp(total, [0], element_of(total.type))).results[0]
 
     # Writes
 
@@ -320,8 +331,7 @@ class Nest:
             for lane, value in enumerate(rows):
                 at = list(in_lane(positions[first], lane))
                 at[contiguous_axis(self.op.operands[number]) or 0] += part.number
-                if part.width == 1:
-                    value = b.insert(vector.ExtractOp(value, [0], element_of(value.type))).results[0]
+                value = _only_lane(b, value) if part.width == 1 else value
                 destination = self._store(value, destination, at, part)
         return destination
 
@@ -340,7 +350,7 @@ class Nest:
 
 
 def _is_worth_updating(output: SSAValue) -> bool:
-    """Whether to write into an output itself, rather than read it as one more input and write a new tensor."""
+    """Whether to write into an output itself, or else to read it as an input and write a new tensor."""
     if not is_tensor(output):
         return True
     if isinstance(output, BlockArgument):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.values import bytes_of, static_shape
 from iree_lite.passes.builder import Builder
@@ -55,6 +55,24 @@ def columns_to_rows(b: Builder, columns: Sequence[SSAValue], rows: int) -> list[
     count, vectors = len(columns), transposed(b, columns)
     pieces = [(vectors[lane % count], lane - lane % count) for lane in range(rows)]
     return [b.shuffle(whole, whole, range(start, start + count)) for whole, start in pieces]
+
+
+def totals(b: Builder, merge: type[Operation], vectors: Sequence[SSAValue]) -> SSAValue:
+    """A vector whose lane n merges all the lanes of vector n. There are at most as many vectors as lanes.
+
+    Each round merges the two halves of every group of lanes, and packs two vectors into one.
+    """
+    count, [width] = power_of_two(len(vectors)), static_shape(vectors[0])
+    vectors, group = [*vectors, *vectors[-1:] * (count - len(vectors))], width
+    while group > 1:
+        pairs = zip(vectors[::2], vectors[1::2]) if len(vectors) > 1 else [vectors * 2]
+        width, group = width if len(vectors) > 1 else width // 2, group // 2
+        low = [lane // group * 2 * group + lane % group for lane in range(width)]
+        vectors = [
+            b.binary(merge, *(b.shuffle(x, y, [lane + shift for lane in low]) for shift in (0, group)))
+            for x, y in pairs
+        ]
+    return vectors[0]
 
 
 def _joined(b: Builder, pieces: Sequence[SSAValue]) -> SSAValue:

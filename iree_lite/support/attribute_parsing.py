@@ -33,7 +33,7 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRToken
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
-from iree_lite.support import limits
+from iree_lite.support import limits, strides
 from iree_lite.support.constants import Blob, float_bits, float_from_bits
 from iree_lite.support.lexer import Lexer
 
@@ -129,8 +129,9 @@ class AttributeParser(Parser):
 
     def _parse_checked_type(self) -> TypeAttribute | None:
         position, type = self.pos, self.nested(super().parse_optional_type)
-        if isinstance(type, MemRefType) and type.layout == AffineMapAttr(AffineMap.identity(len(type.shape))):
-            type = MemRefType(type.element_type, type.shape, memory_space=type.memory_space)
+        if isinstance(type, MemRefType) and isinstance(type.layout, AffineMapAttr):
+            layout = strides.as_strides(type.layout.data, len(type.shape)) or type.layout
+            type = MemRefType(type.element_type, type.shape, layout, type.memory_space)
         if type is not None and (reason := limits.why_unsupported(type)):
             self.raise_error(reason, position)
         return type

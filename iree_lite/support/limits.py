@@ -52,7 +52,7 @@ def why_unsupported(type: Attribute) -> str | None:
             return "a vector needs positive sizes and a scalar element type"
     if isinstance(type, MemRefType) and not isinstance(type.layout, NoneAttr):
         if not isinstance(type.layout, StridedLayoutAttr):
-            return "only strided<[...], offset: ...> is supported as a memref layout"
+            return "a memref layout must be strided<[...], offset: ...>, or an affine map that is linear"
         strides = type.layout.get_strides()
         if len(strides) != len(shape):
             return f"a memref of rank {len(shape)} needs {len(shape)} strides"

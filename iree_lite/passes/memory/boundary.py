@@ -21,17 +21,19 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     ModuleOp,
+    ShapedType,
     TensorType,
     UnitAttr,
+    VectorType,
     i32,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.values import Slice, bytes_of, element_of, is_tensor, kept_axes
+from iree_lite.analysis.values import Slice, bytes_of, element_of, is_tensor, kept_axes, static_shape
 from iree_lite.dialects import flow, hal
-from iree_lite.dialects.upstream import arith, bufferization, func, memref, tensor
+from iree_lite.dialects.upstream import arith, bufferization, func, memref, tensor, vector
 from iree_lite.passes import shaped
 from iree_lite.passes.builder import Builder
 from iree_lite.passes.editing import find, replace, users
@@ -79,9 +81,12 @@ class _Convention:
         results = [views.dense_type(type) if isinstance(type, TensorType) else type for type in results]
         if not is_plain:
             return _Convention(inputs, [], results, False)
-        return _Convention(
-            inputs, [t if isinstance(t, MemRefType) else MemRefType(t, []) for t in results], [], True
-        )
+        outputs = [views.dense_type(t) if isinstance(t, ShapedType) else MemRefType(t, []) for t in results]
+        return _Convention(inputs, outputs, [], True)
+
+
+def _origin(b: Builder, value: SSAValue) -> list[SSAValue]:
+    return [b.constant(0) for _ in static_shape(value)]
 
 
 def _convert_function(function: func.FuncOp, convention: _Convention) -> None:
@@ -112,7 +117,8 @@ def _convert_function(function: func.FuncOp, convention: _Convention) -> None:
             if is_tensor(value):
                 materialize(b, value, output, "restrict")
             else:
-                shaped.store(b, value, output, [])
+                store = vector.StoreOp if isinstance(value.type, VectorType) else memref.StoreOp
+                b.create(store, [value, output, *_origin(b, value)])
         end.operands = []
 
 
@@ -127,7 +133,10 @@ def _convert_call(call: func.CallOp, convention: _Convention) -> None:
     new = b.create(func.CallOp, [*arguments, *outputs], convention.results, callee=call.callee)
     for old, value in zip(call.results, outputs or new.results):
         if is_tensor(old) or outputs:
-            old.replace_all_uses_with(to_tensor(b, value) if is_tensor(old) else shaped.load(b, value, []))
+            load = vector.LoadOp if isinstance(old.type, VectorType) else memref.LoadOp
+            old.replace_all_uses_with(
+                to_tensor(b, value) if is_tensor(old) else b.pure(load, [value, *_origin(b, old)], old.type)
+            )
             b.create(memref.DeallocOp, [value])
         else:
             old.replace_all_uses_with(value)

@@ -4,8 +4,9 @@
 // RUN: sed '/^\/\/ -----/q' %s | iree-lite-opt --convert-linalg-to-llvm=library-calls \
 // RUN:   | iree-lite-compile --emit=llvm | filecheck %s --check-prefix=CALLS
 
-!row = memref<?xf32, strided<[?], offset: ?>>
-!turned = memref<?x?xf32, strided<[1, ?]>>
+// Layouts in their older spelling, as affine maps.
+!row = memref<?xf32, affine_map<(i)[offset, stride] -> (offset + i * stride)>>
+!turned = memref<?x?xf32, affine_map<(i, j)[rows] -> (rows * j + i)>>
 
 // CHECK-LABEL: llvm.func @_mlir_ciface_views(
 // CHECK-NOT: llvm.call

@@ -162,6 +162,24 @@ func.func @reshape_of_a_constant(%c: i32) -> !half {
 
 // -----
 
+// A vector result is stored like a tensor.
+// CHECK-LABEL: @corner(%x: memref<3x4xf32>, %c: f32, %{{.*}}: memref<2x3xf32> {bufferize.result})
+// CHECK: vector.store
+// CHECK: call @corner
+// CHECK: vector.load
+func.func @corner(%x: tensor<3x4xf32>, %c: f32) -> vector<2x3xf32> {
+  %c2 = arith.constant 2 : index
+  %v = vector.transfer_read %x[%c2, %c2], %c : tensor<3x4xf32>, vector<2x3xf32>
+  return %v : vector<2x3xf32>
+}
+func.func @caller(%x: tensor<3x4xf32>, %c: f32) -> f32 {
+  %v = func.call @corner(%x, %c) : (tensor<3x4xf32>, f32) -> vector<2x3xf32>
+  %r = vector.extract %v[0, 1] : f32 from vector<2x3xf32>
+  return %r : f32
+}
+
+// -----
+
 // A binding that is reversed onto itself.
 // CHECK-LABEL: @dispatch
 // CHECK: memref.alloc

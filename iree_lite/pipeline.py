@@ -93,6 +93,8 @@ COMPILE_PIPELINE: tuple[str, ...] = (
 
 DEFAULT_CPU = "znver4"
 BACKEND = "the backend"
+_RECURSION_LIMIT = 10_000
+"""Passes follow chains of values by recursion. This many calls fit in the usual stack."""
 
 
 class UnknownPass(LookupError):
@@ -160,6 +162,8 @@ class Driver:
     def stage(self, name: str) -> Iterator[None]:
         """Time a piece of work, and blame it by name for any failure that is not the input's."""
         start, self.current = time.perf_counter(), name
+        depth = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(depth, _RECURSION_LIMIT))
         try:
             yield
         except (CompileError, InternalError, BrokenPipeError):
@@ -170,6 +174,7 @@ class Driver:
             summary = str(error).strip().partition("\n")[0][:200]
             raise self._failure(name, f"{type(error).__name__}: {summary}") from error
         finally:
+            sys.setrecursionlimit(depth)
             self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
     def _failure(self, stage: str, problem: str) -> InternalError:

@@ -185,7 +185,6 @@ def fuzz(texts: Sequence[str], seeds: range, compiles: bool = False) -> Counter[
 @click.option("--seed", default=0, show_default=True, help="The seed of the first input.")
 @click.option("--compile", "compiles", is_flag=True, help="Also compile the inputs that are accepted.")
 def main(paths: Sequence[Path], count: int, seed: int, compiles: bool) -> None:
-    sys.setrecursionlimit(10_000)  # As in the commands.
     texts = list(corpus(paths or [ROOT / "lit_tests", ROOT / "docs/examples"]))
     outcomes = fuzz(texts, range(seed, seed + count), compiles)
     print(f"// From {len(texts)} texts: {', '.join(f'{n} {name}' for name, n in sorted(outcomes.items()))}")

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     FloatAttr,
     IntegerAttr,
 )
@@ -25,6 +26,7 @@ from xdsl.ir.affine import (
 
 from iree_lite.interpreter.numbers import wrapper
 from iree_lite.interpreter.values import Fault, Unsupported, dtype_of
+from iree_lite.support.constants import missing_blob
 
 
 def held(op: Operation, name: str) -> Any:
@@ -59,6 +61,8 @@ def constant(attribute: Attribute) -> Any:
         return wrapper(attribute.type)(np.uint64(attribute.value.data % 2**64))
     if isinstance(attribute, FloatAttr):
         return dtype_of(attribute.type).type(attribute.value.data)
+    if isinstance(attribute, DenseResourceAttr):
+        raise Unsupported(missing_blob(attribute))
     if not isinstance(attribute, DenseIntOrFPElementsAttr):
         raise Unsupported(f"a constant of the kind '{attribute.name}' cannot be interpreted")
     dtype, shape = dtype_of(attribute.type), attribute.get_shape()

@@ -2,7 +2,7 @@
 
 import struct
 
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, FloatData, bf16, f16, f32
+from xdsl.dialects.builtin import AnyFloat, DenseResourceAttr, FloatAttr, FloatData, bf16, f16, f32
 
 _FRACTION_BITS: dict[AnyFloat, int] = {f16: 10, bf16: 7, f32: 23}
 
@@ -29,3 +29,9 @@ def float_bits(value: float, type: AnyFloat) -> int:
         exponent = 2 ** (type.bitwidth - 1) - 2**width
         return double >> 63 << (type.bitwidth - 1) | exponent | double % 2**52 >> (52 - width)
     return int.from_bytes(type.pack((value,)), "little")
+
+
+def missing_blob(resource: DenseResourceAttr) -> str:
+    """What to say when the data of a resource is needed, but the file did not have it."""
+    cure = "export it again with its dialect_resources, and without the --mlir-elide-... flags"
+    return f"dense_resource<{resource.resource_handle.data}> has no data in this file; {cure}"

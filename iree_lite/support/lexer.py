@@ -12,6 +12,8 @@ from xdsl.utils.mlir_lexer import (
     StringLiteral,
 )
 
+from iree_lite.support.limits import MAX_DIGITS
+
 _NAME = r"[A-Za-z_][\w$.]*+"
 _SUFFIX = r"(?:\d++|[A-Za-z$._-][\w$.-]*+)"
 _STRING = r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"'
@@ -49,6 +51,8 @@ class Lexer(MLIRLexer):
             if match[group] == '"':
                 raise ParseError(span, "this string has no closing quote, or an invalid escape")
             raise ParseError(span, f"unexpected character {match[group]!r}")
+        if group == "INTEGER_LIT" and self.pos - start > MAX_DIGITS:
+            raise ParseError(span, f"an integer may have at most {MAX_DIGITS} digits")
         if group == "STRING_LIT" and "\\" in match[group]:
             try:
                 StringLiteral.from_span(span).bytes_contents.decode()

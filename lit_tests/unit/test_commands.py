@@ -223,3 +223,29 @@ def test_outputs_are_the_same_bytes_in_every_process():
 
     first = outputs("1")
     assert first[0] == 0 and first == outputs("2")
+
+
+def test_a_long_chain_of_values_compiles():
+    sums = "".join(f"%v{i + 1} = arith.addi %v{i}, %v0 : index\n" for i in range(3500))
+    text = f"""func.func @f(%v0: index, %t: tensor<?xf32>) -> tensor<4xf32> {{ {sums}
+      %s = tensor.extract_slice %t[%v3500][4][1] : tensor<?xf32> to tensor<4xf32>
+      return %s : tensor<4xf32> }}"""
+    assert b"3501" in subprocess.check_output([script("compile")], input=text.encode())
+
+
+def test_nested_calls_are_not_inlined_exponentially():
+    body = "{{ %y = call @f{0}(%x) : (i32) -> i32 %z = call @f{0}(%y) : (i32) -> i32 return %z : i32 }}\n"
+    text = "".join(f"func.func @f{i + 1}(%x: i32) -> i32 {body.format(i)}" for i in range(40))
+    result = invoke(opt, "--inline", "--remarks", text=PROGRAM.replace("twice", "f0") + text)
+    assert "calls would multiply it" in result.stderr
+    assert 100 < result.stdout.count("arith.addi") < 2000
+
+
+@pytest.mark.parametrize(("command", "flags"), [(compile, []), (run, ["--interpret"])])
+def test_a_resource_without_data_is_refused_where_it_is_written(command, flags):
+    text = """func.func @f() -> tensor<4xf32> {
+      %c = arith.constant dense_resource<weights> : tensor<4xf32>
+      return %c : tensor<4xf32> }"""
+    result = invoke(command, *flags, text=text)
+    assert result.exit_code == 1 and result.stderr.startswith("<stdin>:2:12: error: ")
+    assert "dense_resource<weights> has no data in this file" in result.stderr

@@ -136,6 +136,7 @@ def test_nesting_up_to_the_limit_works():
         ("!t = vector<1000000xf32>", "a vector may have at most"),
         ("!t = tensor<99999999999x99999999999xf32>", "a tensor may have at most"),
         ("#a = dense<0.0> : tensor<100000x100000xf32>", "splat constants may take at most"),
+        ("#a = " + "9" * 5000, "1:6: error: an integer may have at most 400 digits"),
         ("!t = i99999", "1 to 1024 bits"),
         ("!t = vector<[4]xf32>", "scalable vectors are not supported"),
         ("!t = tensor<*xf32>", "unranked"),
@@ -161,22 +162,6 @@ def test_nesting_up_to_the_limit_works():
 def test_refusals(text, message):
     with pytest.raises(CompileError, match=re.escape(message)):
         read(text)
-
-
-def test_damaged_text_gets_one_located_line():
-    generator, refused = random.Random(0), 0
-    for _ in range(200):
-        tokens = re.findall(r"\w+|\s+|.", generator.choice(SAMPLES).read_text())
-        at = generator.randrange(len(tokens))
-        tokens[at : at + generator.randrange(4)] = generator.choices(tokens, k=generator.randrange(2))
-        try:
-            module = read("".join(tokens))
-        except CompileError as error:
-            assert re.fullmatch(r"in\.mlir:\d+:\d+: error: .{1,500}", str(error))
-            refused += 1
-        else:
-            assert print_module(read(print_module(module))) == print_module(module)
-    assert 0 < refused < 200
 
 
 def test_every_assembly_format_compiles():

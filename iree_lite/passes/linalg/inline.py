@@ -21,9 +21,12 @@ from iree_lite.passes.builder import Builder
 from iree_lite.passes.editing import erase, find, inline, replace
 from iree_lite.support.diagnostics import missed
 from iree_lite.support.target import Options
+from iree_lite.support.walking import all_ops
 
 MAX_GROWTH = 20_000
-"""The ops that one function may gain. Nested calls can multiply a body exponentially."""
+"""The ops that one function may gain."""
+MAX_EXCESS = 500
+"""How many more ops than the whole module a callee may come to. Nested calls multiply exponentially."""
 
 
 def _references(root: Operation) -> Iterator[str]:
@@ -51,6 +54,14 @@ def _recursive(callees: Mapping[str, list[str]]) -> set[str]:
         return start in seen
 
     return set(filter(reaches_itself, suspects))
+
+
+def _expanded_sizes(functions: Mapping[str, func.FuncOp], callees: Mapping[str, list[str]]) -> Counter[str]:
+    """The ops of each function once its calls are inlined. `callees` has no cycles."""
+    sizes = Counter[str]()
+    for name in filter(functions.__contains__, TopologicalSorter(callees).static_order()):
+        sizes[name] = len(all_ops(functions[name])) + sum(sizes[callee] for callee in callees.get(name, ()))
+    return sizes
 
 
 def why_not_inlined(call: func.CallOp, callee: func.FuncOp) -> str | None:
@@ -92,6 +103,8 @@ def inline_calls(module: ModuleOp) -> None:
     functions = {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp) and op.body.blocks}
     callees = {name: list(_references(function)) for name, function in functions.items()}
     recursive, counts = _recursive(callees), Counter(_references(module))
+    sizes = _expanded_sizes(functions, {name: callees[name] for name in functions if name not in recursive})
+    largest = len(all_ops(module)) + MAX_EXCESS
     pending = [
         op
         for op in reversed(module.ops)
@@ -109,6 +122,8 @@ def inline_calls(module: ModuleOp) -> None:
                 continue
             if name in recursive:
                 missed(call, "the callee is recursive")
+            elif sizes[name] > largest:
+                missed(call, "the callee's own calls would multiply it")
             elif growth > MAX_GROWTH:
                 missed(call, f"the caller has already grown by {MAX_GROWTH} ops")
             elif reason := why_not_inlined(call, callee):

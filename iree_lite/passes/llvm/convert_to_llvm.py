@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     DictionaryAttr,
     IntAttr,
     IntegerAttr,
@@ -38,6 +39,9 @@ from iree_lite.passes.llvm.functions import c_type, lower_body
 from iree_lite.passes.llvm.lowering import Unsupported, cannot_lower, element_type
 from iree_lite.passes.llvm.memrefs import alignment_of
 from iree_lite.passes.llvm.views import in_memory
+from iree_lite.support.constants import missing_blob
+from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.limits import MAX_SPLAT_BYTES
 from iree_lite.support.target import Options
 
 _CONTAINERS = ("builtin.module", "flow.executable", "hal.executable", "hal.executable.variant")
@@ -87,7 +91,11 @@ def _global(op: Any, name: str) -> Operation:
         data = value.data.data
         data = data.translate(b"\0" + b"\1" * 255) if element_type(type).bits == 1 else data
     elif isinstance(value, UnitAttr):
+        if count * element.bytes > MAX_SPLAT_BYTES:
+            raise Unsupported(f"an uninitialized global may take at most {MAX_SPLAT_BYTES} bytes")
         data = bytes(element.bytes)
+    elif isinstance(value, DenseResourceAttr):
+        raise CompileError(op, missing_blob(value))
     else:
         raise Unsupported("it has no dense initial value")
     data = data if len(data) == count * element.bytes else data * count

@@ -24,13 +24,13 @@ from iree_lite.analysis.workgroups import Workgroups
 from iree_lite.passes.llvm.builder import I32, I64, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.views import View, row_major
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.limits import MAX_LANES
 from iree_lite.support.target import Options
 
 Lowered = Value | Index | View
 Rule = TypeVar("Rule", bound=Callable[..., Lowered | Sequence[Lowered] | None])
 
 ASSERTION_FAILED, OUT_OF_MEMORY = 1, 2
-MAX_LANES = 4096
 
 RULES: dict[str, Callable[[Lowering, Any], Lowered | Sequence[Lowered] | None]] = {}
 

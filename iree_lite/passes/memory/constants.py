@@ -36,7 +36,7 @@ class Constants:
                 initial_value=op.value,
                 constant=UnitAttr(),
                 alignment=IntegerAttr(64, i64),
-            )
+            ).location = op.location
         return b.create(
             memref.GetGlobalOp, [], [type], name=SymbolRefAttr(self._names[module, op.value])
         ).results[0]

@@ -64,3 +64,8 @@ llvm.func @volatile(%p: !llvm.ptr) {
   %x = "llvm.load"(%p) <{alignment = 4, volatile_}> : (!llvm.ptr) -> f32
   llvm.return
 }
+
+// -----
+
+// expected-error @+1 {{an uninitialized global may take at most}}
+memref.global @huge : memref<1048576x1048576xf32> = uninitialized

@@ -32,6 +32,11 @@ class Target:
         return "f16c" in self.features or not self.is_x86
 
     @property
+    def streams_well(self) -> bool:
+        """Whether one core writes memory faster past the caches. On Intel's servers it does not."""
+        return self.is_x86 and (self.cpu.startswith("znver") or "avx512f" not in self.features)
+
+    @property
     def has_mask_registers(self) -> bool:
         """Whether a masked load or store of any element type costs about as much as a plain one."""
         return "avx512bw" in self.features

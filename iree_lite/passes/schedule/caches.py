@@ -8,6 +8,9 @@ from iree_lite.analysis.values import bytes_of
 from iree_lite.passes.schedule.profile import Profile, Walk, ceil_div, even_step
 from iree_lite.support.target import Target
 
+_FEW_USES = 16
+"""A panel whose elements are read no more often than this is not worth keeping in the cache."""
+
 
 def _reduction_blocks(
     profile: Profile, schedule: Schedule, panel_bytes: int, target: Target
@@ -48,9 +51,6 @@ def contraction_tiles(profile: Profile, schedule: Schedule, target: Target) -> S
         most = even_step(profile.sizes[write.row], target.l1_bytes // 2 // row_bytes)
         steps[write.row] *= ceil_div(most, steps[write.row])
     return replace(schedule, tiles=(tuple(steps),), static_tiles=True)
-
-
-_FEW_USES = 16
 
 
 def row_tiles(profile: Profile, target: Target) -> Schedule:

@@ -31,7 +31,9 @@ def elementwise_candidates(profile: Profile, target: Target) -> Iterator[tuple[f
                 cost += share * touch.loads(lane, lanes)
         count = ceil_div(sizes[lane], lanes)
         instructions = round(prod(vector) * (work + len(profile.reads) + 1))
-        if prod(vector) > shared:  # Each row of a transposed tile should fill a cache line.
+        if prod(vector) > shared and prod(vector) * cost > 4 * CODE_BUDGET:
+            unroll = 1
+        elif prod(vector) > shared:  # Each row of a transposed tile should fill a cache line.
             unroll = ceil_div(
                 LINE_BYTES, lanes * min(bytes_of(touch.source.type) for touch in profile.writes)
             )

@@ -28,6 +28,10 @@ _UNKNOWN_AXIS = 1024
 """In a stride, a size that is only known at run time may be the worst there is for the cache."""
 
 
+def typical(size: Index) -> int:
+    return max(min(size.high, TYPICAL_SIZE) if size.terms else size.offset, 1)
+
+
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
@@ -78,9 +82,7 @@ class Profile:
     def __init__(self, op: linalg.StructuredOp) -> None:
         self.op, self._facts = op, Facts()
         self.domain = structured.domain(op, self._facts)
-        self.sizes = [
-            max(min(size.high, TYPICAL_SIZE) if size.terms else size.offset, 1) for size in self.domain
-        ]
+        self.sizes = list(map(typical, self.domain))
         self.free = structured.independent_loops(op) or []
         self.folded = [dim for dim in range(len(self.sizes)) if dim not in self.free]
         self._loops = loop_indices(self.domain)

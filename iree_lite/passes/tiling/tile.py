@@ -33,9 +33,9 @@ def schedule_for(tiler: Tiler) -> Schedule | None:
 
 def keeps_own_tiles(consumer: Tiler, spans: Spans) -> bool:
     """A reduction with tiles of its own joins another's nest only if that leaves them as large."""
-    schedule = None if is_light(consumer.op) else schedule_for(consumer)
-    if schedule is None or not schedule.tiles:
-        return True
+    schedule = schedule_for(consumer) or Schedule()
+    if is_light(consumer.op) or not schedule.tiles:
+        return not schedule.stream or bool(schedule.tiles)  # A streamed copy wants the whole tile at once.
     return all(0 < schedule.tiles[0][dim] <= size.high for dim, (_, size) in spans.items())
 
 
@@ -104,7 +104,7 @@ class FuseLinalgExt(Pass):
                 continue
             if schedule_for(tiler) is None:
                 set_schedule(op, extension_schedule(tiler, options.target))
-            tile_op(op, lambda consumer, _: is_light(consumer.op), options)
+            tile_op(op, lambda user, spans: is_light(user.op) and keeps_own_tiles(user, spans), options)
 
 
 def forced_schedule(tiler: Tiler, sizes: tuple[int, ...]) -> Schedule:

@@ -18,6 +18,7 @@ from iree_lite.dialects import hal
 from iree_lite.dialects.dispatch_tensors import WorkgroupCountOp
 from iree_lite.dialects.executables import symbol_in
 from iree_lite.dialects.upstream import func
+from iree_lite.passes.schedule.configure import Configure
 from iree_lite.passes.syntax import Step
 from iree_lite.passes.tiling.distribute import Distribute
 from iree_lite.passes.tiling.stage import StageOperands
@@ -94,14 +95,12 @@ class Settings:
 
     def _attempts(self, memory: int) -> Iterator[list[Step]]:
         """Lists of passes, from the fastest code to the code with the least scratch."""
-        shares = (0, memory * 3 // 4, memory // 4 + 1)  # What a chunk may hold; 0 is any amount.
-        ways = [(True, shares[1], True)] * self.winograd + [(False, most, True) for most in shares]
-        for winograd, most, stages in (*ways, (False, 0, False), (False, shares[-1], False)):
-            yield [
-                replace(step, max_bytes=most) if isinstance(step, Distribute) else step
-                for step in compile_steps(self.reconfigure, self.tile_sizes, winograd, threads=True)
-                if stages or not isinstance(step, StageOperands)
-            ]
+        large, small = memory * 3 // 4 + 1, memory // 4 + 1  # What a chunk may hold; 0 is any amount.
+        ways = [(True, large, ())] * self.winograd + [(False, most, ()) for most in (0, large, small)]
+        for winograd, most, skipped in (*ways, (False, 0, StageOperands), (False, 0, Configure)):
+            steps = compile_steps(self.reconfigure, self.tile_sizes, winograd, threads=True)
+            steps = [step for step in steps if not isinstance(step, skipped)]
+            yield [replace(step, max_bytes=most) if isinstance(step, Distribute) else step for step in steps]
 
     def lowered(self, variant: hal.VariantOp) -> tuple[ModuleOp, Options]:
         """A variant's exports in the LLVM dialect, each as the entry point of a workgroup."""

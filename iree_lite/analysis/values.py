@@ -22,7 +22,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
 from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum, product, wrapped
-from iree_lite.dialects import flow
+from iree_lite.dialects import flow, util
 from iree_lite.dialects.upstream import affine, arith, linalg, memref, scf, tensor, vector
 
 CMPI = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
@@ -273,6 +273,13 @@ class Facts:
         elif isinstance(op, tensor.DimOp | memref.DimOp):
             shape, axis = self.shape(op.operands[0]), self.of(op.operands[1]).constant
             return shape[axis] if axis is not None and 0 <= axis < len(shape) else None
+        elif isinstance(op, flow.WorkloadOrdinalOp):
+            return self.of(op.operand)
+        elif isinstance(op, util.AssumeIntOp) and value.type == IndexType():
+            cases = [case.data for case in op.assumptions.data[op.results.index(value)]]
+            low = min((case.get("umin", 0) for case in cases), default=0)
+            high = max((case.get("umax", 2**64) for case in cases), default=2**64)
+            return Index.of(Symbol(value, low, high)) if 0 <= low <= high else None
         elif has_index_meaning(op):
             return index_meaning(op, [self.of(operand) for operand in op.operands])
         return None

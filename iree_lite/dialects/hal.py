@@ -225,12 +225,14 @@ class BindingSubspanOp(InterfaceOp):
         offset: SSAValue | None = None
         if parser.parse_optional_keyword("offset"):
             with parser.in_parens():
-                offset = parser.parse_operand()
+                offset = parser.parse_operand(_INDEX)
         properties |= parse_clauses(parser, cls.FLAGS)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         result = parser.parse_type()
-        dims = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, parser.parse_operand)
+        dims = parser.parse_optional_comma_separated_list(
+            parser.Delimiter.BRACES, lambda: parser.parse_operand(_INDEX)
+        )
         return cls.build(
             operands=[offset, dims or []], result_types=[result], properties=properties, attributes=attributes
         )

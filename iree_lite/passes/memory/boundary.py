@@ -227,12 +227,15 @@ def _convert_binding(subspan: hal.BindingSubspanOp, is_shared: bool) -> None:
     contents = to_tensor(Builder(subspan.next_op), view, "restrict", *["writable"] * is_written)
     for access in [op for op in subspan.parent.ops if op in accesses] if is_written else accesses:
         b = Builder(access)
-        box = b.facts.slice(access)
+        is_whole = b.facts.slice(access) == Slice.whole(b.facts.shape(contents))
+        is_whole &= (*access.results, *access.operands)[0].type == contents.type
         if isinstance(access, flow.TensorLoadOp):
             access.result.replace_all_uses_with(
-                _same_slice(b, tensor.ExtractSliceOp, [contents], access, access.result.type)
+                contents
+                if is_whole
+                else _same_slice(b, tensor.ExtractSliceOp, [contents], access, access.result.type)
             )
-        elif box == Slice.whole(b.facts.shape(contents)) and access.operands[0].type == contents.type:
+        elif is_whole:
             contents = access.operands[0]
         else:
             contents = _same_slice(b, tensor.InsertSliceOp, [access.value, contents], access, contents.type)

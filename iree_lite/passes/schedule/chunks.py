@@ -6,6 +6,7 @@ on two threads, the one with the most chunks wins.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 from xdsl.ir import SSAValue
@@ -19,6 +20,7 @@ from iree_lite.passes.schedule.profile import TYPICAL_SIZE, Profile
 from iree_lite.passes.tiling.groups import Group, Node, consumer_spans, is_light
 from iree_lite.passes.tiling.protocol import Tiler
 from iree_lite.passes.tiling.winograd import WinogradTiler
+from iree_lite.passes.vector.transposes import power_of_two
 from iree_lite.support.target import Options
 
 MIN_CYCLES = 40_000
@@ -33,6 +35,8 @@ _ROW_BYTES = 128
 _PACKING = 2
 """A staged operand is also written, and read again."""
 _TRANSFORM_WORK = 16
+_UNKNOWN_TRIPS = 1 << 20
+"""An op whose sizes are only known at run time is taken to be at least so large."""
 
 
 def member_boxes(group: Group, span: tuple[Index, Index]) -> tuple[list[Slice], dict[SSAValue, Slice]]:
@@ -45,8 +49,12 @@ def member_boxes(group: Group, span: tuple[Index, Index]) -> tuple[list[Slice], 
     return boxes, parts
 
 
-def _typical(size: Index) -> int:
-    return TYPICAL_SIZE if size.terms and size.high > 1 << 32 else max(size.high, 0)
+def _is_unknown(size: Index) -> bool:
+    return bool(size.terms) and size.high > 1 << 32
+
+
+def _typical(size: Index, stand_in: int = TYPICAL_SIZE) -> int:
+    return stand_in if _is_unknown(size) else max(size.high, 0)
 
 
 def _is_contraction(tiler: Tiler) -> bool:
@@ -71,9 +79,12 @@ class _Costs:
         self.root, self.lanes = root, options.target.vector_bytes // 4
         self.schedule = choose(root, options, False) or Schedule()
         self._work: dict[object, int] = {}
+        known = prod(size.high for size in root.sizes if not _is_unknown(size))
+        side = (_UNKNOWN_TRIPS / known) ** (1 / max(sum(map(_is_unknown, root.sizes)), 1))
+        self.typical = partial(_typical, stand_in=max(power_of_two(round(side)), TYPICAL_SIZE))
 
     def _bytes(self, value: SSAValue, part: Slice) -> int:
-        sizes, whole = list(map(_typical, part.sizes)), map(_typical, self.root.facts.shape(value))
+        sizes, whole = list(map(self.typical, part.sizes)), map(self.typical, self.root.facts.shape(value))
         cut = max((axis for axis, size in enumerate(whole) if sizes[axis] < size), default=0)
         return prod(sizes[:cut]) * (prod(sizes[cut:]) * bytes_of(value.type) + _ROW_BYTES)
 
@@ -83,14 +94,14 @@ class _Costs:
         if tiler is not self.root or not isinstance(op, linalg.StructuredOp) or lane not in tiler.free:
             return 1
         is_still = lane not in op.maps[number].used_dims()
-        return _typical(box.sizes[lane]) / self.granule(lane) / 4 if is_still else 1
+        return self.typical(box.sizes[lane]) / self.granule(lane) / 4 if is_still else 1
 
     def _nodes(self, node: Node, box: Slice) -> Iterator[tuple[float, int]]:
         tiler, op = node.tiler, node.tiler.op
         if op not in self._work:
             is_structured = isinstance(op, linalg.StructuredOp)
             self._work[op] = Profile(op).work if is_structured else 0 if is_light(op) else _TRANSFORM_WORK
-        yield prod(map(_typical, box.sizes)) * self._work[op] / self.lanes / 4, 0
+        yield prod(map(self.typical, box.sizes)) * self._work[op] / self.lanes / 4, 0
         for number, part in tiler.needs(box).items():
             value = op.operands[number]
             size, is_staged = self._bytes(value, part), tiler is self.root and number in self.schedule.stage
@@ -103,7 +114,7 @@ class _Costs:
 
     def chunk(self, group: Group, step: int) -> tuple[float, int]:
         """The cycles that a chunk takes, and the bytes that it may stage or keep."""
-        [dim], size = group.loops, _typical(self.root.sizes[group.loops[0]])
+        [dim], size = group.loops, self.typical(self.root.sizes[group.loops[0]])
         offset = Index.of(Symbol("chunk", 0, size - step, step)) if step < size else Index()
         boxes, parts = member_boxes(group, (offset, Index(step)))
         costs = [cost for member, box in zip(group.members, boxes) for cost in self._nodes(member, box)]
@@ -133,7 +144,7 @@ class _Split:
 def _splits(costs: _Costs, group: Group, min_cycles: int, max_bytes: int) -> Iterator[_Split]:
     [dim] = group.loops
     extent = costs.root.sizes[dim]
-    size = _typical(extent)
+    size = costs.typical(extent)
     if size < 2 or (whole := costs.chunk(group, size)[0]) < max(min_cycles, 1):
         return
     counts = [n for n in _COUNTS if n * min_cycles <= 4 * whole] + list(_FINE_COUNTS if max_bytes else ())

@@ -28,7 +28,7 @@ from iree_lite.dialects.upstream import linalg, scf, tensor
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import INDEX
-from iree_lite.passes.editing import erase, find, users
+from iree_lite.passes.editing import erase, erase_dead, find, users
 from iree_lite.passes.schedule.chunks import MIN_CYCLES, choose_chunks, member_boxes
 from iree_lite.passes.tiling.groups import Group, is_light, tiler_for
 from iree_lite.passes.tiling.loops import NestBuilder
@@ -85,18 +85,20 @@ class _ChunkBuilder(NestBuilder):
     def __init__(self, group: Group, step: int) -> None:
         super().__init__(group, (), Schedule())
         self.step, self.size = step, self.root.sizes[group.loops[0]]
-        self.shared: dict[SSAValue, SSAValue] = {}
-        """Tensors that chunks update in place, and the loop's arguments that stand for them."""
+        anywhere = Index.of(Symbol("chunk", 0, max(self.size.high - 1, step), step))
+        self.olds = [_overwritten(result, group, self._span(anywhere)) for result in group.exported]
 
     def _span(self, offset: Index) -> tuple[Index, Index]:
         is_even = not self.size.terms and self.size.offset % self.step == 0
         return offset, Index(self.step) if is_even else minimum(self.step, self.size - offset)
 
-    def _chunk(self, offset: Index) -> list[SSAValue]:
-        """The exported results of the chunk at this offset."""
+    def _chunk(self, offset: Index, places: Sequence[SSAValue]) -> list[SSAValue]:
+        """The exported results of the chunk at this offset, which are to go at the start of `places`."""
         self.depths = [self.b.depth] * 2
-        (boxes, parts), tiles = member_boxes(self.group, self._span(offset)), dict(self.shared)
-        parts |= {value: Slice.whole(self.b.facts.shape(value)) for value in self.shared}
+        (boxes, parts), tiles = member_boxes(self.group, self._span(offset)), dict[SSAValue, SSAValue]()
+        for old, result, place in zip(self.olds, self.group.exported, places):
+            if old is not None:
+                tiles[old], parts[old] = place, parts[result]
         for member, box in zip(self.group.members, boxes):
             op = member.tiler.op
             tiles.update(zip(op.results, self._tile(member, box, {}, tiles, parts)))
@@ -105,7 +107,7 @@ class _ChunkBuilder(NestBuilder):
         return [shaped.fitted(self.b, tiles[result], parts[result].sizes) for result in self.group.exported]
 
     def _chunk_into(self, offset: Index, places: Sequence[SSAValue]) -> Iterator[SSAValue]:
-        for part, place in zip(self._chunk(offset), places):
+        for part, place in zip(self._chunk(offset, places), places):
             yield shaped.insert_slice(self.b, part, place, Slice.whole(self.b.facts.shape(part)))
 
     def _insertions(self, index: Index, outputs: Sequence[SSAValue]) -> Block:
@@ -113,17 +115,17 @@ class _ChunkBuilder(NestBuilder):
         boxes = [parts[result] for result in self.group.exported]
         for box in boxes:  # Known early, a chunk's place lets it be written directly.
             shaped.dynamic_values(b, [*box.offsets, *box.sizes])
+        places = [shaped.extract_slice(b, output, box) for output, box in zip(outputs, boxes)]
         is_ragged = any(size.terms and size.low != size.high for box in boxes for size in box.sizes)
         if is_ragged and not any(size.terms for size in self.root.sizes):
             last = (self.size.offset - 1) // self.step * self.step
-            places = [shaped.extract_slice(b, output, box) for output, box in zip(outputs, boxes)]
             body, tail = (
                 partial(lambda offset: list(self._chunk_into(offset, places)), offset)
                 for offset in (minimum(index, last - self.step), Index(last))
             )
             values = b.branch(b.all_nonnegative([last - 1 - index]), body, tail)
         else:
-            values = self._chunk(index)
+            values = self._chunk(index, places)
         with b.inside(block := Block()):
             for value, output, box in zip(values, outputs, boxes):
                 shaped.slice_op(b, tensor.ParallelInsertSliceOp, [value, output], box, [])
@@ -131,19 +133,15 @@ class _ChunkBuilder(NestBuilder):
 
     def build(self) -> list[Operation]:
         b, results = self.b, self.group.exported
-        anywhere = Index.of(Symbol("chunk", 0, max(self.size.high - 1, self.step), self.step))
-        olds = [_overwritten(result, self.group, self._span(anywhere)) for result in results]
         inits = [
             old or shaped.empty(b, b.facts.shape(result), element_of(result.type))
-            for old, result in zip(olds, results)
+            for old, result in zip(self.olds, results)
         ]
         stop = b.index(self.size) if self.size.terms else self.size.offset
         block = Block(arg_types=[INDEX, *(init.type for init in inits)])
         index = b.facts.counter(block.args[0], Index(), self.size, Index(self.step))
         for argument, init in zip(block.args[1:], inits):
             b.facts.same_shape(argument, init)
-            if init in olds:
-                self.shared[init] = argument
         with b.inside(block):
             b.create(scf.InParallelOp, [], [], [Region(self._insertions(index, block.args[1:]))])
         loop = b.insert(scf.ForallOp([0], [stop], [self.step], inits, Region(block)))
@@ -154,6 +152,7 @@ class _ChunkBuilder(NestBuilder):
             )
         for member in reversed(self.group.members):
             erase(member.tiler.op)
+        erase_dead(block.ops)
         return [loop]
 
 

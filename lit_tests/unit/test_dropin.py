@@ -1,0 +1,280 @@
+"""--emit=iree: a small model through the real IREE, and each reason to leave an executable to it."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from iree_lite.analysis.signature import signatures
+from iree_lite.analysis.workgroups import STACK_BYTES, NoRoom, workgroups_of
+from iree_lite.backend.emit import emit
+from iree_lite.backend.stub import MARK
+from iree_lite.cli import compile, run
+from iree_lite.dropin import Settings, executable_in, target_of
+from iree_lite.pipeline import Driver
+
+TOOLS = Path(sys.executable).parent
+MODEL = Path(__file__).parent / "Inputs" / "dropin_model.mlir"
+FLAGS = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
+FLAGS += ["--iree-llvmcpu-target-cpu=host", "--mlir-disable-threading"]
+
+
+def iree(tool, *arguments):
+    done = subprocess.run([TOOLS / tool, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def invoke(command, *arguments):
+    return CliRunner().invoke(command.main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def expected(x, w, a, total, b, c):
+    image = x[0].astype(np.float64)
+    for _ in range(3):
+        padded = np.pad(image, [(0, 0), (1, 1), (1, 1)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+        image = np.maximum(np.einsum("chwyx,fcyx->fhw", windows, w), 0)
+    return total + image.reshape(96, 80) @ a, c + b @ b
+
+
+def test_three_commands(tmp_path):
+    sources, stubs, after = (tmp_path / name for name in ("sources", "stubs", "after.vmfb"))
+    dump = f"--iree-hal-dump-executable-sources-to={sources}", "--compile-to=executable-configurations"
+    iree("iree-compile", MODEL, *FLAGS, *dump, "-o", tmp_path / "before.mlir")
+    count, dumped = len(list(sources.iterdir())), "".join(path.read_text() for path in sources.iterdir())
+    assert all(
+        feature in dumped for feature in ("util.assume.int", "readwrite", "offsets = [0, 1, 1]", "?x?")
+    )
+    result = invoke(compile, sources, "--emit=iree", "--strict", "-o", stubs)
+    assert result.stderr == f"{count} of {count} executable(s) compiled, 0 left to IREE\n"
+    written = "".join(path.read_text() for path in stubs.iterdir())
+    assert len(set(re.findall(r"llvm.call (@\w+)", written))) == count
+    assert (
+        "workgroup_local_memory" in written and max(map(int, re.findall(r"%count = \S+ (\d+)", written))) > 1
+    )
+    log = iree(
+        "iree-compile", MODEL, *FLAGS, f"--iree-hal-substitute-executable-sources-from={stubs}", "-o", after
+    )
+    assert len(re.findall("NOTE: .* substituted", log)) == count
+
+    shapes = (1, 16, 24, 20), (16, 16, 3, 3), (80, 2000), (96, 2000), (141, 141), (141, 141)
+    random = np.random.default_rng(0)
+    inputs = [random.standard_normal(shape, np.float32) for shape in shapes]
+    for number, array in enumerate(inputs):
+        np.save(tmp_path / f"{number}.npy", array)
+    files = [f"--input=@{tmp_path}/{n}.npy" for n in range(6)]
+    files += [f"--output=@{tmp_path}/out{n}.npy" for n in range(2)]
+    for device in ("local-sync", "local-task"):
+        iree("iree-run-module", f"--module={after}", "--function=main", f"--device={device}", *files)
+        for number, want in enumerate(expected(*inputs)):
+            np.testing.assert_allclose(
+                np.load(tmp_path / f"out{number}.npy"), want, atol=1e-5 * abs(want).max()
+            )
+
+
+LAYOUT = "<constants = 1, bindings = [#hal.pipeline.binding<storage_buffer, ReadOnly>, #hal.pipeline.binding<storage_buffer>]>"  # noqa: E501
+COUNT = "%x, %y, %z = iree_tensor_ext.dispatch.workgroup_count_from_slice()"
+
+
+def source(body="%r = arith.addf %in, %in : !t", type="3x5xf32", name="e", target='cpu = "x86-64"'):
+    """`body` makes %r from %in. The input's offset is a push constant."""
+    sizes = type.split("x")[:-1]
+    box = f"offsets = {[0] * len(sizes)}, sizes = [{', '.join(sizes)}], strides = {[1] * len(sizes)}"
+    readonly, writeonly = (
+        f"!iree_tensor_ext.dispatch.tensor<{access}only:!t>" for access in ("read", "write")
+    )
+    return f"""!t = tensor<{type}>
+hal.executable public @"{name}" {{
+  hal.executable.variant public @v target(<"llvm-cpu", "embedded-elf-x86_64", {{{target}}}>) {{
+    hal.executable.export public @"{name}_f" ordinal(0) layout(#hal.pipeline.layout{LAYOUT})
+        count(%device: !hal.device) -> (index, index, index) {{
+      {COUNT}
+      hal.return %x, %y, %z : index, index, index
+    }}
+    builtin.module {{
+      func.func @"{name}_f"() {{
+        %word = hal.interface.constant.load layout({LAYOUT}) ordinal(0) : i32
+        %wide = arith.index_castui %word : i32 to index
+        %at = util.assume.int %wide[<umin = 640, umax = 640, udiv = 640>, <umin = 0, umax = 0>] : index
+        %a = hal.interface.binding.subspan layout({LAYOUT}) binding(0) offset(%at) flags(ReadOnly) : {readonly}
+        %b = hal.interface.binding.subspan layout({LAYOUT}) binding(1) : {writeonly}
+        %in = iree_tensor_ext.dispatch.tensor.load %a, {box} : {readonly} -> !t
+        {body}
+        iree_tensor_ext.dispatch.tensor.store %r, %b, {box} : !t -> {writeonly}
+        return
+      }}
+    }}
+  }}
+}}
+"""
+
+
+def variant_of(text):
+    return executable_in(Driver().read(text, "test.mlir")).body.block.first_op
+
+
+LEFT = {
+    "iree_encoding": source("%r = iree_encoding.set_encoding %in : !t -> !t"),
+    "IREE packs the 4-bit elements": source("%r = arith.addi %in, %in : !t", "8xi4"),
+    "it would call exp, which": source("%r = math.exp %in : !t", "8xf64"),
+    "its format is 'vulkan-spirv-fb'": source().replace("embedded-elf-x86_64", "vulkan-spirv-fb"),
+    "its own number of workgroups": source().replace(
+        COUNT, "\n".join(f"%{axis} = arith.constant 2 : index" for axis in "xyz")
+    ),
+    "unknown CPU": source(target='cpu = "pentium9"'),
+}
+
+
+@pytest.mark.parametrize("reason", LEFT)
+def test_left_to_iree(tmp_path, reason):
+    (sources := tmp_path / "sources").mkdir()
+    (stubs := tmp_path / "stubs").mkdir()
+    (sources / "2.mlir").write_text(source())
+    (sources / "10.mlir").write_text(LEFT[reason])
+    (stubs / "10.mlir").write_text(f"{MARK} An earlier run wrote this.")
+    strict = invoke(compile, sources, "--emit=iree", "--strict", "-o", stubs)
+    assert strict.exit_code == 1 and re.match(rf".*error: .*{reason}", strict.stderr)
+    assert [path.name for path in stubs.iterdir()] == ["10.mlir"]
+    result = invoke(compile, sources, "--emit=iree", "-o", stubs)
+    line, summary = result.stderr.splitlines()
+    assert result.exit_code == 0 and re.match(rf".*10.mlir:\d+:\d+: warning: left to IREE: .*{reason}", line)
+    assert summary == "1 of 2 executable(s) compiled, 1 left to IREE"
+    assert [path.name for path in stubs.iterdir()] == ["2.mlir"]
+    assert invoke(compile, sources / "10.mlir", "--emit=iree").stdout == LEFT[reason]
+
+
+def test_bad_input_and_usage(tmp_path):
+    (whole := tmp_path / "whole.mlir").write_text(source())
+    (cut := tmp_path / "cut.mlir").write_text(source()[:-9])
+    (empty := tmp_path / "empty").mkdir()
+    for status, message, *arguments in [
+        (1, "cut.mlir:1:1: error: expected one whole hal.executable", tmp_path, "-o", tmp_path / "stubs"),
+        (1, "has no .mlir file", empty, "-o", tmp_path / "stubs"),
+        (1, "unknown CPU", whole, "--cpu=pentium9"),
+        (1, "cannot write", whole, "-o", cut / "stub.mlir"),
+        (2, "-o FOLDER", tmp_path),
+        (2, "overwrite their sources", tmp_path, "-o", tmp_path),
+        (2, "overwrite their sources", whole, "-o", whole),
+        (2, "do not go with --emit=iree", whole, "--threads=openmp"),
+    ]:
+        result = invoke(compile, *arguments, "--emit=iree")
+        assert (result.exit_code, message in result.stderr) == (status, True), result.stderr
+    assert not (tmp_path / "stubs").exists() and whole.read_text() == source()
+    assert invoke(compile, whole, "--strict").exit_code == invoke(run, tmp_path, "--input=1").exit_code == 2
+
+
+def test_names_stay_text_and_symbols_stay_apart(tmp_path):
+    symbols = set()
+    for name in ("a$b", "a_b", r"a\22) {b"):
+        (path := tmp_path / "source.mlir").write_text(source(name=name))
+        assert (
+            invoke(compile, path, "--emit=iree", "--strict", "-o", stub := tmp_path / "stub.mlir").exit_code
+            == 0
+        )
+        symbols.update(re.findall(r"llvm.call @(\w+)", stub.read_text()))
+    iree("iree-opt", stub)
+    assert len(symbols) == 3
+
+
+@pytest.mark.parametrize(
+    ("target", "cpu"),
+    [
+        ('cpu = "znver4", cpu_features = "+avx512f"', "znver4"),
+        ('cpu = "znver4", cpu_features = "+avx512f,-avx512f"', "x86-64-v3"),
+        ('cpu = "generic", cpu_features = "+sse4.1,+avx,+avx2,+fma,+f16c"', "x86-64-v3"),
+        ("", "x86-64"),
+    ],
+)
+def test_features_outrank_the_name_of_the_cpu(target, cpu):
+    assert target_of(variant_of(source(target=target))).cpu == cpu
+
+
+SQUARE = """%zero = arith.constant 0.0 : f32
+%e = tensor.empty() : !t
+%z = linalg.fill ins(%zero : f32) outs(%e : !t) -> !t
+%r = linalg.matmul ins(%in, %in : !t, !t) outs(%z : !t) -> !t"""
+
+
+def test_scratch_shrinks_to_the_limit():
+    variant = variant_of(source(SQUARE, "512x512xf32"))
+    module, options = Settings("znver4").lowered(variant)
+    [roomy], [tight] = signatures(module), signatures(Settings("znver4", memory=0).lowered(variant)[0])
+    assert tight.memory == 0 < roomy.memory <= 1 << 20 and min(tight.workgroups, roomy.workgroups) > 1
+    frames = re.findall(r"subq\s+\$(\d+), %r(?:sp|11)", emit(module, options, "asm").decode())
+    assert sum(map(int, frames)) < 100 << 10
+
+
+def plan(body):
+    text = f"""func.func @f(%n: index) {{
+      %c0 = arith.constant 0 : index
+      %x = arith.constant 1.0 : f32
+      %in = hal.interface.binding.subspan set(0) binding(0) type(storage_buffer) : memref<8xf32>
+      %out = hal.interface.binding.subspan set(0) binding(1) type(storage_buffer) : memref<8xf32>
+      {body}
+      return
+    }}"""
+    return workgroups_of(Driver().read(text, "test.mlir").body.block.first_op)
+
+
+LOOP = "scf.forall (%i) in (8) { memref.store %x, %out[%i] : memref<8xf32> }\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        (LOOP, 8),
+        ("%y = memref.load %in[%c0] : memref<8xf32>\n" + LOOP, 8),
+        ("%y = memref.load %out[%c0] : memref<8xf32>\n" + LOOP, 1),
+        (LOOP + "memref.copy %in, %out : memref<8xf32> to memref<8xf32>", 1),
+        (
+            LOOP
+            + "%v = memref.cast %out : memref<8xf32> to memref<?xf32>\nmemref.store %x, %v[%c0] : memref<?xf32>",
+            1,
+        ),
+        (LOOP + LOOP, 1),
+        ("scf.forall (%j) in (8) { %y = memref.load %in[%j] : memref<8xf32> }\n" + LOOP, 1),
+    ],
+)
+def test_workgroups_share_a_loop_only_if_nothing_else_touches_the_results(body, count):
+    assert plan(body).count == count
+
+
+def test_buffers_that_are_alive_together_do_not_overlap():
+    def buffer(name, size, inside=""):
+        type = f"memref<{size}xi8>"
+        return f"%{name} = memref.alloc() : {type}\n{inside}\nmemref.dealloc %{name} : {type}\n"
+
+    stack = f"%small = memref.alloca() : memref<64xi8>\n%large = memref.alloca() : memref<{STACK_BYTES}xi8>\n"
+    loops = (f"scf.forall (%i) in (2) {{ {buffer('inner', size)} }}" for size in (1000, 64))
+    found = plan(stack + buffer("outer", 100, "\n".join(loops)))
+    assert [offset - STACK_BYTES for offset in found.offsets.values()] == [-STACK_BYTES, 0, 128, 128]
+    assert found.memory == STACK_BYTES + 128 + 1024 + 64
+    with pytest.raises(NoRoom, match="only known at run time"):
+        plan("%m = memref.alloc(%n) : memref<?xi8>\nmemref.dealloc %m : memref<?xi8>")
+
+
+def test_table(tmp_path):
+    (tmp_path / "1.mlir").write_text(source(SQUARE, "160x160xf32", "square"))
+    (tmp_path / "2.mlir").write_text(LEFT["iree_encoding"])
+    (tmp_path / "3.mlir").write_text(source())
+    result = invoke(run, tmp_path)
+    header, square, double, summary = (line.split() for line in result.stdout.splitlines())
+    assert result.exit_code == 0 and "left to IREE" in result.stderr and header[:2] == ["us", "GFLOP/s"]
+    assert (square[-2:], double[-2:]) == (["ok", "square_f"], ["ok", "e_f"]) and int(square[3]) > 1
+    assert " ".join(summary).startswith("2 of 2 kernel(s) agree")
+    assert invoke(run, tmp_path / "3.mlir").stdout.splitlines()[1].split()[-2:] == ["ok", "e_f"]
+
+
+def test_table_shows_a_wrong_kernel(tmp_path, monkeypatch):
+    (path := tmp_path / "1.mlir").write_text(source())
+    other, lowered = variant_of(source("%r = arith.mulf %in, %in : !t")), Settings.lowered
+    monkeypatch.setattr(Settings, "lowered", lambda self, _: lowered(self, other))
+    result = invoke(run, path)
+    assert (
+        result.exit_code == 1 and "WRONG" in result.stdout and "differs from the interpreter" in result.stderr
+    )

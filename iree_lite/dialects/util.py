@@ -214,12 +214,13 @@ class NullOp(IRDLOperation):
 
 @op_definition
 class GlobalOp(SymbolOp):
-    """`[visibility] [mutable] @name {attributes} [: type] [= value]`."""
+    """`[visibility] [mutable] @name [<inlining_policy = policy>] {attributes} [: type] [= value]`."""
 
     name = "util.global"
     type = prop_def()
     initial_value = opt_prop_def()
     is_mutable = opt_prop_def(UnitAttr)
+    inlining_policy = opt_prop_def(NeverInlineAttr)
 
     @staticmethod
     def _type_of(value: Attribute | None) -> Attribute | None:
@@ -230,6 +231,11 @@ class GlobalOp(SymbolOp):
         properties: dict[str, Attribute | None] = {**cls.parse_visibility(parser)}
         properties["is_mutable"] = UnitAttr() if parser.parse_optional_keyword("mutable") else None
         properties["sym_name"] = parser.parse_symbol_name()
+        if parser.parse_optional_punctuation("<"):
+            parser.parse_keyword("inlining_policy")
+            parser.parse_punctuation("=")
+            properties["inlining_policy"] = parser.parse_attribute()
+            parser.parse_punctuation(">")
         attributes = parser.parse_optional_attr_dict()
         kind = parser.parse_type() if parser.parse_optional_punctuation(":") else None
         value = parser.parse_attribute() if parser.parse_optional_punctuation("=") else None
@@ -240,6 +246,8 @@ class GlobalOp(SymbolOp):
         self.print_visibility(printer)
         printer.print_string(" mutable " if self.is_mutable else " ")
         printer.print_symbol_name(self.sym_name)
+        if self.inlining_policy:
+            printer.print_string(f" <inlining_policy = {self.inlining_policy}>")
         printer.print_op_attributes(self.attributes)
         if self.type != self._type_of(self.initial_value):
             printer.print_string(f" : {self.type}")

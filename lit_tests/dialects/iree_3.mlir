@@ -14,7 +14,7 @@
 module attributes {stream.affinity.default = #hal.device.affinity<@device>} {
   util.global private @device = #hal.device.target<"local", [#target]> : !hal.device
   util.global private mutable @state : tensor<2xf32>
-  util.global private @bias = dense<0.5> : tensor<2xf32>
+  util.global private @bias <inlining_policy = #util.inline.never> = dense<0.5> : tensor<2xf32>
 
   hal.executable public @source {
     hal.executable.variant public @cpu target(#target) objects([#hal.executable.object<{path = "row.o"}>]) {

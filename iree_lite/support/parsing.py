@@ -146,6 +146,11 @@ class SourceParser(AttributeParser):
         self.ssa_values = outer
         return region
 
+    def parse_argument(self, *, expect_type: bool = True) -> Any:
+        argument = super().parse_argument(expect_type=expect_type)
+        self.parse_optional_location()
+        return argument
+
     def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue[Any]:
         value = super().resolve_operand(operand, type)
         if self.forward_ssa_references and (name := operand.operand_name) in self.forward_ssa_references:

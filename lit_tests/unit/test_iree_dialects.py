@@ -18,6 +18,8 @@ from iree_lite.support.printing import print_module
 from iree_lite.support.target import Options, target_for
 from iree_lite.support.verification import verify
 
+IREE_3 = Path(__file__).parents[1] / "dialects/iree_3.mlir"
+
 
 def parse(text):
     module = parse_module(new_context(), text, "test.mlir")
@@ -115,6 +117,13 @@ def test_mlir_reads_named_ops_as_printed(generic):
     printed = print_module(parse(NAMED_MODULE), generic=generic)
     assert iree_opt(printed) == iree_opt(NAMED_MODULE)
     assert print_module(parse(printed), generic=generic) == printed
+
+
+@pytest.mark.parametrize("text", [NAMED_MODULE, IREE_3.read_text()], ids=["linalg", "iree"])
+def test_debug_locations_change_nothing(text):
+    assert print_module(parse(iree_opt(text, "--mlir-print-debuginfo"))) == print_module(
+        parse(iree_opt(text))
+    )
 
 
 def generic(loops, operands, types, body="%m = arith.mulf %x0, %x1 : f32\n%y = arith.addf %x2, %m : f32"):

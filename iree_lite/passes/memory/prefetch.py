@@ -98,8 +98,7 @@ def _far(op: Operation, facts: Facts, target: Target) -> _Far | None:
     indices = [facts.of(index) for index in others[: len(static_shape(source))]]
     access = resolve(source, indices, facts, lambda *_: True)
     buffer, size = access.source, bytes_of(source.type)
-    near = target.l1_bytes if is_weight(buffer) else target.l2_bytes
-    if not is_static(buffer) or prod(static_shape(buffer)) * size <= near:
+    if is_weight(buffer) or not is_static(buffer) or prod(static_shape(buffer)) * size <= target.l2_bytes:
         return None
     strides = layouts.layout_of(buffer.type).strides  # pyright: ignore[reportArgumentType]
     if None in strides or strides[-1] != 1:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from math import prod
 
+from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import bytes_of
 from iree_lite.passes.schedule.profile import Profile, Walk, ceil_div, even_step
@@ -46,6 +47,12 @@ def contraction_tiles(profile: Profile, schedule: Schedule, target: Target) -> S
             room //= size
         for dim, step in _reduction_blocks(profile, schedule, row_bytes, target).items():
             steps[dim] = step
+    elif window_loops(profile.op) and any(profile.reuse(touch) == 1 for touch in profile.reads):
+        # A tile of a pooling or a depthwise convolution is brief, and its neighbours read much the same.
+        room = target.l1_bytes // 2 // (prod(filter(None, steps)) * bytes_of(write.source.type))
+        for dim in reversed(profile.free):
+            count = even_step(ceil_div(profile.sizes[dim], steps[dim]), room)
+            steps[dim], room = steps[dim] * count, room // count
     elif write.number in schedule.stage and write.row is not None:
         # The result is transposed on its way out, which takes long rows.
         most = even_step(profile.sizes[write.row], target.l1_bytes // 2 // row_bytes)

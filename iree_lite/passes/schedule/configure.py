@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.schedule import KEY, Schedule, set_schedule
 from iree_lite.analysis.values import Facts
 from iree_lite.dialects import linalg_ext
@@ -33,7 +34,7 @@ def choose(tiler: Tiler, options: Options, is_fused: bool) -> Schedule | None:
         return None if is_fused else transpose_tiles(profile, register_schedule(profile, options))
     schedule = register_schedule(profile, options, may_stage=True)
     has_reuse = sum(profile.reuse(touch) > 1 for touch in profile.reads) > 1
-    if schedule.stage or has_reuse:
+    if schedule.stage or has_reuse or window_loops(op):
         return contraction_tiles(profile, schedule, target)
     if is_fused or not profile.free or not op.results:
         return None

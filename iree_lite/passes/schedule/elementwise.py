@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 from math import prod
 
-from iree_lite.analysis.schedule import Schedule
+from iree_lite.analysis.schedule import MAX_LANES, Schedule
 from iree_lite.analysis.values import bytes_of
 from iree_lite.passes.schedule.profile import CODE_BUDGET, TRANSPOSE, Profile, Touch, Walk, ceil_div
 from iree_lite.passes.vector.transposes import block_size
 from iree_lite.support.target import LINE_BYTES, Target
+
+
+def _interleaved(size: int, lanes: int, target: Target) -> int:
+    """A math function is a long chain of dependent steps. A vector of several registers interleaves chains."""
+    widths = [n * lanes for n in (1, 2, 4) if n * 8 <= target.vector_registers and n * lanes <= MAX_LANES]
+    return min(widths, key=lambda width: ceil_div(size, width) * (width + lanes / 4))
 
 
 def _can_transpose(touch: Touch, lane: int) -> bool:
@@ -42,4 +48,7 @@ def elementwise_candidates(profile: Profile, target: Target) -> Iterator[tuple[f
         else:
             unroll = min(max(CODE_BUDGET // instructions, 1), 4)
         vector[lane] = lanes * min(unroll, count)
+        if profile.has_math(lane) and prod(vector) == vector[lane]:
+            lanes = _interleaved(sizes[lane], lanes, target)
+            vector[lane] = max(vector[lane] // lanes, 1) * lanes
         yield cost * count / sizes[lane], Schedule(order=order, vector=tuple(vector), lane=lane, lanes=lanes)

@@ -1,12 +1,12 @@
 """What the choice of a schedule looks at: how each access of an op moves with each of its loops."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from math import prod
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import Access, contiguous_axis, resolve
@@ -63,7 +63,8 @@ class Touch:
     """How many bytes each loop moves it."""
     footprint: int
     """How many bytes the whole op touches."""
-    is_padded: bool
+    padded: Collection[Hashable]
+    """The loops that can take it onto the border of a pad."""
 
     def loads(self, lane: int, lanes: int) -> int:
         """What one vector of it costs."""
@@ -132,8 +133,9 @@ class Profile:
         shape = [_UNKNOWN_AXIS if n < 0 else n for n in static_shape(access.source)]
         address = linearize(access.position, [*map(Index, shape)]) * size
         strides = [abs(address.stride(Symbol(dim)) or 0) for dim in range(len(walks))]
+        padded = {symbol.key for bound in access.bounds for symbol in bound.symbols()}
         trips = prod(n for n, walk in zip(self.sizes, walks) if walk is not Walk.STILL)
-        return Touch(number, source, walks, strides, min(trips, prod(shape)) * size, bool(access.borders))
+        return Touch(number, source, walks, strides, min(trips, prod(shape)) * size, padded)
 
     def _walks(self, source: SSAValue, position: Sequence[Index]) -> list[Walk]:
         hidden = {dim for index in position for s in index.symbols() for dim in self._uses.get(s.key, ())}  # pyright: ignore
@@ -180,12 +182,12 @@ class Profile:
         )
         return max(target.vector_bytes // widest, 1)
 
+    def has_math(self, dim: int) -> bool:
+        ops = (value.owner for value, loops in self._uses.items() if dim in loops)
+        return any(isinstance(op, Operation) and op.name.startswith("math.") for op in ops)
+
     def lanes(self, dim: int, target: Target) -> int:
         return min(self.native_lanes(dim, target), power_of_two(self.sizes[dim]))
-
-    def visits(self, touch: Touch) -> float:
-        """How often each element of an operand is read, on average."""
-        return prod(self.sizes) * bytes_of(touch.source.type) / max(touch.footprint, 1)
 
     def has_neighbours(self, touch: Touch) -> bool:
         """Whether other operands read the same tensor, as the taps of a stencil do."""

@@ -5,14 +5,13 @@ for a kind of op: a matmul, a convolution and a row sum differ only in how their
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import permutations, product
 from math import gcd, prod
 
 from iree_lite.analysis import structured
-from iree_lite.analysis.network import is_weight
+from iree_lite.analysis.network import is_weight, window_loops
 from iree_lite.analysis.schedule import Schedule
-from iree_lite.analysis.values import bytes_of
+from iree_lite.passes.schedule.loads import load_of
 from iree_lite.passes.schedule.profile import (
     CODE_BUDGET,
     TRANSPOSE,
@@ -22,7 +21,7 @@ from iree_lite.passes.schedule.profile import (
     ceil_div,
     even_step,
 )
-from iree_lite.support.target import LINE_BYTES, Options
+from iree_lite.support.target import Options
 
 _LATENCY = 4
 """Cycles from one update of an accumulator to the next."""
@@ -35,21 +34,10 @@ _WAYS = 7
 _TILE_CYCLES = 20
 """Entering and leaving the reduction loops."""
 _MAX_ROWS = 14
-_WORTH_PACKING = 24
-"""How often each element must be read for a copy to pay, if it only improves the layout in the cache."""
+_MAX_TAPS = 7
 
 Tile = Mapping[int, int]
 """For some loops, how many vectors or rows of it are in registers."""
-
-
-@dataclass(frozen=True)
-class _Load:
-    touch: Touch
-    cost: float
-    """In loads, for each value."""
-    shuffles: int = 0
-    l2_bytes: int = 0
-    is_packed: bool = False
 
 
 def _steps(size: int, most: int) -> set[int]:
@@ -66,19 +54,32 @@ class _LaneChoice:
         self.may_stage = may_stage and structured.on_tensors(profile.op)
         self.lanes = profile.lanes(lane, self.target)
         self.counts = [ceil_div(n, self.lanes) if dim == lane else n for dim, n in enumerate(profile.sizes)]
-        self.folded = (
-            self._folded_order() if structured.may_reorder(profile.op, options.strict_fp) else profile.folded
-        )
-        self.stage: list[int] = []
-        self.fixed = 0.0
+        may_reorder = structured.may_reorder(profile.op, options.strict_fp)
+        self.folded = self._folded_order() if may_reorder else profile.folded
+        self.window = self._window() if may_reorder else None
+        self.folded = sorted(self.folded, key=lambda dim: self.window is not None and dim == self.window[0])
+        may_pack = self.may_stage and lane in profile.free
+        self.loads = [load_of(profile, t, lane, self.folded, self.target, may_pack) for t in profile.reads]
+        self.stage = [
+            load.touch.number
+            for load in self.loads
+            if self.may_stage and load.touch.number is not None
+            if load.packing is not None or (load.touch.padded and self._checks_are_dear(load.touch))
+        ]
+        self.fixed = sum(load.packing or 0 for load in self.loads)
         """The cycles that do not depend on the tile."""
-        self.loads = [self._load(touch) for touch in profile.reads]
         vectors = prod(self.counts[dim] for dim in profile.free)
         if lane in profile.folded:
             self.fixed += vectors * _LATENCY
         elif strided := [touch for touch in profile.writes if touch.walks[lane] is not Walk.CONTIGUOUS]:
             self.fixed += vectors * (2 * TRANSPOSE if self.may_stage else self.lanes)
             self.stage += [t.number for t in strided if self.may_stage and t.number is not None]
+
+    def _checks_are_dear(self, touch: Touch) -> bool:
+        """Whether a padded copy beats a version of the tile for the border."""
+        return self.profile.reuse(touch) > 1 or (
+            self.lane in touch.padded and bool(window_loops(self.profile.op))
+        )
 
     def _folded_order(self) -> list[int]:
         """The order in memory of the operand that is dearest to read in any other."""
@@ -90,53 +91,32 @@ class _LaneChoice:
             self.profile.folded, key=lambda dim: (dim == lane, -leader.strides[dim] if leader else 0)
         )
 
-    def _load(self, touch: Touch) -> _Load:
-        profile, lane, size = self.profile, self.lane, self.lanes * bytes_of(touch.source.type)
-        cost, reuse = touch.loads(lane, self.lanes), profile.reuse(touch)
-        panel = prod(self.counts[dim] for dim in profile.folded if touch.moves(dim))
-        jump = next((touch.strides[dim] for dim in reversed(self.folded) if touch.moves(dim)), 0)
-        is_far = touch.moves(lane) and touch.footprint > self.target.l1_bytes and reuse > 1
-        l2_bytes = size if is_far and panel * size * 4 > self.target.l1_bytes else 0
-        is_split = (
-            cost == 1
-            and size >= LINE_BYTES
-            and touch.moves(lane)
-            and gcd(*(s for d, s in enumerate(touch.strides) if d != lane)) % size != 0
-        )
-        if self.may_stage and touch.number is not None and lane in profile.free:
-            is_spread = jump >= 8 * LINE_BYTES and panel * jump > self.target.l2_bytes // 4
-            if touch.moves(lane):
-                pays = (
-                    is_weight(touch.source)
-                    or cost > 1
-                    or ((is_split or is_spread) and reuse > _WORTH_PACKING)
-                )
-            else:
-                pays = is_spread and reuse > 4 * _WORTH_PACKING
-            if pays and structured.axis_loops(profile.op, touch.number) is not None:
-                self.stage.append(touch.number)
-                each = 0 if is_weight(touch.source) else 2 * TRANSPOSE if cost > 1 else TRANSPOSE
-                self.fixed += touch.footprint / size * each
-                return _Load(touch, 1, 0, l2_bytes, True)
-        if self.may_stage and touch.number is not None and touch.is_padded and profile.visits(touch) > 2:
-            self.stage.append(touch.number)
-        is_thinned = touch.walks[lane] is Walk.EVERY_OTHER
-        return _Load(
-            touch,
-            cost + is_split,
-            2 * is_thinned,
-            l2_bytes
-            or LINE_BYTES
-            * (jump >= LINE_BYTES and touch.footprint > self.target.l1_bytes and not touch.moves(lane))
-            // 4,
-        )
+    def _window(self) -> tuple[int, int, int] | None:
+        """If vectors slide through a window and serve nothing else: its loop, its output loop and the stride."""
+        profile, lane = self.profile, self.lane
+        for touch in (
+            t for t in profile.reads if t.moves(lane) and profile.reuse(t) == 1 and lane in profile.free
+        ):
+            for tap, row in product(reversed(self.folded), profile.free):
+                is_short = not profile.domain[tap].terms and profile.sizes[tap] <= _MAX_TAPS
+                if (
+                    is_short
+                    and row != lane
+                    and touch.moves(tap)
+                    and touch.strides[row] in (touch.strides[tap], 2 * touch.strides[tap])
+                ):
+                    return tap, row, touch.strides[row] // max(touch.strides[tap], 1)
+        return None
 
     def _step_cycles(self, tile: Tile) -> float:
         """One trip of the reduction loops."""
         loads = shuffles = traffic = 0.0
         for load in self.loads:
-            count = prod(n for dim, n in tile.items() if load.touch.moves(dim))
-            loads, shuffles = loads + count * load.cost, shuffles + count * load.shuffles
+            count: float = prod(n for dim, n in tile.items() if load.touch.moves(dim))
+            if self.window and load.touch.moves(self.window[1]):  # Neighbouring rows share what they load.
+                (_, row, stride), taps = self.window, self.counts[self.window[0]]
+                count *= min(((tile.get(row, 1) - 1) * stride + taps) / (tile.get(row, 1) * taps), 1)
+            loads, shuffles = loads + count * load.loads, shuffles + count * load.shuffles
             traffic += count * load.l2_bytes
         arithmetic = prod(tile.values()) * max(self.profile.work - 1, 1) + shuffles
         return (
@@ -151,7 +131,7 @@ class _LaneChoice:
             rows * gcd(load.touch.strides[dim], _PAGE_BYTES) > _WAYS * _PAGE_BYTES
             for load in self.loads
             for dim, rows in tile.items()
-            if load.touch.moves(dim) and not load.is_packed
+            if load.touch.moves(dim) and load.packing is None
         )
 
     def cycles(self, tile: Tile) -> float:
@@ -161,10 +141,13 @@ class _LaneChoice:
         for parts in product(*([(self.counts[d] // n, n), (1, self.counts[d] % n)] for d, n in tile.items())):
             if all(size for _, size in parts):
                 part = {dim: size for dim, (_, size) in zip(tile, parts)}
+                rows = prod(part.values()) // part[self.lane]
                 entries = (
                     1 / ceil_div(self.counts[self.lane], tile[self.lane]) if self.lane in self.folded else 1
                 )
-                each = steps * self._step_cycles(part) + (_TILE_CYCLES + prod(part.values())) * entries
+                each = (
+                    steps * self._step_cycles(part) + (_TILE_CYCLES + rows * (part[self.lane] + 2)) * entries
+                )
                 total += prod(count for count, _ in parts) * each
         total *= prod(self.counts[dim] for dim in others if dim not in self.folded)
         return self.fixed + total * (1.3 if self._has_conflicts(tile) else 1)
@@ -173,6 +156,7 @@ class _LaneChoice:
         profile, lane, counts = self.profile, self.lane, self.counts
         rows = [dim for dim in reversed(profile.free) if dim != lane and counts[dim] > 1][:3]
         spare = self.target.vector_registers - 2 - 2 * (profile.work > 2)
+        spare //= 1 + (self.window[2] if self.window else 0)
         room = min(spare // len(profile.writes), max(4 * CODE_BUDGET // max(profile.work, 1), 1))
         for vectors in range(1, min(counts[lane], room, 8) + 1):
             yield {lane: vectors}
@@ -209,11 +193,8 @@ class _LaneChoice:
             tile.get(dim, 1) * (self.lanes if dim == self.lane else 1) for dim in range(len(self.counts))
         ]
         last = next((dim for dim in reversed(self.folded) if self.counts[dim] > 1), self.lane)
-        if (
-            last != self.lane
-            and not self.profile.domain[last].terms
-            and self.counts[last] * prod(tile.values()) * self.profile.work <= 2 * CODE_BUDGET
-        ):
+        is_small = self.counts[last] * prod(tile.values()) * self.profile.work <= 2 * CODE_BUDGET
+        if last != self.lane and not self.profile.domain[last].terms and (is_small or self.window):
             vector[last] = self.counts[last]
         order = (*self._free_order(tile), *self.folded)
         return Schedule((), order, tuple(vector), self.lane, self.lanes, tuple(self.stage))

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from iree_lite.support.diagnostics import CompileError, Position
@@ -26,7 +27,7 @@ def read_text(path: str) -> str:
         cure = "print it as text first, with `iree-opt FILE -o text.mlir`"
         raise CompileError(Position(name, 1, 1), f"this is MLIR bytecode; {cure}")
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
+        return TextIOWrapper(BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         lines = error.object[: error.start].split(b"\n")
         cure = "convert it first, with `iconv -f ENCODING -t UTF-8`"

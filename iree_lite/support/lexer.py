@@ -32,7 +32,7 @@ _PATTERNS = {
     "invalid": r".",
 }
 _TOKEN = re.compile(
-    r"(?:\s++|//[^\n]*+)*+(?:" + "|".join(f"(?P<{name}>{rule})" for name, rule in _PATTERNS.items()) + ")",
+    r"(?:\s++|//[^\r\n]*+)*+(?:" + "|".join(f"(?P<{name}>{rule})" for name, rule in _PATTERNS.items()) + ")",
     re.ASCII,
 )
 _KINDS = dict(MLIRTokenKind.__members__)

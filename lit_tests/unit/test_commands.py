@@ -74,6 +74,7 @@ def test_status_and_message(command, arguments, status, message):
     [
         b"\xef\xbb\xbf" + PROGRAM.encode(),
         PROGRAM.replace("\n", "\r\n").encode(),
+        f"// old Mac\n{PROGRAM}".replace("\n", "\r").encode(),
         f"// naïve ✓\n{PROGRAM}".encode(),
     ],
 )

@@ -56,6 +56,7 @@ def test_means_the_same_to_iree_opt(sample):
     "text",
     [
         PLAIN.replace("\n", "\r\n"),
+        "// a comment ends at a carriage return\r" + PLAIN,
         "\ufeff// größe {-# \n" + PLAIN,
         "// -----// IR Dump After CSE (cse) //----- //\n" + PLAIN,
         PLAIN.replace("%x : f32", '%x : f32 loc(fused<"why">[#a, "b.py":1:2 to 3:4])') + '#a = loc("a":1:1)',

@@ -17,18 +17,37 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
-from iree_lite.analysis.index import Index
+from iree_lite.analysis.index import Index, Symbol
 from iree_lite.analysis.values import Slice, element_of, is_tensor, static_shape
 from iree_lite.dialects.upstream import linalg, memref, tensor, vector
 from iree_lite.passes.builder import INDEX, Builder, vector_type
 
 
+def _is_dynamic(form: Index) -> bool:
+    """Code that never runs may work out a negative size, which is no valid part of a type."""
+    return bool(form.terms) or form.offset < 0
+
+
 def static_sizes(forms: Sequence[Index]) -> list[int]:
-    return [DYNAMIC_INDEX if form.terms else form.offset for form in forms]
+    return [DYNAMIC_INDEX if _is_dynamic(form) else form.offset for form in forms]
 
 
 def dynamic_values(b: Builder, forms: Sequence[Index]) -> list[SSAValue]:
-    return [b.index(form) for form in forms if form.terms]
+    return [b.index(form) for form in forms if _is_dynamic(form)]
+
+
+def spellable(b: Builder, box: Slice, whole: SSAValue) -> Slice:
+    """A box in code that never runs may lie outside its tensor. It is valid only with a dynamic offset."""
+    offsets = []
+    for at, size, stride, extent in zip(box.offsets, box.sizes, box.strides, static_shape(whole)):
+        last = at if size.terms or stride.terms or size == 0 else at + (size - 1) * stride
+        is_outside = (
+            extent != DYNAMIC_INDEX
+            and not at.terms
+            and max(at.offset, last.offset) >= extent + (size.low <= 0)
+        )
+        offsets.append(Index.of(Symbol(b.index(at))) if is_outside else at)
+    return Slice(tuple(offsets), box.sizes, box.strides)
 
 
 @cache
@@ -77,16 +96,16 @@ def extract_slice(b: Builder, source: SSAValue, box: Slice) -> SSAValue:
         return fitted(b, source, box.sizes)
     type = TensorType(element, static_sizes(box.sizes))
     return b.shared(
-        (source, box), lambda: slice_op(b, tensor.ExtractSliceOp, [source], box, [type]).results[0]
+        (source, box),
+        lambda: slice_op(b, tensor.ExtractSliceOp, [source], spellable(b, box, source), [type]).results[0],
     )
 
 
 def insert_slice(b: Builder, part: SSAValue, whole: SSAValue, box: Slice) -> SSAValue:
     if box == Slice.whole(b.facts.shape(whole)):
         return cast(b, part, whole.type)
-    return slice_op(b, tensor.InsertSliceOp, [fitted(b, part, box.sizes), whole], box, [whole.type]).results[
-        0
-    ]
+    operands = [fitted(b, part, box.sizes), whole]
+    return slice_op(b, tensor.InsertSliceOp, operands, spellable(b, box, whole), [whole.type]).results[0]
 
 
 def pad(

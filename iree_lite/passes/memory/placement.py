@@ -86,8 +86,8 @@ class Placer(Places):
         return self.of.setdefault(view, Place(view, Buffer()))
 
     def box_of(self, op: Operation, base: Place, slicer: Operation, part: SSAValue) -> Place:
-        box = self.facts.slice(slicer)
-        view = views.subview(self.at(op), base.view, box, kept_axes(slicer, part))
+        b, box = self.at(op), self.facts.slice(slicer)
+        view = views.subview(b, base.view, shaped.spellable(b, box, base.view), kept_axes(slicer, part))
         return Place(view, base.buffer, (*base.path, (self.facts.shape(base.view), box)))
 
     def reshaped(self, op: Operation, base: Place, reshape: Operation, to: SSAValue) -> Place | None:

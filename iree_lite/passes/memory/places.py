@@ -12,9 +12,9 @@ from xdsl.ir import Operation, SSAValue, Use
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.timeline import Timeline
+from iree_lite.analysis.timeline import Timeline, ancestors
 from iree_lite.analysis.values import Facts, Slice, constant_of
-from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.dialects.upstream import linalg, scf, tensor
 
 Step = tuple[tuple[Index, ...], Slice]
 """A shape that memory is seen as, and a box in it. A reshape keeps the elements' order, and is no step."""
@@ -45,6 +45,11 @@ def is_read(use: Use) -> bool:
             use.index >= len(op.inputs) and not structured.is_elementwise(op)
         )
     return not isinstance(op, tensor.DimOp)
+
+
+def _is_shared(value: SSAValue, user: Operation) -> bool:
+    """Whether trips of an scf.forall, which may run at the same time, all find the same value at a user."""
+    return any(isinstance(op, scf.ForallOp) and not op.is_ancestor(value.owner) for op in ancestors(user))
 
 
 class Places:
@@ -84,6 +89,9 @@ class Places:
             uses = [use for use in value.uses if timeline.start.get(use.operation, -1) >= horizon]
             if not uses or self.of[value].buffer is not place.buffer:
                 tenants.remove(value)
+                continue
+            if operand is not None and value is writer.operands[operand] and _is_shared(value, writer):
+                yield value
                 continue
             for use in filter(is_read, uses):
                 comes_round = loop is not None and timeline.start[use.operation] <= timeline.end[loop]

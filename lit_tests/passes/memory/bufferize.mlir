@@ -207,3 +207,28 @@ func.func @blocks(%x: tensor<2xf32>) -> tensor<2xf32> {
 ^end:
   return %x : tensor<2xf32>
 }
+
+// -----
+
+// Trips may run at the same time, so none writes into a buffer from outside, even if nothing reads it any more.
+// CHECK-LABEL: @scratch_of_each_trip
+// CHECK: scf.forall
+// CHECK: %[[OWN:.*]] = memref.subview %{{.*}}[%i, 0]
+// CHECK: %[[OUT:.*]] = memref.subview %{{.*}}[%i, 0]
+// CHECK: <abs> ins(%[[OWN]] : {{.*}}) outs(%[[OUT]] :
+func.func @scratch_of_each_trip(%x: tensor<4x8xf32>) -> (tensor<4x8xf32>, f32) {
+  %c0 = arith.constant 0 : index
+  %e = tensor.empty() : tensor<4x8xf32>
+  %row = tensor.extract_slice %x[0, 0] [1, 8] [1, 1] : tensor<4x8xf32> to tensor<8xf32>
+  %blank = tensor.empty() : tensor<8xf32>
+  %old = linalg.elementwise <exp> ins(%row : tensor<8xf32>) outs(%blank : tensor<8xf32>) -> tensor<8xf32>
+  %first = tensor.extract %old[%c0] : tensor<8xf32>
+  %r = scf.forall (%i) in (4) shared_outs(%o = %e) -> tensor<4x8xf32> {
+    %mine = tensor.extract_slice %x[%i, 0] [1, 8] [1, 1] : tensor<4x8xf32> to tensor<8xf32>
+    %t = linalg.elementwise <abs> ins(%mine : tensor<8xf32>) outs(%old : tensor<8xf32>) -> tensor<8xf32>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %t into %o[%i, 0] [1, 8] [1, 1] : tensor<8xf32> into tensor<4x8xf32>
+    }
+  }
+  return %r, %first : tensor<4x8xf32>, f32
+}

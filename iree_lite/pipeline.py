@@ -17,6 +17,7 @@ from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
 from iree_lite.support.target import Options, Target, target_for
 from iree_lite.support.verification import verify
+from iree_lite.support.walking import all_ops
 
 # Each flag, with its module under iree_lite.passes and its class. A module is imported when first used.
 PASSES: dict[str, str] = {
@@ -126,11 +127,18 @@ def lowers_to_llvm(step: Step) -> bool:
     return type(step).__module__.startswith("iree_lite.passes.llvm.")
 
 
+def _own_cpu(module: ModuleOp) -> str | None:
+    """The CPU of the module's first executable target. Most modules have none, and need not import hal."""
+    for op in all_ops(module):
+        name = "target" if op.name == "hal.executable.variant" else "hal.executable.target"
+        if cpu := getattr(op.get_attr_or_prop(name), "cpu", None):
+            return cpu
+    return None
+
+
 def choose_target(module: ModuleOp, cpu: str | None) -> Target:
     """The CPU asked for, else the module's own, else the default."""
-    from iree_lite.dialects.hal import target_cpu
-
-    return target_for(cpu or target_cpu(module) or DEFAULT_CPU)
+    return target_for(cpu or _own_cpu(module) or DEFAULT_CPU)
 
 
 class InternalError(Exception):

@@ -67,7 +67,6 @@ def main(
     kind = kind or _KINDS.get(os.path.splitext(job.output)[1], "llvm")
     if kind in ("obj", "shared") and job.output == STANDARD_STREAM and sys.stdout.isatty():
         raise click.UsageError("An object is not written to a terminal; name a file with -o.")
-    job.require_distinct_outputs({"--header": header})
     if not re.fullmatch(r"([A-Za-z_]\w*)?", symbol_prefix, re.ASCII):
         raise click.BadParameter("it must be the start of a C identifier.", param_hint="--symbol-prefix")
     if kind == "iree":
@@ -79,6 +78,7 @@ def main(
         return compile_stubs(job, symbol_prefix, strict, memory=memory, **choices)
     if strict or memory is not None:
         raise click.UsageError("--strict and --workgroup-memory need --emit=iree.")
+    job.require_distinct_outputs({"--header": header})
     steps = compile_steps(reconfigure, tile_sizes, winograd, bool(job.threads))
     with job.driver() as driver, reporting(job.file, job.remarks) as source, progress(driver):
         module = driver.read(source.text, source.name)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from iree_lite.support.diagnostics import CompileError, Diagnostic, Position
 
 _COMMENT = re.compile(
-    r"expected-(?P<severity>error|warning|remark)(?P<regex>-re)?\s*"
-    r"(?:@(?P<where>[+-]\d+|above|below|unknown))?\s*\{\{(?P<text>.*)\}\}"
+    r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)?\s*(?=[@{])"
+    r"(?:(?:@(?P<where>[+-]\d{1,9}|above|below|unknown))?\s*\{\{(?P<text>.*)\}\})?"
 )
 
 
@@ -31,6 +31,10 @@ def _expectations(text: str, filename: str) -> Iterator[_Expectation]:
     comments = {number: match for number, line in lines if (match := _COMMENT.search(line))}
     for number, match in comments.items():
         at, where, line = Position(filename, number, match.start() + 1), match["where"], number
+        if match["text"] is None:
+            raise CompileError(
+                at, "expected `@+N`, `@-N`, `@above`, `@below` or nothing, and then `{{text}}`"
+            )
         if where in ("above", "below"):
             while line in comments:
                 line += 1 if where == "below" else -1

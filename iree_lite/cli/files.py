@@ -38,7 +38,7 @@ def read_text(path: str) -> str:
 
 def _is_replaceable(path: str) -> bool:
     """Whether a new file may be renamed over this one: not over a device, a pipe or a descriptor."""
-    if path == STANDARD_STREAM or path.startswith(("/dev/std", "/dev/fd/", "/proc/")):
+    if path == STANDARD_STREAM or path.startswith(("/dev/std", "/dev/fd/", "/proc/")) or path.endswith("/"):
         return False
     return os.path.isfile(path) or not os.path.exists(path)
 

@@ -30,13 +30,11 @@ class OptCommand(PassCommand):
     def own_flags(self, ctx: click.Context) -> list[str]:
         return [name for parameter in self.get_params(ctx) for name in parameter.opts]
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        own = self.own_flags(ctx)
-        for i, argument in enumerate(args[: args.index("--")] if "--" in args else args):
-            name, _, settings = argument.partition("=")
-            if name.startswith("--") and name not in own:
-                args[i] = f"--pass-pipeline={name[2:]}{{{settings}}}"
-        return super().parse_args(ctx, args)
+    def respell(self, ctx: click.Context, argument: str) -> str:
+        argument = super().respell(ctx, argument)
+        name, _, settings = argument.partition("=")
+        is_pass = name.startswith("--") and name not in self.own_flags(ctx)
+        return f"--pass-pipeline={name[2:]}{{{settings}}}" if is_pass else argument
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         plugins = ctx.params.get("plugins", ())
@@ -109,6 +107,13 @@ def _chunks(text: str) -> Iterator[str]:
 @flag("--allow-unregistered-dialect", "Accept unknown ops in generic form, and unknown types and attributes.")
 @flag("--mlir-print-op-generic", "Print ops in generic form.")
 @flag("--mlir-print-debuginfo", "Print source locations.")
+@click.option(
+    "--mlir-print-local-scope",
+    "--mlir-disable-threading",
+    is_flag=True,
+    expose_value=False,
+    help="Accepted for MLIR's RUN lines; both always hold.",
+)
 @click.pass_context
 def main(
     ctx: click.Context,
@@ -123,7 +128,7 @@ def main(
 ) -> None:
     """Read MLIR from FILE or standard input, run passes on it, and print it."""
     job = Job(**shared)
-    job.require_distinct_outputs()
+    job.require_distinct_outputs(in_place=True)
     steps = _steps(ctx, pass_pipeline, plugins)
     printer = partial(print_module, generic=mlir_print_op_generic, locations=mlir_print_debuginfo)
     reading = [f"--load-pass-plugin={path}" for path in ctx.meta["plugin files"]]

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,10 +42,27 @@ def did_you_mean(word: str, known: Collection[str]) -> str:
 
 
 class PassCommand(click.Command):
-    """A command with the shared options. `--check-semantics` takes a value only after `=`."""
+    """A command with the shared options. It also reads flags as LLVM's tools spell them."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, [f"{arg}=warn" if arg == "--check-semantics" else arg for arg in args])
+        options = [option for option in self.get_params(ctx) if isinstance(option, click.Option)]
+        valued = {name for option in options if not option.is_flag for name in option.opts}
+        respelled: list[str] = []
+        for argument in (rest := iter(args)):
+            if argument == "--":
+                respelled += [argument, *rest]
+            elif (argument := self.respell(ctx, argument)) in valued:
+                respelled += [argument, *islice(rest, 1)]
+            else:
+                respelled.append(argument)
+        return super().parse_args(ctx, respelled)
+
+    def respell(self, ctx: click.Context, argument: str) -> str:
+        """An argument that is not the value of the one before it, in the form that click reads."""
+        if argument.startswith("-o"):
+            return re.sub(r"^-o=", "-o", argument)
+        argument = re.sub(r"^-(?=[a-z][\w-])", "--", argument)
+        return f"{argument}=warn" if argument == "--check-semantics" else argument
 
 
 def _tile_sizes(ctx: click.Context, parameter: click.Parameter, text: str) -> list[int]:
@@ -144,10 +162,13 @@ class Job:
             for name, seconds in (*driver.seconds.items(), ("total", total)):
                 print(f"{seconds:8.4f} s {seconds / total:7.1%}  {name}", file=sys.stderr)
 
-    def require_distinct_outputs(self, others: Mapping[str, str | None] = {}) -> None:
-        """`others` maps the flags of a command's further outputs to their values."""
+    def require_distinct_outputs(self, others: Mapping[str, str | None] = {}, in_place: bool = False) -> None:
+        """`others` maps further output flags to their values. With `in_place`, -o may be the input."""
+        source = {"FILE": self.file} if self.file != STANDARD_STREAM else {}
+        replaces = in_place and source and os.path.realpath(self.output) == os.path.realpath(self.file)
+        output = {} if replaces else {"-o": self.output}
         flags: dict[str, str] = {}
-        for name, path in {"-o": self.output, "--html": self.html, **others}.items():
+        for name, path in {**source, **output, "--html": self.html, **others}.items():
             if path and path != os.devnull and flags.setdefault(os.path.realpath(path), name) != name:
                 raise click.UsageError(f"{flags[os.path.realpath(path)]} and {name} name the same file.")
 

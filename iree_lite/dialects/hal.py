@@ -294,15 +294,6 @@ class ConstantLoadOp(InterfaceOp):
         printer.print_string(f" : {self.result.type}")
 
 
-def target_cpu(module: ModuleOp) -> str | None:
-    """The CPU that the module's first executable target names."""
-    for op in module.walk():
-        target = op.target if isinstance(op, VariantOp) else op.attributes.get("hal.executable.target")
-        if isinstance(target, ExecutableTargetAttr) and target.cpu:
-            return target.cpu
-    return None
-
-
 HAL = Dialect(
     "hal",
     [

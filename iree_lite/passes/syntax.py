@@ -31,6 +31,7 @@ _BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
 _READERS: dict[Any, tuple[str, Callable[[str], Any]]] = {
     bool: ("true or false", lambda text: _BOOLEANS[text]),
     int: ("an integer", int),
+    float: ("a number", float),
     str: ("a string", str),
     tuple[int, ...]: (
         "integers between commas",
@@ -85,7 +86,10 @@ def _instantiate(cls: type, name: str, settings: str, **given: Any) -> Any:
         if key not in known:
             raise PipelineError(f"{name} has no option '{key}'; it has {', '.join(known) or 'none'}")
         hint = types[known[key]]
-        kind, read = next(_READERS[t] for t in (hint, *typing.get_args(hint)) if t in _READERS)
+        readers = [_READERS[t] for t in (hint, *typing.get_args(hint)) if t in _READERS]
+        if not readers:
+            raise PipelineError(f"option '{key}' of {name} has a type that cannot be written in a flag")
+        kind, read = readers[0]
         try:
             given[known[key]] = read(value)
         except (KeyError, ValueError):

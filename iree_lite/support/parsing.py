@@ -26,6 +26,8 @@ from iree_lite.support.diagnostics import CompileError, Position
 from iree_lite.support.verification import summary, verify_op
 
 _integer = cache(IntAttr)
+_FRONT_END = re.compile(r"'(torch|stablehlo|chlo|tosa|onnx)\.[^']*' is (unknown or )?not ")
+_REWORDED = {"in block definition": "expected an operation, a block label or '}'"}
 
 
 def parse_module(context: Context, text: str, filename: str, first_line: int = 1) -> ModuleOp:
@@ -39,9 +41,19 @@ def parse_module(context: Context, text: str, filename: str, first_line: int = 1
     except CompileError:
         raise
     except ParseError as error:
-        raise CompileError(lines.position(error.span.start), summary(error.msg)) from None
+        raise CompileError(lines.position(error.span.start), _explained(error)) from None
     except Exception as error:  # xDSL's op and attribute classes raise anything when given nonsense.
         raise CompileError(lines.position(parser.op_offset if parser else 0), summary(error)) from error
+
+
+def _explained(error: ParseError) -> str:
+    message = summary(error.msg)
+    message = _REWORDED.get(message, message)
+    if found := _FRONT_END.search(message):
+        return (
+            f"{found[1]} is not supported; lower it to linalg first, with `iree-compile --compile-to=input`"
+        )
+    return f"the text ends too soon: {message}" if error.span.start >= error.span.input.len else message
 
 
 class _Lines:
@@ -194,6 +206,8 @@ class SourceParser(AttributeParser):
             for name in op.get_irdl_definition().properties:
                 if name in op.attributes:
                     op.properties[name] = op.attributes.pop(name)
+        if "no_inline" in op.properties and op.dialect_name() == "func":  # xDSL's ops lack this property.
+            op.attributes["no_inline"] = op.properties.pop("no_inline")
         if op.regions and op.has_trait(IsolatedFromAbove, value_if_unregistered=False):
             self._check_defined(since=offset)
         if hasattr(op, "modernized"):

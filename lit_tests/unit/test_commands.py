@@ -51,6 +51,9 @@ def script(name):
         (compile, ["--tile-sizes=3x5"], 2, "such as 3,5"),
         (compile, ["--symbol-prefix=a b"], 2, "C identifier"),
         (compile, ["-o", "same", "--header=./same"], 2, "the same file"),
+        (compile, ["same", "--header=same"], 2, "FILE and --header name the same file"),
+        (compile, ["-o", "absent/"], 1, "cannot write absent/"),
+        (opt, ["same", "-o", "./same"], 1, "cannot read same"),
         (run, ["--interpret"], 1, "@twice takes 1 input(s) (i32), but was given 0"),
         (run, ["--interpret", "--input=2xi32=1"], 1, "input 0 of @twice must be i32, not 2xi32"),
         (run, ["--interpret", "--input=1.5"], 1, "must be i32, not f64"),
@@ -110,12 +113,22 @@ def test_a_piece_that_fails_keeps_its_line_number_and_spares_the_others():
     [
         ("// expected-error @below {{absent}}\n" + PROGRAM, 'expected error "absent" was not produced'),
         ("// expected-error {{bad.op}}\nbad.op", "unexpected error"),
+        ("// expected-note {{absent}}", 'expected note "absent" was not produced'),
+        ("// expected-error @+1 {{one brace}", "and then `{{text}}`"),
         ("bad.op // expected-warning {{bad.op}}", "unexpected error"),
     ],
 )
 def test_diagnostics_that_do_not_match_fail(text, message):
     result = invoke(opt, "--verify-diagnostics", text=text)
     assert result.exit_code == 1 and message in result.stderr
+
+
+def test_flags_may_be_spelled_as_for_mlir_opt(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = "%c = arith.constant 4 : i32"
+    flags = ["-split-input-file", "-divide=by=4", "--mlir-print-local-scope", "-o=a", "--html", "-cse"]
+    assert invoke(opt, PLUGIN, *flags, text=text).exit_code == 0
+    assert sorted(os.listdir()) == ["-cse", "a"] and "constant 1 " in Path("a").read_text()
 
 
 def test_remarks_are_shown_on_request():

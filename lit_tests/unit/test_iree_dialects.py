@@ -13,6 +13,7 @@ from iree_lite.dialects import hal, linalg_ext, new_context
 from iree_lite.dialects.upstream import linalg
 from iree_lite.dialects.upstream.linalg.scalars import ARITY
 from iree_lite.passes.flow.annotate_dispatches import AnnotateDispatches
+from iree_lite.pipeline import DEFAULT_CPU, choose_target
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
 from iree_lite.support.target import Options, target_for
@@ -220,4 +221,4 @@ def test_sets_are_flattened_in_layout_order():
     bare = parse(function)
     assert [op.binding_index for op in find(executable, hal.BindingSubspanOp)] == [2, 1, 0]
     assert [op.binding_index for op in find(bare, hal.BindingSubspanOp)] == [3, 2, 0]
-    assert (hal.target_cpu(executable), hal.target_cpu(bare)) == ("znver3", None)
+    assert [choose_target(module, None).cpu for module in (executable, bare)] == ["znver3", DEFAULT_CPU]

@@ -72,6 +72,13 @@ def test_empty_file_is_an_empty_module(text):
     assert print_module(read(text)) == "module {\n}\n"
 
 
+def test_no_inline_is_read_as_a_property_too():
+    properties = 'function_type = () -> (), no_inline, sym_name = "f", sym_visibility = "private"'
+    assert "attributes {no_inline}" in print_module(
+        read(f'"func.func"() <{{{properties}}}> ({{}}) : () -> ()')
+    )
+
+
 def test_ops_know_their_position():
     positions = [str(position_of(op)) for op in read(PLAIN, first_line=11).walk()]
     assert positions[1:] == ["in.mlir:11:1", "in.mlir:12:8", "in.mlir:13:3"]
@@ -138,6 +145,9 @@ def test_nesting_up_to_the_limit_works():
         ("!t = tensor<99999999999x99999999999xf32>", "a tensor may have at most"),
         ("#a = dense<0.0> : tensor<100000x100000xf32>", "splat constants may take at most"),
         ("#a = " + "9" * 5000, "1:6: error: an integer may have at most 400 digits"),
+        ("func.func @f() {", "1:17: error: the text ends too soon: expected an operation, a block label"),
+        ("!t = !torch.vtensor<[4],f32>", "torch is not supported; lower it to linalg first"),
+        ("%0 = stablehlo.add %a, %b", "1:6: error: stablehlo is not supported"),
         ("!t = i99999", "1 to 1024 bits"),
         ("!t = vector<[4]xf32>", "scalable vectors are not supported"),
         ("!t = tensor<*xf32>", "unranked"),

@@ -32,8 +32,7 @@ def measure(case: Case, twin: Case | None, cpu: str, rounds: int) -> report.Row:
     ours, traffic = contestants.ours(case, cpu, inputs, check=True)
     timers = {"ours": ours, **dict(contestants.libraries(case.program, inputs) if case.threads == 1 else ())}
     if case.program.flops:
-        peak, flops = contestants.fma_peak(cpu)
-        timers["limit"] = lambda: peak() * case.program.flops / flops / case.threads
+        timers["limit"] = contestants.fma_peak(cpu, case.program.flops // case.threads)
     else:
         timers["limit"] = contestants.memcpy(traffic)
     with tempfile.TemporaryDirectory() as folder:

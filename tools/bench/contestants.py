@@ -141,7 +141,7 @@ def memcpy(total_bytes: int) -> Timer:
 
 
 @cache
-def fma_peak(cpu: str) -> tuple[Timer, int]:
+def _fma_chains(cpu: str) -> tuple[Callable[[], object], int]:
     """Independent chains of multiply-adds in registers, and how many operations they make."""
     lanes, chains, trips = target_for(cpu).vector_bytes // 4, range(12), 100_000
     vector, memory = f"vector<{lanes}xf32>", f"memref<{len(chains) + 1}x{lanes}xf32>"
@@ -160,4 +160,12 @@ def fma_peak(cpu: str) -> tuple[Timer, int]:
     function: Any = iree_lite.compile(text, cpu=cpu).only
     values = np.random.default_rng(0).uniform(0.001, 0.002, (len(chains) + 1, lanes)).astype(np.float32)
     bound = function.runner.bind(function.interface.prepare([values]))
-    return timer(bound.repeatable()), 2 * lanes * len(chains) * trips
+    return bound.repeatable(), 2 * lanes * len(chains) * trips
+
+
+def fma_peak(cpu: str, flops: int) -> Timer:
+    """The time of so many operations at the peak. A long kernel is compared with an equally long run."""
+    run, each = _fma_chains(cpu)
+    count = flops // each + 1
+    best = timer(lambda: [run() for _ in range(count)])
+    return lambda: best() * flops / (count * each)

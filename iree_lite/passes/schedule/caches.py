@@ -76,7 +76,7 @@ def transpose_tiles(profile: Profile, schedule: Schedule) -> Schedule | None:
     lane = schedule.lane
     touches = (*profile.reads, *profile.writes)
     rows = [touch.row for touch in touches if lane is not None and touch.walks[lane] is Walk.STRIDED]
-    if lane is None or not rows or rows[0] is None or profile.switches:
+    if lane is None or not 0 < len(rows) < len(touches) or rows[0] is None or profile.switches:
         return None
     steps = [1] * len(profile.sizes)
     steps[lane], steps[rows[0]] = 64, 64

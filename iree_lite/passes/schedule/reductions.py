@@ -35,6 +35,8 @@ _TILE_CYCLES = 20
 """Entering and leaving the reduction loops."""
 _MAX_ROWS = 14
 _MAX_TAPS = 7
+_LONG_LOOP = 64
+"""An inner loop of so many trips is worth unrolling by two, which halves its counting."""
 
 Tile = Mapping[int, int]
 """For some loops, how many vectors or rows of it are in registers."""
@@ -121,7 +123,7 @@ class _LaneChoice:
         arithmetic = prod(tile.values()) * max(self.profile.work - 1, 1) + shuffles
         return (
             max(arithmetic / _PORTS, loads / _PORTS, traffic / _L2_BYTES_PER_CYCLE, _LATENCY)
-            + loads / 8
+            + loads / 3
             + 0.25
         )
 
@@ -194,8 +196,11 @@ class _LaneChoice:
         ]
         last = next((dim for dim in reversed(self.folded) if self.counts[dim] > 1), self.lane)
         is_small = self.counts[last] * prod(tile.values()) * self.profile.work <= 2 * CODE_BUDGET
-        if last != self.lane and not self.profile.domain[last].terms and (is_small or self.window):
-            vector[last] = self.counts[last]
+        if last != self.lane and not self.profile.domain[last].terms:
+            is_halved = (
+                self.counts[last] % 2 == 0 and self.counts[last] >= _LONG_LOOP and self.profile.work <= 2
+            )
+            vector[last] = self.counts[last] if is_small or self.window else 1 + is_halved
         order = (*self._free_order(tile), *self.folded)
         return Schedule((), order, tuple(vector), self.lane, self.lanes, tuple(self.stage))
 

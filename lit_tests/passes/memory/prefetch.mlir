@@ -1,0 +1,26 @@
+// RUN: iree-lite-opt %s --cpu=broadwell --vectorize --prefetch --verify-each --check-semantics=strict | filecheck %s
+// RUN: iree-lite-compile %s --cpu=broadwell --emit=asm | filecheck %s --check-prefix=ASM
+
+// Short runs a page apart are fetched ahead: for reading where they are read, for writing where written.
+// CHECK-LABEL: @jump
+// CHECK: memref.prefetch %x[{{.*}}], read, locality<3>
+// CHECK: memref.prefetch %y[{{.*}}], write, locality<3>
+// ASM-LABEL: jump
+// ASM: prefetcht0
+// ASM: prefetchw
+func.func @jump(%x: memref<66x1024xf32>, %y: memref<66x1024xf32>) {
+  %from = memref.subview %x[0, 0] [66, 8] [1, 1] : memref<66x1024xf32> to memref<66x8xf32, strided<[1024, 1]>>
+  %to = memref.subview %y[0, 0] [66, 8] [1, 1] : memref<66x1024xf32> to memref<66x8xf32, strided<[1024, 1]>>
+  linalg.copy ins(%from : memref<66x8xf32, strided<[1024, 1]>>) outs(%to : memref<66x8xf32, strided<[1024, 1]>>)
+  return
+}
+
+// One prefetch in the reduction loop covers the next rows of %a. %b fits in the cache, and needs none.
+// CHECK-LABEL: @block
+// CHECK: scf.for {{.*}} iter_args
+// CHECK: memref.prefetch %a[{{.*}}], read, locality<2>
+// CHECK-NOT: memref.prefetch
+func.func @block(%a: memref<416x160xf32>, %b: memref<160x8xf32>, %c: memref<416x8xf32>) {
+  linalg.matmul {lowering_config = {vector = [8, 8, 1], lane = 1}} ins(%a, %b : memref<416x160xf32>, memref<160x8xf32>) outs(%c : memref<416x8xf32>)
+  return
+}

@@ -1,0 +1,44 @@
+// RUN: iree-lite-opt %s --split-input-file --cpu=znver4 --configure | filecheck %s
+// RUN: iree-lite-opt %s --split-input-file --cpu=x86-64-v3 --configure=reconfigure | filecheck %s --check-prefix=AVX2
+
+// A register tile fills the registers. The operand along the lanes is packed, and its loop goes outermost.
+// CHECK-LABEL: @matmul
+// CHECK: tiles = {{\[}}[6, 64, 0]], order = [1, 0, 2], {{.*}} lanes = 16 : i64, stage = [1]
+// AVX2-LABEL: @matmul
+// AVX2: tiles = {{\[}}[6, 16, 0]]
+func.func @matmul(%a: tensor<600x512xf32>, %b: tensor<512x1024xf32>, %c: tensor<600x1024xf32>) -> tensor<600x1024xf32> {
+  %r = linalg.matmul ins(%a, %b : tensor<600x512xf32>, tensor<512x1024xf32>) outs(%c : tensor<600x1024xf32>) -> tensor<600x1024xf32>
+  return %r : tensor<600x1024xf32>
+}
+
+// -----
+
+// A panel that would overflow the L2 cache is cut along the reduction.
+// CHECK-LABEL: @long
+// CHECK: tiles = {{\[}}[0, 64, 1024]]
+func.func @long(%a: tensor<60x8192xf32>, %b: tensor<8192x128xf32>, %c: tensor<60x128xf32>) -> tensor<60x128xf32> {
+  %r = linalg.matmul ins(%a, %b : tensor<60x8192xf32>, tensor<8192x128xf32>) outs(%c : tensor<60x128xf32>) -> tensor<60x128xf32>
+  return %r : tensor<60x128xf32>
+}
+
+// -----
+
+// A window slides through registers: its inner loop is unrolled, and channels are across the lanes.
+// CHECK-LABEL: @depthwise
+// CHECK: vector = [1, 1, {{[0-9]+, [0-9]+}}, 1, 3], lane = 3
+func.func @depthwise(%x: tensor<1x30x30x64xf32>, %w: tensor<3x3x64xf32>, %y: tensor<1x28x28x64xf32>) -> tensor<1x28x28x64xf32> {
+  %r = linalg.depthwise_conv_2d_nhwc_hwc ins(%x, %w : tensor<1x30x30x64xf32>, tensor<3x3x64xf32>) outs(%y : tensor<1x28x28x64xf32>) -> tensor<1x28x28x64xf32>
+  return %r : tensor<1x28x28x64xf32>
+}
+
+// -----
+
+// A given schedule stays, unless it is to be chosen again.
+// CHECK-LABEL: @given
+// CHECK: lowering_config = {tiles = {{\[}}[5, 7, 0]]}
+// AVX2-LABEL: @given
+// AVX2: lanes = 8
+func.func @given(%a: tensor<64x64xf32>) -> tensor<64x64xf32> {
+  %r = linalg.matmul {lowering_config = {tiles = [[5, 7, 0]]}} ins(%a, %a : tensor<64x64xf32>, tensor<64x64xf32>) outs(%a : tensor<64x64xf32>) -> tensor<64x64xf32>
+  return %r : tensor<64x64xf32>
+}

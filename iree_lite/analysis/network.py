@@ -19,7 +19,7 @@ RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp
 _DERIVED = tensor.ExtractSliceOp | tensor.PadOp | linalg_ext.WinogradFilterOp
 
 
-def is_dispatch(op: Operation) -> bool:
+def is_dispatch(op: object) -> bool:
     return isinstance(op, func.FuncOp) and DISPATCH in op.attributes and is_internal(op)
 
 

@@ -6,14 +6,15 @@
     %r = linalg.add %c, %skip                %r = func.call @f_dispatch_0(%x, %w, %bias, %skip)
 
 A contraction or a window starts a dispatch, and so does a reduction of its result. Any other op joins
-its latest producer. Pads, fills and broadcasts are copied into each dispatch that reads them, and
+its costliest producer that can still wait for the others. Pads, fills and broadcasts are copied into each dispatch that reads them, and
 reshapes between dispatches stay in the caller, where they cost nothing.
 Weights are arguments, so that layers of the same shape share one function.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from math import prod
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -36,7 +37,7 @@ from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import Builder
 from iree_lite.passes.cleanup.cse import structure_key
-from iree_lite.passes.editing import erase_dead, needed_values
+from iree_lite.passes.editing import erase_dead, needed_values, users
 from iree_lite.passes.flow.annotate_dispatches import uses_bindings
 from iree_lite.support.diagnostics import missed, remark
 from iree_lite.support.target import Options
@@ -48,7 +49,10 @@ _VIEWS = tensor.EmptyOp | tensor.ExtractSliceOp | RESHAPES
 class Group:
     number: int
     """Groups run in the order of their numbers."""
-    is_heavy: bool
+    work: int = 0
+    """The trips of its contraction or window, if it has one."""
+    is_read: bool = False
+    """Whether another group depends on it."""
     ops: list[Operation] = field(default_factory=list)
     views: list[Operation] = field(default_factory=list)
     """The ops that are copied, and need this group's results but no later one's."""
@@ -69,12 +73,24 @@ def _splits_rows(value: SSAValue) -> bool:
     return sum(static_shape(value)[axis] > 1 for group in groups_of(value.owner)[-1:] for axis in group) > 1
 
 
+def _is_read_through_maps(value: SSAValue) -> bool:
+    """Whether each user could read the elements in any other order just as well."""
+    return all(
+        _is_read_through_maps(user.results[0])
+        if isinstance(user, RESHAPES)
+        else isinstance(user, linalg.StructuredOp)
+        for user in users(value)
+    )
+
+
 def _is_copied(op: Operation) -> bool:
     """Whether an op costs nothing once it is fused with whatever reads it."""
     if isinstance(op, arith.ConstantOp):
         return not is_tensor(op.result) or constant_of(op.result) is not None
     source = moved_operand(op)
-    if source is not None and (is_weight(source) or _splits_rows(source) or spread_value(source.owner)):
+    if source is not None and (is_weight(source) or spread_value(source.owner)):
+        return True
+    if source is not None and _splits_rows(source) and _is_read_through_maps(op.results[0]):
         return True
     return is_view(op) or isinstance(op, _VIEWS | linalg_ext.WinogradFilterOp)
 
@@ -86,32 +102,46 @@ def _starts_group(op: Operation, latest: Group) -> bool:
         return not isinstance(latest.ops[-1], linalg_ext.WinogradInputOp)
     is_reduction = isinstance(op, linalg.StructuredOp) and not is_elementwise(op)
     is_reduction |= isinstance(op, linalg.SoftmaxOp)
-    return latest.is_heavy and (is_reduction or any(map(_splits_rows, op.operands)))
+    return bool(latest.work) and (is_reduction or any(map(_splits_rows, op.operands)))
+
+
+def _host(producers: Sequence[Group]) -> Group | None:
+    """The group that an op may join: the latest, or one that nothing has read and that can become the latest."""
+    latest = max(producers, key=lambda group: group.number, default=None)
+    choices = (group for group in producers if group is latest or not group.is_read)
+    return max(choices, key=lambda group: (group.work, group.number), default=None)
 
 
 def plan_groups(block: Block) -> Iterator[tuple[list[Group], Operation]]:
     """Runs of groups, each with the op that stays in the block and that they must run before."""
     groups: list[Group] = []
     source: dict[SSAValue, Group] = {}
+    numbers = count()
     for op in block.ops:
-        producers = (source[value] for value in needed_values(op) if value in source)
-        latest = max(producers, key=lambda group: group.number, default=None)
+        producers = [source[value] for value in needed_values(op) if value in source]
         is_work = isinstance(op, linalg.DestinationOp | tensor.InsertSliceOp | tensor.ConcatOp)
         if (reason := why_stays(op)) and is_work:
             missed(op, f"not put in a dispatch: {reason}")
-        if reason or op is block.last_op or not (is_work or _is_copied(op) or latest is None):
-            yield groups, op
+        is_copied = _is_copied(op)
+        if reason or op is block.last_op or (producers and not (is_work or is_copied)):
+            yield sorted(groups, key=lambda group: group.number), op
             groups, source = [], {}
             continue
-        if is_work and not _is_copied(op):
-            if latest is None or _starts_group(op, latest):
-                groups.append(latest := Group(len(groups), False))
-            latest.ops.append(op)
-            latest.is_heavy |= is_heavy(op)
-        elif latest is not None:
-            latest.views.append(op)
-        if latest is not None:
-            source.update(dict.fromkeys(op.results, latest))
+        if is_work and not is_copied:
+            if (group := _host(producers)) is None or _starts_group(op, group):
+                groups.append(group := Group(next(numbers)))
+            elif any(other.number > group.number for other in producers):
+                group.number = next(numbers)
+            group.ops.append(op)
+            if isinstance(op, linalg.StructuredOp) and is_heavy(op):
+                group.work += max(prod(op.loop_sizes), 1)
+        elif producers:
+            (group := max(producers, key=lambda group: group.number)).views.append(op)
+        else:
+            continue
+        source.update(dict.fromkeys(op.results, group))
+        for other in producers:
+            other.is_read |= other is not group
 
 
 def _is_constant(value: SSAValue) -> bool:
@@ -192,7 +222,7 @@ def _exported(group: Group) -> set[SSAValue]:
 def form_dispatches(function: func.FuncOp, taken: set[object], least: int) -> None:
     block = function.body.block
     runs = list(plan_groups(block))
-    if sum(group.is_heavy for groups, _ in runs for group in groups) < least:
+    if sum(bool(group.work) for groups, _ in runs for group in groups) < least:
         return
     outliner, ops = Outliner(function, taken), list(block.ops)
     for groups, end in runs:

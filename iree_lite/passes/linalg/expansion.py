@@ -10,19 +10,17 @@ An expand_shape moves into its producer likewise. Loops keep their order, so red
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineConstantExpr, AffineMap
+from xdsl.ir.affine import AffineMap
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.index import Index, product
 from iree_lite.analysis.network import is_dispatch
 from iree_lite.analysis.structured import is_elementwise, plain_dim
-from iree_lite.analysis.values import Facts, groups_of, static_shape
+from iree_lite.analysis.values import Facts, groups_of
 from iree_lite.dialects.upstream import linalg, tensor
-from iree_lite.dialects.upstream.linalg.structured import maps_attr
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import Builder
@@ -32,7 +30,7 @@ from iree_lite.passes.linalg.generics import (
     plain_dims,
     why_pinned,
 )
-from iree_lite.passes.linalg.reshapes import Reshape, folded_reshape, uncast
+from iree_lite.passes.linalg.reshapes import Reshape, folded_reshape, skip_unit_axes, uncast
 from iree_lite.passes.linalg.sizes import LastingFacts, resolve_dims
 from iree_lite.passes.linalg.splitting import LoopSplit, compound_dims
 from iree_lite.support.diagnostics import missed
@@ -137,21 +135,6 @@ def fold_into_producer(
     return expand_loops(b, op, _splits(op.maps[number], groups, sizes))
 
 
-def skip_unit_axes(reshape: tensor.ExpandShapeOp) -> bool:
-    """Let the ops that index each added axis by 0 read the source. Returns whether no user is left."""
-    shape, groups = static_shape(result := reshape.results[0]), groups_of(reshape)
-    kept = [next((axis for axis in group if shape[axis] != 1), group[0]) for group in groups]
-    added = [axis not in kept for axis in range(len(shape))]
-    for use in list(result.uses) if all(size == 1 for size in compress(shape, added)) else ():
-        op, number = use.operation, use.index
-        if isinstance(op, linalg.GenericOp) and number < len(op.inputs) and not why_pinned(op):
-            maps = list(op.maps)
-            if all(expr == AffineConstantExpr(0) for expr in compress(maps[number].results, added)):
-                maps[number], op.operands[number] = maps[number].drop_results(added), reshape.operands[0]
-                op.properties["indexing_maps"] = maps_attr(maps)
-    return not result.first_use
-
-
 def _reshapes_around(values: Sequence[SSAValue]) -> list[Reshape]:
     """The reshapes that make or take these values, and those that take theirs, looking through casts."""
     found, pending = [uncast(value).owner for value in values], list(values)
@@ -187,17 +170,20 @@ def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> Non
         if reshape.parent is None or fold(reshape):
             continue
         maker, result = reshape.operands[0].owner, reshape.results[0]
-        if isinstance(reshape, tensor.ExpandShapeOp) and skip_unit_axes(reshape):
-            erase(reshape)
-            continue
+        is_wanted = not for_fusion or is_dispatch(reshape.parent_op())
+        if for_fusion and skip_unit_axes(reshape):
+            is_wanted = False  # More unit loops would only call for more reshapes.
+            if not result.first_use:
+                erase(reshape)
+                continue
         if isinstance(reshape, tensor.ExpandShapeOp):
             pays = len(takers := users(result)) == 1 and _can_fuse(maker, takers[0])
-            if isinstance(maker, linalg.StructuredOp) and (pays or not for_fusion):
+            if isinstance(maker, linalg.StructuredOp) and (pays or is_wanted):
                 follow(fold_into_producer(reshape, maker, facts))
             continue
         for user in users(result):
             is_consumer = isinstance(user, linalg.StructuredOp) and user.parent and result in user.inputs
-            if is_consumer and (_can_fuse(maker, user) or not for_fusion):
+            if is_consumer and (_can_fuse(maker, user) or is_wanted):
                 assert isinstance(user, linalg.StructuredOp)
                 follow(fold_into_consumer(reshape, user, user.inputs.index(result), facts))
 
@@ -206,13 +192,12 @@ def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> Non
 class FoldReshapesByExpansion(Pass):
     """Fold a collapse_shape into its consumer and an expand_shape into its producer, by splitting loops.
 
-    With `for-fusion`, only where the reshape is all that keeps two ops from fusing, or is in a formed dispatch.
+    With `for-fusion`, only in a formed dispatch or where the reshape is all that keeps two ops from fusing,
+    and a reshape of unit axes goes into its consumers' maps instead.
     """
 
     name = "fold-reshapes-by-expansion"
     for_fusion: bool = False
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        for function in filter(is_dispatch, module.ops):
-            fold_reshapes_by_expansion(function)
         fold_reshapes_by_expansion(module, self.for_fusion)

@@ -69,11 +69,11 @@ class Origin:
     """The induction variable of an scf.forall."""
 
 
-def _is_table(value: SSAValue) -> bool:
-    """Whether a value is a constant tensor whose elements differ."""
+def _table(value: SSAValue) -> Attribute | None:
+    """The contents of a constant tensor whose elements differ."""
     literal = value.owner.value if isinstance(value.owner, arith.ConstantOp) else None
     is_dense = isinstance(literal, DenseIntOrFPElementsAttr) and is_tensor(value)
-    return is_dense and constant_of(value) is None
+    return literal if is_dense and constant_of(value) is None else None
 
 
 def _trips(loop: Operation | None) -> range:
@@ -104,7 +104,7 @@ class Folder:
         self.function, self.calls = function, calls
         self.known: dict[SSAValue, Origin] = {}
         for argument in function.body.blocks[0].args if calls else ():
-            if all(_is_table(call.operands[argument.index]) for call in calls):
+            if all(_table(call.operands[argument.index]) is not None for call in calls):
                 self.known[argument] = Origin(prod(static_shape(argument)))
 
     def _learn(self, op: Operation) -> None:
@@ -114,7 +114,7 @@ class Folder:
         if not _is_computable(op) or not all(value in self.known for value in needed_values(op)):
             return
         origins = [self.known[value] for value in needed_values(op)]
-        if _is_table(op.results[0]):
+        if _table(op.results[0]) is not None:
             origins.append(Origin(prod(static_shape(op.results[0]))))
         counters = {origin.counter for origin in origins} - {None}
         if len(counters) < 2 and is_side_effect_free(op):
@@ -168,25 +168,16 @@ class Folder:
 
     def _evaluate(self, op: Operation, trips: range) -> list[list[bytes]] | None:
         """For each call, or just once, the bytes of each result. None if an element is undefined."""
-        import numpy as np
-
-        from iree_lite.interpreter.attributes import constant, held
-        from iree_lite.interpreter.machine import Machine
-        from iree_lite.interpreter.values import Array
+        from iree_lite.passes.linalg.evaluation import evaluator
 
         recipe, parameters = self._recipe(op)
-        machine, entry = Machine(ModuleOp([recipe])), self.function.body.blocks[0]
+        evaluate, entry = evaluator(recipe), self.function.body.blocks[0]
 
         def run(call: func.CallOp | None, trip: int) -> list[bytes]:
-            index = IntegerAttr(trip, INDEX)
-            literals = (
-                held(call.operands[p.index].owner, "value") if call and p.block is entry else index  # pyright: ignore
-                for p in parameters
+            given = (
+                _table(call.operands[p.index]) if call and p.block is entry else None for p in parameters
             )
-            results = machine.call(recipe, [Array(constant(literal)) for literal in literals])
-            if any(result.poison is not None and np.count_nonzero(result.poison) for result in results):
-                raise CompileError(op, "undefined")
-            return [np.asarray(result.data).tobytes() for result in results]
+            return evaluate([IntegerAttr(trip, INDEX) if literal is None else literal for literal in given])
 
         try:
             calls = self.calls if any(p.block is entry for p in parameters) else [None]

@@ -6,13 +6,15 @@ from operator import mul
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr
 from xdsl.ir import SSAValue
+from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
 from iree_lite.analysis.structured import spread_value
 from iree_lite.analysis.values import constant_of, element_of, groups_of, is_tensor, static_shape
 from iree_lite.dialects.upstream import arith, linalg, tensor
+from iree_lite.dialects.upstream.linalg.structured import maps_attr
 from iree_lite.passes import shaped
 from iree_lite.passes.builder import Builder
-from iree_lite.passes.linalg.generics import why_pinned
+from iree_lite.passes.linalg.generics import plain_dims, why_pinned
 from iree_lite.passes.linalg.sizes import deep
 
 Reshape = tensor.CollapseShapeOp | tensor.ExpandShapeOp
@@ -104,3 +106,22 @@ def folded_reshape(b: Builder, op: Reshape) -> SSAValue | None:
     if len(after) < len(before):
         return shaped.collapse_shape(b, origin, groups)
     return shaped.expand_shape(b, origin, groups, b.facts.shape(result))
+
+
+def skip_unit_axes(reshape: Reshape) -> bool:
+    """If a reshape only adds or drops axes of size 1, say so, and let generics read its source instead."""
+    source, result = reshape.operands[0], reshape.results[0]
+    before, after = static_shape(source), static_shape(result)
+    if DYNAMIC_INDEX in before or [n for n in before if n != 1] != [n for n in after if n != 1]:
+        return False
+    for use in list(result.uses):
+        op, number = use.operation, use.index
+        if not isinstance(op, linalg.GenericOp) or number >= len(op.inputs) or why_pinned(op):
+            continue
+        maps = list(op.maps)
+        long = (expr for expr, size in zip(maps[number].results, after) if size != 1)
+        results = tuple(AffineConstantExpr(0) if size == 1 else next(long) for size in before)
+        maps[number] = AffineMap(len(op.iterators), 0, results)
+        if len({dim for indexing in maps for dim in plain_dims(indexing)}) == len(op.iterators):
+            op.operands[number], op.properties["indexing_maps"] = source, maps_attr(maps)
+    return True

@@ -1,0 +1,61 @@
+"""Runs ops on constants at compile time, on the interpreter. Loading NumPy is slow, so import this late."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation
+
+from iree_lite.analysis.index import Index, Symbol, apply_map, linearize, loop_indices
+from iree_lite.analysis.network import moved_operand
+from iree_lite.analysis.structured import axis_loops
+from iree_lite.analysis.values import static_shape
+from iree_lite.dialects.upstream import func, linalg
+from iree_lite.interpreter.attributes import constant
+from iree_lite.interpreter.machine import Machine, Step
+from iree_lite.interpreter.values import Array
+from iree_lite.support.diagnostics import CompileError
+
+
+def _strided_copy(op: Operation) -> Callable[[np.ndarray], np.ndarray] | None:
+    """An op as one copy by strides, if it only moves elements and its indices are linear and in bounds."""
+    if not isinstance(op, linalg.StructuredOp) or moved_operand(op) is None or 0 in op.loop_sizes:
+        return None
+    shape = static_shape(op.inputs[0])
+    position = apply_map(op.maps[0], loop_indices([*map(Index, op.loop_sizes)]))
+    if not shape or any(at.low < 0 or at.high >= size for at, size in zip(position, shape)):
+        return None
+    address = linearize(position, [*map(Index, shape)])
+    if not all(isinstance(atom, Symbol) for atom in address.terms):
+        return None
+    steps = [0 if dim is None else address.terms.get(Symbol(dim), 0) for dim in axis_loops(op, 1) or ()]
+
+    def copy(source: np.ndarray) -> np.ndarray:
+        flat = np.ravel(source)[address.offset :]
+        view = partial(np.lib.stride_tricks.as_strided, flat, static_shape(op.results[0]))
+        return view([step * flat.itemsize for step in steps]).copy()
+
+    return copy
+
+
+class _FastMachine(Machine):
+    """Packing a network's weights by arrays of indices would take seconds."""
+
+    def step(self, op: Operation) -> Step:
+        if copy := _strided_copy(op):
+            return lambda source, _: source.moved(copy)
+        return super().step(op)
+
+
+def evaluator(function: func.FuncOp) -> Callable[[Sequence[Attribute]], list[bytes]]:
+    """From literals to the bytes of a function's results. It raises CompileError if an element is undefined."""
+    machine = _FastMachine(ModuleOp([function]))
+
+    def evaluate(literals: Sequence[Attribute]) -> list[bytes]:
+        results = machine.call(function, [Array(constant(literal)) for literal in literals])
+        if any(result.poison is not None and np.count_nonzero(result.poison) for result in results):
+            raise CompileError(function, "a result is undefined")
+        return [np.asarray(result.data).tobytes() for result in results]
+
+    return evaluate

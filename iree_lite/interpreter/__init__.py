@@ -7,8 +7,10 @@ from iree_lite.interpreter import (  # noqa: F401
     control,
     dispatches,
     linalg_ext,
+    relayouts,
     structured,
     tensors,
+    vector_folds,
     vectors,
     winograd,
 )

@@ -13,6 +13,7 @@ from xdsl.ir.affine import AffineDimExpr
 from iree_lite.interpreter.access import read, write
 from iree_lite.interpreter.arithmetic import folded
 from iree_lite.interpreter.attributes import filled, held, integers, shape_of
+from iree_lite.interpreter.control import results
 from iree_lite.interpreter.machine import Machine, Step, direct, staged
 from iree_lite.interpreter.numbers import width_of, wrapper
 from iree_lite.interpreter.values import Array, Fault, computed, dtype_of, element_of, joined, selected
@@ -206,6 +207,7 @@ _MOVES: dict[str, Callable[..., Any]] = {
     "vector.shape_cast": lambda op, shape, a: a.reshape(shape),
     "vector.transpose": lambda op, shape, a: a.transpose(integers(held(op, "permutation"))),
     "vector.extract_strided_slice": lambda op, shape, a: a[_window(op, shape)],
+    "vector.interleave": lambda op, shape, a, b: np.stack([a, b], -1).reshape(shape),
 }
 
 
@@ -213,6 +215,17 @@ _MOVES: dict[str, Callable[..., Any]] = {
 def _move(machine: Machine, op: Operation) -> Step:
     move, shape = _MOVES[op.name], shape_of(op.results[0].type)
     return lambda *operands: joined(lambda *arrays: move(op, shape, *arrays), operands)
+
+
+@direct("vector.deinterleave")
+def _deinterleave(machine: Machine, op: Operation, vector: Array) -> list[Array]:
+    shape = shape_of(op.results[0].type)
+    return [vector.moved(lambda array, side=side: array[..., side::2].reshape(shape)) for side in (0, 1)]
+
+
+@direct("vector.to_elements")
+def _to_elements(machine: Machine, op: Operation, vector: Array) -> Any:
+    return results(op, [vector.moved(lambda array, n=n: np.ravel(array)[n]) for n in range(len(op.results))])
 
 
 @direct("vector.bitcast")

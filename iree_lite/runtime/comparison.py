@@ -22,7 +22,15 @@ MAX_TRIPS = 50_000
 _SHARES = {FLOATS["f64"]: 2.0**-44, FLOATS["f32"]: 2.0**-16, FLOATS["f16"]: 2.0**-8, FLOATS["bf16"]: 2.0**-5}
 _SHORT_SUM = 256
 """A sum of more terms than this is allowed more error, by the square root of their number."""
-_ROUNDING = {*ROUNDING, "vector.reduction", "linalg.softmax", "iree_linalg_ext.attention"}
+_ROUNDING = {
+    *ROUNDING,
+    "vector.reduction",
+    "vector.multi_reduction",
+    "vector.contract",
+    "vector.outerproduct",
+    "linalg.softmax",
+    "iree_linalg_ext.attention",
+}
 
 
 def _reachable(function: Operation, seen: set[Operation]) -> Iterator[Operation]:

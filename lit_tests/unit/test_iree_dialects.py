@@ -61,7 +61,8 @@ def table_case(op):
     head = op.name.removeprefix("linalg.") + (
         f" {{strides = {steps}, dilations = {steps}}}" if has_steps else ""
     )
-    operands = zip(op.SIGNATURE.split(" ")[1:], ("i8", "i16", "i32"))
+    axes = op.SIGNATURE.split(" ")[1:]
+    operands = zip(axes, ("i8", "i16", *["f32"] * (len(axes) - 3), "i32"))
     return case(head, " ".join("?x" * len(axes) + element for axes, element in operands))
 
 

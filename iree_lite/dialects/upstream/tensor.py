@@ -43,6 +43,7 @@ from iree_lite.dialects.upstream.common import (
 )
 from iree_lite.dialects.upstream.reshapes import groups_of, verify_output_shape, verify_reshape
 from iree_lite.dialects.upstream.slices import mixed, slice_of, static_shape, verify_slice
+from iree_lite.dialects.upstream.tensor_indexed import GatherOp, ScatterOp  # noqa: F401
 
 
 @op_definition

@@ -1,12 +1,12 @@
-"""The vector dialect. Its loads and stores are in vector_memory."""
+"""The vector dialect. Its loads and stores are in vector_memory, and its contractions in vector_folds."""
 
 from collections.abc import Sequence
 from math import prod
+from typing import Self
 
 from xdsl.dialects import vector as stock
 from xdsl.dialects.builtin import (
     I64,
-    AnyFloat,
     ArrayAttr,
     DenseArrayBase,
     FixedBitwidthType,
@@ -28,6 +28,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
@@ -50,9 +51,20 @@ from iree_lite.dialects.upstream.common import (
     shape_of,
     verify_fields,
     verify_same_element,
+    verify_types,
     with_own_fields,
 )
 from iree_lite.dialects.upstream.slices import Index, Slice, mixed, verify_slice
+from iree_lite.dialects.upstream.vector_folds import (  # noqa: F401
+    ContractOp,
+    FoldOp,
+    IteratorTypeAttr,
+    MaskOp,
+    MultiReductionOp,
+    OuterProductOp,
+    YieldOp,
+    verify_kind,
+)
 from iree_lite.dialects.upstream.vector_memory import (  # noqa: F401
     GatherOp,
     LoadOp,
@@ -259,6 +271,68 @@ class TransposeOp(_PureOperation):
         _verify_shape(self, [shape[d] for d in order])
 
 
+def _verify_doubled(half: Attribute, whole: Attribute) -> None:
+    *outer, last = shape_of(half) or (1,)
+    verify_same_element(half, whole)
+    require(
+        shape_of(whole) == (*outer, 2 * last),
+        "the rows of {} must be twice as long as those of {}",
+        whole,
+        half,
+    )
+
+
+@op_definition
+class InterleaveOp(_PureOperation):
+    name = "vector.interleave"
+    lhs = operand_def(_VECTOR)
+    rhs = operand_def(_VECTOR)
+    result = result_def(VectorType)
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($lhs) `->` type($result)"
+
+    def verify_(self) -> None:
+        _verify_doubled(self.lhs.type, self.result.type)
+
+
+@op_definition
+class DeinterleaveOp(_PureOperation):
+    name = "vector.deinterleave"
+    source = operand_def(VectorType)
+    even = result_def(_VECTOR)
+    odd = result_def(_VECTOR)
+    assembly_format = "$source attr-dict `:` type($source) `->` type($even)"
+
+    def verify_(self) -> None:
+        _verify_doubled(self.even.type, self.source.type)
+
+
+@op_definition
+class ToElementsOp(_PureOperation):
+    name = "vector.to_elements"
+    source = operand_def(VectorType)
+    elements = var_result_def()
+
+    def verify_(self) -> None:
+        type = self.source.type
+        verify_types("results", self.result_types, [element_of(type)] * prod(shape_of(type)))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        type = parser.parse_type()
+        types = [element_of(type)] * (prod(shape_of(type)) if isinstance(type, VectorType) else 1)
+        return cls.create(
+            operands=[parser.resolve_operand(source, type)], result_types=types, attributes=attributes
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.source)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : {self.source.type}")
+
+
 def _shape_in_bits(type: Attribute) -> tuple[int, ...]:
     shape, element = shape_of(type), element_of(type)
     width = element.bitwidth if isinstance(element, FixedBitwidthType) else 64
@@ -282,9 +356,7 @@ class ReductionOp(stock.ReductionOp):
     def verify_(self) -> None:
         super().verify_()
         require(len(shape_of(self.vector.type)) <= 1, "reduces a vector of one dimension")
-        kind, type = self.kind.data, self.dest.type
-        fits = kind in ("add", "mul") or kind.endswith("f") == isinstance(type, AnyFloat)
-        require(fits, "kind '{}' does not apply to {}", kind, type)
+        verify_kind(self.kind, self.dest.type)
 
 
 # MLIR has dropped the ops below. The parser reads them, and puts their `modernized` form in their place.
@@ -337,4 +409,4 @@ class SplatOp(_PureOperation):
         return [BroadcastOp(self.input, self.aggregate.type)]
 
 
-Vector = dialect_of("vector", globals(), CombiningKindAttr)
+Vector = dialect_of("vector", globals(), CombiningKindAttr, IteratorTypeAttr)

@@ -204,7 +204,7 @@ def _verify_lanes(op: GatherOp | ScatterOp, vector: Attribute) -> None:
     _verify_mask(op.mask, shape)
 
 
-def _mask_shape(map: AffineMap, vector: Attribute) -> list[int]:
+def mask_shape(map: AffineMap, vector: Attribute) -> list[int]:
     """A transfer's mask has the source's order of dimensions, and none for a broadcast."""
     pairs = zip(map.results, shape_of(vector))
     sizes = sorted((result.position, size) for result, size in pairs if isinstance(result, AffineDimExpr))
@@ -224,7 +224,7 @@ def _verify_transfer(op: "TransferReadOp | TransferWriteOp", vector: Attribute) 
     require(len(moved) == rank or isinstance(op, TransferReadOp), "cannot broadcast")
     require(len(op.in_bounds) == rank, "needs {} in_bounds flags, but has {}", rank, len(op.in_bounds))
     if op.mask is not None:
-        _verify_mask(op.mask, _mask_shape(map, vector))
+        _verify_mask(op.mask, mask_shape(map, vector))
 
 
 def _parse_place(parser: Parser) -> tuple[UnresolvedOperand, list[SSAValue]]:
@@ -249,7 +249,7 @@ def _parse_transfer_end(
         parser.raise_error(f"expected a permutation_map from {source} to {vector}", position)
     attributes.setdefault("in_bounds", ArrayAttr([BoolAttr.from_bool(False)] * rank))
     if mask is not None:
-        mask = parser.resolve_operand(mask, VectorType(i1, _mask_shape(map.data, vector)))
+        mask = parser.resolve_operand(mask, VectorType(i1, mask_shape(map.data, vector)))
     return mask, attributes, source, vector
 
 

@@ -10,6 +10,8 @@ tensor.reshape                    =>  tensor.collapse_shape, then tensor.expand_
 tensor.rank                       =>  a constant
 affine.(de)linearize_index        =>  affine.apply
 linalg.range, linalg.slice        =>  memref.subview
+
+`relayouts.py` adds pack, unpack, gather and scatter, and `vector/folds.py` the higher vector ops.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,16 +33,18 @@ from xdsl.ir.affine import AffineMap
 from iree_lite.analysis.index import Index, delinearize, linearize
 from iree_lite.analysis.values import Slice, bits_of, element_of, is_tensor, static_shape
 from iree_lite.dialects import linalg_ext
-from iree_lite.dialects.upstream import affine, arith, linalg, math, memref, tensor
+from iree_lite.dialects.upstream import affine, arith, linalg, math, memref, tensor, vector
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
 from iree_lite.passes.builder import Builder
 from iree_lite.passes.editing import find, replace
+from iree_lite.passes.linalg import relayouts
 from iree_lite.passes.linalg.generics import current_indices, generalize_named
 from iree_lite.passes.linalg.indexed import decompose_gather
 from iree_lite.passes.linalg.pads import border_at
 from iree_lite.passes.linalg.ranges import lower_ranges
 from iree_lite.passes.linalg.sizes import ShallowFacts
+from iree_lite.passes.vector import folds
 from iree_lite.support.diagnostics import missed
 from iree_lite.support.target import Options
 
@@ -190,6 +194,17 @@ def _delinearize(b: Builder, op: affine.DelinearizeIndexOp) -> Sequence[SSAValue
 
 _REWRITES: dict[type[Operation], Callable[[Builder, Any], Sequence[SSAValue]]] = {
     linalg.SoftmaxOp: _softmax,
+    linalg.PackOp: relayouts.relayout,
+    linalg.UnpackOp: relayouts.relayout,
+    tensor.GatherOp: relayouts.gather,
+    tensor.ScatterOp: relayouts.scatter,
+    vector.ContractOp: folds.fold,
+    vector.OuterProductOp: folds.fold,
+    vector.MultiReductionOp: folds.fold,
+    vector.MaskOp: folds.unmask,
+    vector.InterleaveOp: folds.interleave,
+    vector.DeinterleaveOp: folds.deinterleave,
+    vector.ToElementsOp: folds.to_elements,
     tensor.GenerateOp: _generate,
     tensor.SplatOp: _splat,
     tensor.BitcastOp: _bitcast,
@@ -227,13 +242,13 @@ def generalize_unstructured(root: Operation) -> None:
     for op in [op for op in root.walk(region_first=True) if type(op) in _REWRITES or _is_elementwise(op)]:
         if reason := why_not_generalized(op):
             missed(op, reason)
-        elif op.parent is not None:
+        elif op.parent is not None and not isinstance(op.parent_op(), vector.MaskOp):
             replace(op, _REWRITES.get(type(op), _elementwise)(Builder(op, facts), op))
 
 
 @dataclass(frozen=True)
 class Generalize(Pass):
-    """Rewrite named linalg ops, softmax and the rarer tensor ops as generics, slices and reshapes."""
+    """Rewrite named linalg ops, softmax and the rarer tensor and vector ops as generics, slices and shuffles."""
 
     name = "generalize"
 

@@ -8,7 +8,7 @@ A function with a memref or a dynamic size in its type takes memrefs of any layo
 A dispatch's bindings become memrefs too, and its loads and stores slices of their contents.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -56,6 +56,21 @@ def materialize(b: Builder, value: SSAValue, view: SSAValue, *flags: str) -> Non
     value = shaped.cast(b, value, TensorType(element_of(view.type), view.type.get_shape()))  # pyright: ignore
     properties = dict.fromkeys(("writable", *flags), UnitAttr())
     b.create(bufferization.MaterializeInDestinationOp, [value, view], (), (), **properties)
+
+
+def through_tensors(
+    b: Builder,
+    op: Operation,
+    outputs: Sequence[SSAValue],
+    rule: Callable[[list[SSAValue]], Sequence[SSAValue]],
+) -> Sequence[SSAValue]:
+    """The results of an op, by a rule that takes its operands as tensors and gives the new value of each output."""
+    memrefs = dict.fromkeys(operand for operand in op.operands if isinstance(operand.type, MemRefType))
+    contents = {view: to_tensor(b, view, "restrict", *["writable"] * (view in outputs)) for view in memrefs}
+    values = rule([contents.get(operand, operand) for operand in op.operands])
+    for value, output in zip(values, outputs) if memrefs else ():
+        materialize(b, value, output)
+    return values[: len(op.results)]
 
 
 @dataclass(frozen=True)

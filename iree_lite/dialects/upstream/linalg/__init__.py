@@ -1,4 +1,4 @@
-"""The linalg dialect. Every op but softmax and the two views is a `StructuredOp`."""
+"""The linalg dialect. Every op but softmax, pack, unpack and the two views is a `StructuredOp`."""
 
 from xdsl.ir import Dialect
 
@@ -24,6 +24,7 @@ from iree_lite.dialects.upstream.linalg.named import (
     TypeFnAttr,
 )
 from iree_lite.dialects.upstream.linalg.outdated import OUTDATED_OPS
+from iree_lite.dialects.upstream.linalg.packs import PackOp, RelayoutOp, UnpackOp
 from iree_lite.dialects.upstream.linalg.structured import (
     DestinationOp,
     GenericOp,
@@ -49,14 +50,17 @@ __all__ = [
     "Linalg",
     "MapOp",
     "MatmulOp",
+    "PackOp",
     "PoolingOp",
     "RangeOp",
     "RangeType",
     "ReduceOp",
+    "RelayoutOp",
     "SliceOp",
     "SoftmaxOp",
     "StructuredOp",
     "TransposeOp",
+    "UnpackOp",
     "WindowedOp",
     "YieldOp",
 ]
@@ -64,7 +68,7 @@ __all__ = [
 Linalg = Dialect(
     "linalg",
     [
-        *(GenericOp, IndexOp, YieldOp, SoftmaxOp, RangeOp, SliceOp),
+        *(GenericOp, IndexOp, YieldOp, SoftmaxOp, PackOp, UnpackOp, RangeOp, SliceOp),
         *(FillOp, CopyOp, ElementwiseOp, TransposeOp, BroadcastOp, ReduceOp, MapOp),
         *(MatmulOp, BatchMatmulOp, ContractOp, *TABLE_OPS, *OUTDATED_OPS),
     ],

@@ -34,8 +34,12 @@ def signature_maps(
 
 
 def _multiply_add(block: Block, unsigned: bool) -> SSAValue:
-    *factors, total = block.args
-    factors = [scalars.convert(block, factor, total.type, unsigned) for factor in factors]
+    """Two more inputs, if there are any, are the zero points of the factors."""
+    *inputs, total = block.args
+    factors = []
+    for pair in (inputs[0::2], inputs[1::2]):
+        terms = [scalars.convert(block, term, total.type, unsigned) for term in pair]
+        factors.append(scalars.apply(block, "sub", *terms) if len(terms) > 1 else terms[0])
     return scalars.apply(block, "add", total, scalars.apply(block, "mul", *factors))
 
 
@@ -151,6 +155,22 @@ class ConvolutionOp(WindowedOp):
         return _multiply_add(block, unsigned=False)
 
 
+@op_definition
+class QuantizedMatmulOp(NamedOp):
+    """output += (first - its zero point) * (second - its zero point)."""
+
+    name = "linalg.quantized"
+    SIGNATURE: ClassVar[str] = ""
+
+    @classmethod
+    def compute(cls, block: Block, properties: Mapping[str, Attribute]) -> SSAValue:
+        return _multiply_add(block, unsigned=False)
+
+    @property
+    def default_maps(self) -> tuple[AffineMap, ...]:
+        return signature_maps(self.SIGNATURE)
+
+
 class PoolingOp(WindowedOp):
     """The window gives only a shape: its elements are never read."""
 
@@ -214,12 +234,30 @@ _POOLINGS = (
 )
 
 
-def _define(base: type[NamedOp], name: str, signature: str, **constants: str) -> type[NamedOp]:
+def _define(base: type[NamedOp], name: str, signature: str, **constants: object) -> type[NamedOp]:
     members = {"name": f"linalg.{name}", "SIGNATURE": signature, **constants}
     return type(f"{name.title().replace('_', '')}Op", (base,), members)
 
 
+_QUANTIZED_CONVOLUTIONS = (
+    *(
+        f"conv_2d_{layout}"
+        for layout in ("nchw_fchw", "ngchw_gfchw", "nhwc_fhwc", "nhwc_hwcf", "nhwgc_gfhwc")
+    ),
+    *("conv_3d_ndhwc_dhwcf", "depthwise_conv_2d_nhwc_hwc", "depthwise_conv_2d_nhwc_hwcm"),
+)
+
+
+def _quantized(base: type[NamedOp], name: str, signature: str) -> type[NamedOp]:
+    """The op with two scalar inputs more."""
+    inputs, _, output = signature.rpartition(" ")
+    return _define(base, name, f"{inputs}   {output}", INPUT_COUNTS=(4,))
+
+
 TABLE_OPS = (
+    _quantized(QuantizedMatmulOp, "quantized_matmul", MatmulOp.SIGNATURE),
+    _quantized(QuantizedMatmulOp, "quantized_batch_matmul", BatchMatmulOp.SIGNATURE),
+    *(_quantized(ConvolutionOp, f"{name}_q", _CONVOLUTIONS[name]) for name in _QUANTIZED_CONVOLUTIONS),
     *(_define(ContractionOp, *row) for row in _CONTRACTIONS.items()),
     *(_define(ConvolutionOp, *row) for row in _CONVOLUTIONS.items()),
     *(

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -23,8 +24,8 @@ class Library:
     def address(self, symbol: str) -> int:
         return self._tracker[symbol]
 
-    def __del__(self) -> None:
-        self._tracker.close()  # Before the engine that it belongs to.
+    def __post_init__(self) -> None:
+        weakref.finalize(self, self._tracker.close)  # Before its engine, and before Python unloads llvmlite.
 
 
 @cache

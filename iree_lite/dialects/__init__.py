@@ -9,7 +9,7 @@ from xdsl.ir import Dialect
 
 # The name in the text: the module that defines the dialect, and its name there.
 _DIALECTS = {
-    "affine": ("upstream.affine", "Affine"),
+    "affine": ("upstream.affine_control", "Affine"),
     "arith": ("upstream.arith", "Arith"),
     "bufferization": ("upstream.bufferization", "Bufferization"),
     "cf": ("upstream.cf", "Cf"),
@@ -18,7 +18,7 @@ _DIALECTS = {
     "llvm": ("upstream.llvm", "LLVM"),
     "math": ("upstream.math", "Math"),
     "memref": ("upstream.memref", "MemRef"),
-    "scf": ("upstream.scf", "Scf"),
+    "scf": ("upstream.scf_parallel", "Scf"),
     "tensor": ("upstream.tensor", "Tensor"),
     "ub": ("upstream.ub", "UB"),
     "vector": ("upstream.vector", "Vector"),

@@ -94,10 +94,7 @@ def _mask(machine: Machine, op: Operation) -> Step:
         operands = [machine.value(operand) for operand in masked.operands]
         if masked.name in _FOLDS:
             return _fold(masked, operands, machine.defined(mask))
-        if masked.name == "vector.gather":
-            value = step(*operands[:-2], selected(mask, operands[-2], mask), operands[-1])
-        else:
-            value = step(*operands, mask)
+        value = step(*operands, mask)
         return value if passthru is None else selected(mask, value, passthru)
 
     return run

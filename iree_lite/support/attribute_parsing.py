@@ -53,7 +53,9 @@ class _SemiAffineParser(AffineParser):
     _terms = 0
 
     def _parse_multi_affine_expr(
-        self, parse_optional_bare_id: Callable[[], AffineExpr | None]
+        self,
+        parse_optional_bare_id: Callable[[], AffineExpr | None],
+        delimiter: Parser.Delimiter = Parser.Delimiter.PAREN,
     ) -> list[AffineExpr]:
         def parse_result() -> AffineExpr:
             position, self._terms = self.pos, 0
@@ -64,7 +66,22 @@ class _SemiAffineParser(AffineParser):
                 self.raise_error("a constant in this expression does not fit in 64 bits", position)
             return result
 
-        return self.parse_comma_separated_list(self.Delimiter.PAREN, parse_result)
+        return self.parse_comma_separated_list(delimiter, parse_result)
+
+    def parse_subscripts(self, parse_value: Callable[[], Any]) -> tuple[AffineMap, list[Any]]:
+        """`[%i + 1, symbol(%n)]` as a map, and the values of its dimensions and then of its symbols."""
+        dimensions, symbols = dict[Any, int](), dict[Any, int]()
+
+        def leaf() -> AffineExpr | None:
+            if self.parse_optional_keyword("symbol"):
+                with self.in_parens():
+                    value = self.expect(parse_value, "expected a value")
+                return AffineExpr.symbol(symbols.setdefault(value, len(symbols)))
+            value = parse_value()
+            return value and AffineExpr.dimension(dimensions.setdefault(value, len(dimensions)))
+
+        results = self._parse_multi_affine_expr(leaf, self.Delimiter.SQUARE)
+        return AffineMap(len(dimensions), len(symbols), tuple(results)), [*dimensions, *symbols]
 
     def _parse_affine_space(self) -> tuple[list[str], list[str]]:
         position, (dimensions, symbols) = self.pos, super()._parse_affine_space()
@@ -138,6 +155,10 @@ class AttributeParser(Parser):
 
     def parse_affine_map(self) -> AffineMap:
         return _SemiAffineParser(self._parser_state).parse_affine_map()
+
+    def parse_affine_map_of_ssa_ids(self) -> tuple[AffineMap, list[Any]]:
+        parser = _SemiAffineParser(self._parser_state)
+        return parser.parse_subscripts(lambda: self.parse_optional_operand(IndexType()))
 
     def _parse_builtin_affine_map(self) -> AffineMapAttr:
         return self._remembered(_MAP, super()._parse_builtin_affine_map)

@@ -164,8 +164,8 @@ def test_nesting_up_to_the_limit_works():
             "2:8: error: operation 'arith.neggf' is unknown or not supported; did",
         ),
         (
-            "scf.parallel (%i) = (%a) to (%b)",
-            "1:1: error: operation 'scf.parallel' is unknown or not supported",
+            "affine.parallel (%i) = (%a) to (%b)",
+            "1:1: error: operation 'affine.parallel' is unknown or not supported",
         ),
     ],
     ids=lambda value: value[:30],

@@ -1,4 +1,4 @@
-"""The index arithmetic of the affine dialect."""
+"""The index arithmetic of the affine dialect. Its loops and accesses are in affine_control."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -38,7 +38,7 @@ from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect, Pure
 
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.upstream.common import dialect_of, require
+from iree_lite.dialects.upstream.common import require
 from iree_lite.dialects.upstream.slices import Index, mixed, print_indices
 
 
@@ -175,6 +175,3 @@ class DelinearizeIndexOp(IRDLOperation):
 
     def verify_(self) -> None:
         _verify_basis(self.basis, len(self.multi_index))
-
-
-Affine = dialect_of("affine", globals())

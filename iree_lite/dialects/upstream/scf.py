@@ -31,13 +31,13 @@ from xdsl.traits import (
 )
 
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.upstream.common import dialect_of, require, verify_fields, verify_types
+from iree_lite.dialects.upstream.common import require, verify_fields, verify_types
 from iree_lite.dialects.upstream.slices import Index, mixed, parse_indices, print_indices, split
 
 _BOUND_WORDS = ("=", "to", "step")
 
 
-def _parse_result_types(parser: Parser) -> Sequence[Attribute]:
+def parse_result_types(parser: Parser) -> Sequence[Attribute]:
     if not parser.parse_optional_punctuation("->"):
         return []
     types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
@@ -50,17 +50,17 @@ def _print_result_types(printer: Printer, op: Operation) -> None:
             printer.print_list(op.result_types, printer.print_attribute)
 
 
-def _parse_carried(parser: Parser, keyword: str) -> tuple[list[Parser.Argument], Sequence[SSAValue]]:
+def parse_carried(parser: Parser, keyword: str) -> tuple[list[Parser.Argument], Sequence[SSAValue]]:
     """Parse `keyword(%argument = %initial, ...) -> (types)`, if it is there."""
     if not parser.parse_optional_keyword(keyword):
         return [], []
     position = parser.pos
     pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_assignment(parser))
-    values = parser.resolve_operands([value for _, value in pairs], _parse_result_types(parser), position)
+    values = parser.resolve_operands([value for _, value in pairs], parse_result_types(parser), position)
     return [name.resolve(value.type) for (name, _), value in zip(pairs, values)], values
 
 
-def _parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
+def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
     """Parse a region whose `scf.yield` may be left out."""
     region = parser.parse_region(arguments)
     if (block := region.last_block) is not None and not _is_terminated(block):
@@ -108,10 +108,10 @@ class ForOp(stock.ForOp):
         upper = parser.parse_unresolved_operand()
         parser.parse_keyword("step")
         step = parser.parse_unresolved_operand()
-        arguments, initial = _parse_carried(parser, "iter_args")
+        arguments, initial = parse_carried(parser, "iter_args")
         type = parser.parse_type() if parser.parse_optional_punctuation(":") else IndexType()
         lower, upper, step = parser.resolve_operands([lower, upper, step], [type] * 3, position)
-        op = cls(lower, upper, step, initial, _parse_body(parser, [variable.resolve(type), *arguments]))
+        op = cls(lower, upper, step, initial, parse_body(parser, [variable.resolve(type), *arguments]))
         op.attributes = parser.parse_optional_attr_dict()
         return op
 
@@ -124,8 +124,8 @@ class IfOp(stock.IfOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition, types, then = parser.parse_operand(i1), _parse_result_types(parser), _parse_body(parser)
-        otherwise = _parse_body(parser) if parser.parse_optional_keyword("else") else Region()
+        condition, types, then = parser.parse_operand(i1), parse_result_types(parser), parse_body(parser)
+        otherwise = parse_body(parser) if parser.parse_optional_keyword("else") else Region()
         return cls(condition, types, then, otherwise, parser.parse_optional_attr_dict())
 
 
@@ -184,7 +184,7 @@ class ExecuteRegionOp(stock.ExecuteRegionOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        op = cls(_parse_result_types(parser), parser.parse_region())
+        op = cls(parse_result_types(parser), parser.parse_region())
         op.attributes = parser.parse_optional_attr_dict()
         return op
 
@@ -208,10 +208,10 @@ class IndexSwitchOp(stock.IndexSwitchOp):
         cases, regions = list[int](), list[Region]()
         while parser.parse_optional_keyword("case"):
             cases.append(parser.parse_integer())
-            regions.append(_parse_body(parser))
+            regions.append(parse_body(parser))
         parser.parse_keyword("default")
         return cls(
-            value, DenseArrayBase.from_list(i64, cases), _parse_body(parser), regions, types, attributes
+            value, DenseArrayBase.from_list(i64, cases), parse_body(parser), regions, types, attributes
         )
 
 
@@ -311,7 +311,7 @@ class ForallOp(IRDLOperation):
             lower, upper, steps = (
                 parse_indices(parser, parentheses) for word in _BOUND_WORDS if parser.parse_characters(word)
             )
-        arguments, outputs = _parse_carried(parser, "shared_outs")
+        arguments, outputs = parse_carried(parser, "shared_outs")
         body = parser.parse_region([*(name.resolve(IndexType()) for name in names), *arguments])
         if (block := body.last_block) is not None and not _is_terminated(block):
             block.add_op(InParallelOp())
@@ -332,6 +332,3 @@ class ForallOp(IRDLOperation):
         _print_result_types(printer, self)
         _print_body(printer, self.body, with_terminator=bool(self.results))
         printer.print_op_attributes(self.attributes | ({"mapping": self.mapping} if self.mapping else {}))
-
-
-Scf = dialect_of("scf", globals())

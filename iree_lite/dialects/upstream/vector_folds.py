@@ -43,7 +43,7 @@ from iree_lite.dialects.upstream.common import (
     verify_same_element,
     verify_types,
 )
-from iree_lite.dialects.upstream.vector_memory import GatherOp, TransferReadOp, TransferWriteOp, mask_shape
+from iree_lite.dialects.upstream.vector_memory import TransferReadOp, TransferWriteOp, mask_shape
 
 _ADD = CombiningKindAttr(CombiningKindFlag.ADD)
 
@@ -261,8 +261,8 @@ def _lanes_to_mask(op: Operation) -> Sequence[int]:
         )
     if isinstance(op, FoldOp):
         return op.sizes
-    require(isinstance(op, GatherOp) or op.name == "vector.reduction", "cannot mask {}", op.name)
-    return shape_of((op.result if isinstance(op, GatherOp) else op.operands[0]).type)
+    require(op.name == "vector.reduction", "cannot mask {}", op.name)
+    return shape_of(op.operands[0].type)
 
 
 @op_definition
@@ -292,9 +292,7 @@ class MaskOp(IRDLOperation):
         require(list(shape_of(self.mask.type)) == list(shape), "needs a mask with the shape {}", shape)
         if self.passthru is not None:
             is_plain = isinstance(ops[0], TransferReadOp) and ops[0].permutation_map.data.is_minor_identity()
-            require(
-                is_plain or isinstance(ops[0], GatherOp), "only a gather or a plain read takes a passthru"
-            )
+            require(is_plain, "only a read without a permutation takes a passthru")
             verify_types("results", self.result_types, [self.passthru.type])
 
     @classmethod

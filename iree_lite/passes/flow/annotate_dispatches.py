@@ -31,7 +31,8 @@ _KINDS = "|".join(
     ]
 )
 _SUMMARY = re.compile(
-    rf"_(?:slow_memcpy|(?:pad_)?attention_[\dD]+x[\dD]+|(?:{_KINDS})_(?:[\dD]+x)*[\dD]+[_x](?:b?f\d|[su]?i\d|index))\w*$"
+    r"_(?:slow_memcpy|(?:pad_)?attention_[\dD]+x[\dD]+|(?:un)?pack_(?:b?f|[su]?i)\d"
+    rf"|(?:unpack_)?(?:{_KINDS})_(?:[\dD]+x)*[\dD]+[_x](?:b?f\d|[su]?i\d|index))\w*$"
 )
 
 

@@ -31,12 +31,16 @@ _MULTIPLY_ADDS = {("arith.mulf", "arith.addf"), ("arith.muli", "arith.addi"), ("
 
 def summarize(function: Operation) -> str | None:
     ops = list(function.walk(region_first=True))
+    work = [op for op in ops if isinstance(op, linalg.DestinationOp | linalg.RelayoutOp)]
+    if work and all(isinstance(op, linalg.RelayoutOp) for op in work):
+        return f"{_short_name(work[-1])}_{operand_element(work[-1].operands[0])}"
     root = max((op for op in reversed(ops) if isinstance(op, linalg.DestinationOp)), key=_cost, default=None)
     if root is None:
         stored = (op.value.owner for op in ops if isinstance(op, flow.TensorStoreOp))
         return "slow_memcpy" if any(isinstance(op, flow.TensorLoadOp) for op in stored) else None
     if isinstance(root, linalg.StructuredOp):
-        return _structured_summary(root)
+        unpacks, packs = isinstance(work[0], linalg.UnpackOp), isinstance(work[-1], linalg.PackOp)
+        return "unpack_" * unpacks + _structured_summary(root) + "_pack" * packs
     main = _largest_operand(root)
     padded = any(isinstance(op, tensor.PadOp) for op in _producers(root, ops))
     shape = f"{_spell(operand_shape(main))}x{operand_element(main)}"
@@ -85,7 +89,7 @@ def _consumers(root: Operation, ops: Sequence[Operation]) -> Iterator[Operation]
         uses_root = op in reached or any(operand.owner in reached for operand in op.operands)
         if uses_root and not isinstance(op, tensor.DimOp):
             reached.update((op, op.parent_op()))
-            if isinstance(op, linalg.DestinationOp | tensor.PadOp):
+            if isinstance(op, linalg.DestinationOp | linalg.RelayoutOp | tensor.PadOp):
                 yield op
 
 

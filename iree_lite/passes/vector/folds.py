@@ -82,8 +82,6 @@ def unmask(b: Builder, op: vector.MaskOp) -> Sequence[SSAValue]:
     if isinstance(inner, vector.ReductionOp):
         identity = Combiner(inner, _combiner(inner.kind.data, inner.dest.type)).identity
         operands[0] = b.select(mask, operands[0], b.constant(identity, operands[0].type))
-    elif isinstance(inner, vector.GatherOp):
-        operands[-2] = b.binary(arith.AndIOp, inner.mask, mask)
     else:
         operands.append(mask)
         properties["operandSegmentSizes"] = shaped.segments(*integers(inner, "operandSegmentSizes")[:-1], 1)

@@ -111,3 +111,39 @@ func.func @f_dispatch_0_slow_memcpy(%x: f32, %y: memref<4xf32>) {
 func.func @idle(%b: !buffer) {
   return
 }
+
+// -----
+
+// CHECK: func.func @heads_attention_4x5x4x4_copy(
+// CHECK: func.func @rows_sort_4x4xf32(
+// CHECK: func.func @tiles_pack_f32(
+// CHECK: func.func @tiles_too_unpack_fill_4_f32_pack(
+!buffer = !flow.dispatch.tensor<readwrite:tensor<4x4xf32>>
+func.func @heads_attention_8x8x8x8(%b: !buffer, %q: tensor<4x4xf32>, %k: tensor<5x4xf32>, %s: f32) {
+  %0 = iree_linalg_ext.attention <indexing_maps = [
+      affine_map<(m, k, f, n) -> (m, f)>, affine_map<(m, k, f, n) -> (k, f)>, affine_map<(m, k, f, n) -> (k, n)>,
+      affine_map<(m, k, f, n) -> ()>, affine_map<(m, k, f, n) -> (m, n)>]>
+      ins(%q, %k, %k, %s : tensor<4x4xf32>, tensor<5x4xf32>, tensor<5x4xf32>, f32) outs(%q : tensor<4x4xf32>) {
+  ^bb0(%x: f32):
+    iree_linalg_ext.yield %x : f32
+  } -> tensor<4x4xf32>
+  %1 = linalg.copy ins(%0 : tensor<4x4xf32>) outs(%q : tensor<4x4xf32>) -> tensor<4x4xf32>
+  return
+}
+func.func @rows_scan_9xi32_generic(%b: !buffer, %x: tensor<4x4xf32>, %c: i1) {
+  %0 = iree_linalg_ext.sort dimension(0) outs(%x : tensor<4x4xf32>) {
+  ^bb0(%p: f32, %q: f32):
+    iree_linalg_ext.yield %c : i1
+  } -> tensor<4x4xf32>
+  return
+}
+func.func @tiles_unpack_i8(%b: !buffer, %x: tensor<4xf32>, %y: tensor<2x2xf32>) {
+  %0 = linalg.pack %x inner_dims_pos = [0] inner_tiles = [2] into %y : tensor<4xf32> -> tensor<2x2xf32>
+  return
+}
+func.func @tiles_too(%b: !buffer, %x: tensor<4xf32>, %y: tensor<2x2xf32>, %c: f32) {
+  %0 = linalg.unpack %y inner_dims_pos = [0] inner_tiles = [2] into %x : tensor<2x2xf32> -> tensor<4xf32>
+  %1 = linalg.fill ins(%c : f32) outs(%0 : tensor<4xf32>) -> tensor<4xf32>
+  %2 = linalg.pack %1 inner_dims_pos = [0] inner_tiles = [2] into %y : tensor<4xf32> -> tensor<2x2xf32>
+  return
+}

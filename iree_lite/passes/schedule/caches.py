@@ -9,6 +9,8 @@ from iree_lite.analysis.values import bytes_of
 from iree_lite.passes.schedule.profile import Profile, Walk, ceil_div, even_step
 from iree_lite.support.target import Target
 
+_STREAMS = 8
+"""How many rows the hardware follows at once."""
 _FEW_USES = 16
 """A panel whose elements are read no more often than this is not worth keeping in the cache."""
 
@@ -58,6 +60,22 @@ def contraction_tiles(profile: Profile, schedule: Schedule, target: Target) -> S
         most = even_step(profile.sizes[write.row], target.l1_bytes // 2 // row_bytes)
         steps[write.row] *= ceil_div(most, steps[write.row])
     return replace(schedule, tiles=(tuple(steps),), static_tiles=True)
+
+
+def column_tiles(profile: Profile, schedule: Schedule, target: Target) -> Schedule | None:
+    """For a reduction down the columns of a large matrix: a few long rows at a time, as memory delivers them."""
+    lane, last = schedule.lane, schedule.ordered(profile.folded)[-1]
+    large = [t for t in profile.reads if t.footprint > target.l2_bytes and profile.reuse(t) <= _FEW_USES]
+    is_wide = any(touch.row == lane and touch.strides[last] >= target.l1_bytes // 16 for touch in large)
+    if lane is None or lane not in profile.free or schedule.stage or not is_wide or window_loops(profile.op):
+        return None
+    steps = [size if dim in profile.free else 0 for dim, size in enumerate(schedule.vector)]
+    for dim in (dim for dim in profile.free if not large[0].moves(dim)):
+        steps[dim] = profile.sizes[dim]
+    tile_bytes = prod(filter(None, steps)) * bytes_of(profile.op.outputs[0].type)
+    steps[lane], steps[last] = steps[lane] * max(target.l1_bytes // 2 // tile_bytes, 1), _STREAMS
+    vector = tuple(1 if dim == last else size for dim, size in enumerate(schedule.vector))
+    return replace(schedule, tiles=(tuple(steps),), vector=vector, static_tiles=True)
 
 
 def row_tiles(profile: Profile, target: Target) -> Schedule:

@@ -12,7 +12,7 @@ from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.base import Pass
 from iree_lite.passes.editing import find
-from iree_lite.passes.schedule.caches import contraction_tiles, row_tiles, transpose_tiles
+from iree_lite.passes.schedule.caches import column_tiles, contraction_tiles, row_tiles, transpose_tiles
 from iree_lite.passes.schedule.extensions import extension_schedule
 from iree_lite.passes.schedule.profile import Profile
 from iree_lite.passes.schedule.registers import register_schedule, why_scalar
@@ -33,6 +33,8 @@ def choose(tiler: Tiler, options: Options, is_fused: bool) -> Schedule | None:
     if not profile.folded:
         return None if is_fused else transpose_tiles(profile, register_schedule(profile, options))
     schedule = register_schedule(profile, options, may_stage=True)
+    if not is_fused and (columns := column_tiles(profile, schedule, target)):
+        return columns
     has_reuse = sum(profile.reuse(touch) > 1 for touch in profile.reads) > 1
     if schedule.stage or has_reuse or window_loops(op):
         return contraction_tiles(profile, schedule, target)

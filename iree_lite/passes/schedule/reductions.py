@@ -195,7 +195,9 @@ class _LaneChoice:
             tile.get(dim, 1) * (self.lanes if dim == self.lane else 1) for dim in range(len(self.counts))
         ]
         last = next((dim for dim in reversed(self.folded) if self.counts[dim] > 1), self.lane)
-        is_small = self.counts[last] * prod(tile.values()) * self.profile.work <= 2 * CODE_BUDGET
+        # Unrolled steps may share their loads, which then need registers too.
+        is_small = 2 * prod(tile.values()) < self.target.vector_registers
+        is_small &= self.counts[last] * prod(tile.values()) * self.profile.work <= 2 * CODE_BUDGET
         if last != self.lane and not self.profile.domain[last].terms:
             is_halved = (
                 self.counts[last] % 2 == 0 and self.counts[last] >= _LONG_LOOP and self.profile.work <= 2

@@ -42,8 +42,8 @@ def source_files(path: str) -> list[str]:
 
 def is_dump(text: str) -> bool:
     """Whether text looks like one whole executable. It may still hold ops that we cannot read."""
-    code = re.sub(r'"(?:[^"\\\n]|\\.)*"|//.*', "", text)
-    begins = re.match(r"(\s*[#!].*\n)*\s*((builtin\.)?module\s*\{\s*)?hal\.executable\s", code)
+    code = re.sub(r'"(?:[^"\\\n]++|\\.)*+"|//.*', "", text)
+    begins = re.match(r"(\s*[#!].*\n)*+\s*((builtin\.)?module\s*\{\s*)?hal\.executable\s", code)
     return bool(begins) and code.count("{") == code.count("}")
 
 

@@ -61,10 +61,10 @@ def _kernels(source: Source, settings: Settings, machine: Target) -> Iterator[Ke
 
 def _seconds(code: NativeFunction, reference: Reference) -> float:
     call = code.bind(reference.interface.prepare(reference.inputs, reference.constants)).repeatable()
-    times, deadline = list[float](), time.perf_counter() + _SECONDS
-    while (start := time.perf_counter()) < deadline or len(times) < 3:
+    times, deadline = list[float](), time.thread_time() + _SECONDS
+    while (start := time.thread_time()) < deadline or len(times) < 3:
         call()
-        times.append(time.perf_counter() - start)
+        times.append(time.thread_time() - start)
     return min(times)
 
 
@@ -108,8 +108,8 @@ def survey(
             left += kernels is None
     good = [seconds for seconds in times if seconds is not None]
     print(
-        f"{len(good)} of {len(times)} kernel(s) agree with the interpreter, and take {sum(good) * 1e6:.1f} us "
-        f"together; {left} executable(s) left to IREE"
+        f"{len(good)} of {len(times)} kernel(s) agree with the interpreter, and take "
+        f"{sum(good) * 1e6:.1f} us together; {left} executable(s) left to IREE"
     )
     if len(good) < len(times):
         sys.exit(1)

@@ -101,7 +101,8 @@ hal.executable public @"{name}" {{
         %word = hal.interface.constant.load layout({LAYOUT}) ordinal(0) : i32
         %wide = arith.index_castui %word : i32 to index
         %at = util.assume.int %wide[<umin = 640, umax = 640, udiv = 640>, <umin = 0, umax = 0>] : index
-        %a = hal.interface.binding.subspan layout({LAYOUT}) binding(0) offset(%at) flags(ReadOnly) : {readonly}
+        %a = hal.interface.binding.subspan layout({LAYOUT}) binding(0) offset(%at) flags(ReadOnly)
+          : {readonly}
         %b = hal.interface.binding.subspan layout({LAYOUT}) binding(1) : {writeonly}
         %in = iree_tensor_ext.dispatch.tensor.load %a, {box} : {readonly} -> !t
         {body}
@@ -170,12 +171,10 @@ def test_bad_input_and_usage(tmp_path):
 
 def test_names_stay_text_and_symbols_stay_apart(tmp_path):
     symbols = set()
+    stub = tmp_path / "stub.mlir"
     for name in ("a$b", "a_b", r"a\22) {b"):
         (path := tmp_path / "source.mlir").write_text(source(name=name))
-        assert (
-            invoke(compile, path, "--emit=iree", "--strict", "-o", stub := tmp_path / "stub.mlir").exit_code
-            == 0
-        )
+        assert invoke(compile, path, "--emit=iree", "--strict", "-o", stub).exit_code == 0
         symbols.update(re.findall(r"llvm.call @(\w+)", stub.read_text()))
     iree("iree-opt", stub)
     assert len(symbols) == 3
@@ -209,6 +208,12 @@ def test_scratch_shrinks_to_the_limit():
     assert sum(map(int, frames)) < 100 << 10
 
 
+def test_a_large_copy_has_workgroups():
+    text = source("", "700x900xf32").replace("store %r", "store %in")
+    [kernel] = signatures(Settings().lowered(variant_of(text))[0])
+    assert kernel.workgroups > 1 and kernel.memory == 0
+
+
 def plan(body):
     text = f"""func.func @f(%n: index) {{
       %c0 = arith.constant 0 : index
@@ -233,7 +238,8 @@ LOOP = "scf.forall (%i) in (8) { memref.store %x, %out[%i] : memref<8xf32> }\n"
         (LOOP + "memref.copy %in, %out : memref<8xf32> to memref<8xf32>", 1),
         (
             LOOP
-            + "%v = memref.cast %out : memref<8xf32> to memref<?xf32>\nmemref.store %x, %v[%c0] : memref<?xf32>",
+            + "%v = memref.cast %out : memref<8xf32> to memref<?xf32>\n"
+            + "memref.store %x, %v[%c0] : memref<?xf32>",
             1,
         ),
         (LOOP + LOOP, 1),

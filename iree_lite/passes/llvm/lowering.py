@@ -113,7 +113,7 @@ class Workgroup(NamedTuple):
 
     plan: Workgroups
     number: Value
-    count: Value
+    total: Value
     memory: Value
 
 

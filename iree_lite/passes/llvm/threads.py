@@ -116,7 +116,7 @@ def _worker(outer: Lowering, op: Operation, captured: Sequence[SSAValue], fields
 def _forall(lower: Lowering, op: Operation) -> None:
     b = lower.b
     if (workgroup := lower.workgroup) and op is workgroup.plan.loop:
-        return _run_share(lower, op, workgroup.number, workgroup.count)
+        return _run_share(lower, op, workgroup.number, workgroup.total)
     if lower.options.threads != "openmp":
         return b.nest(_bounds(lower, op), lambda counters: lower.block(op.regions[0].block, counters))
     captured = _captured(op)

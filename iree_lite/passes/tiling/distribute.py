@@ -20,19 +20,21 @@ from xdsl.traits import is_side_effect_free
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import is_view
 from iree_lite.analysis.index import Index, Symbol, minimum
-from iree_lite.analysis.schedule import Schedule
+from iree_lite.analysis.schedule import KEY, Schedule, set_schedule
 from iree_lite.analysis.timeline import ancestors
 from iree_lite.analysis.values import Facts, Slice, element_of
 from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import linalg, scf, tensor
 from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
-from iree_lite.passes.builder import INDEX
+from iree_lite.passes.builder import INDEX, Builder
 from iree_lite.passes.editing import erase, erase_dead, find, users
 from iree_lite.passes.schedule.chunks import MIN_CYCLES, choose_chunks, member_boxes
+from iree_lite.passes.schedule.transforms import transform_schedule
 from iree_lite.passes.tiling.groups import Group, is_light, tiler_for
 from iree_lite.passes.tiling.loops import NestBuilder
 from iree_lite.passes.tiling.tile import ROOTS
+from iree_lite.passes.tiling.winograd import WinogradTiler
 from iree_lite.support.diagnostics import remark
 from iree_lite.support.target import Options
 
@@ -79,6 +81,25 @@ def _overwritten(result: SSAValue, group: Group, span: tuple[Index, Index]) -> S
         ):
             return value
     return None
+
+
+def _spell_out_copy(store: flow.TensorStoreOp) -> None:
+    """A dispatch that stores just what it loaded has no op to split, until the copy is one."""
+    if isinstance(store.value.owner, flow.TensorLoadOp):
+        b, value = Builder(store), store.value
+        blank = shaped.empty(b, b.facts.shape(value), element_of(value.type))
+        store.operands[0] = shaped.cast(b, shaped.copy(b, value, blank).results[0], value.type)
+
+
+def _keep_schedule(group: Group, options: Options) -> None:
+    """A lone transform is tiled by how much memory all of it goes through, which a chunk no longer shows."""
+    root, *others = (member.tiler for member in group.members)
+    if (
+        isinstance(root, WinogradTiler)
+        and KEY not in root.op.attributes
+        and all(is_light(t.op) for t in others)
+    ):
+        set_schedule(root.op, transform_schedule(root, options.target))
 
 
 class _ChunkBuilder(NestBuilder):
@@ -168,6 +189,8 @@ class Distribute(Pass):
     max_bytes: int = 0
 
     def run(self, module: ModuleOp, options: Options) -> None:
+        for store in find(module, flow.TensorStoreOp):
+            _spell_out_copy(store)
         first = filter(_starts_group, find(module, ROOTS))
         for ops in (first, filter(is_light, find(module, (*ROOTS, tensor.PadOp), reverse=True))):
             for op in filter(_is_candidate, ops):
@@ -175,4 +198,5 @@ class Distribute(Pass):
                 chosen = tiler and choose_chunks(tiler, options, self.min_cycles, self.max_bytes)
                 if chosen and chosen[0].exported:
                     remark(op, f"split into chunks of {chosen[1]} along loop {chosen[0].loops[0]}")
+                    _keep_schedule(chosen[0], options)
                     _ChunkBuilder(*chosen).build()

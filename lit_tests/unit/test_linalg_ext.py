@@ -158,11 +158,20 @@ def test_rows_of_every_length_with_ties_and_nans():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_distributed_ops_keep_their_meaning(kind):
-    case = Case(kind, {"attention": 0, "scatter": 0, "sort": 1}.get(kind, 2), "fused", "f32")
+    case = Case(kind, {"attention": 0, "sort": 1}.get(kind, 2), "fused", "f32")
     module = Driver().read(case.text, "test.mlir")
     Distribute(min_cycles=0).run(module, Options(target_for("znver4")))
     text = print_module(module)
-    assert re.search(rf"scf.forall((?!in_parallel).)*iree_linalg_ext.{kind} ", text, re.DOTALL)
+    is_split = re.search(rf"scf.forall((?!in_parallel).)*iree_linalg_ext.{kind} ", text, re.DOTALL)
+    assert bool(is_split) == (kind != "scatter")
     expected, actual = iree_lite.interpret(case.text).only, iree_lite.interpret(text).only
     for want, got in zip(expected.results(*case.inputs), actual.results(*case.inputs)):
         np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+def test_threads_do_not_compute_the_same_scores():
+    module = Driver().read(
+        (Path(__file__).parents[2] / "tools/kernels/attention.mlir").read_text(), "test.mlir"
+    )
+    Distribute().run(module, Options(target_for("znver4")))
+    assert re.search(r"scf.forall.*attention .*} -> tensor<\dx512x64xf32>", print_module(module), re.DOTALL)

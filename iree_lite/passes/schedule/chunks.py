@@ -14,8 +14,10 @@ from xdsl.ir import SSAValue
 from iree_lite.analysis.index import Index, Symbol
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import Slice, bytes_of
+from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.schedule.configure import choose
+from iree_lite.passes.schedule.extensions import extension_work
 from iree_lite.passes.schedule.profile import TYPICAL_SIZE, Profile
 from iree_lite.passes.tiling.groups import Group, Node, consumer_spans, is_light
 from iree_lite.passes.tiling.protocol import Tiler
@@ -34,7 +36,6 @@ _ROW_BYTES = 128
 """What starting a row costs, as the bytes that could have been read instead."""
 _PACKING = 2
 """A staged operand is also written, and read again."""
-_TRANSFORM_WORK = 16
 _UNKNOWN_TRIPS = 1 << 20
 """An op whose sizes are only known at run time is taken to be at least so large."""
 
@@ -99,9 +100,10 @@ class _Costs:
     def _nodes(self, node: Node, box: Slice) -> Iterator[tuple[float, int]]:
         tiler, op = node.tiler, node.tiler.op
         if op not in self._work:
-            is_structured = isinstance(op, linalg.StructuredOp)
-            self._work[op] = Profile(op).work if is_structured else 0 if is_light(op) else _TRANSFORM_WORK
-        yield prod(map(self.typical, box.sizes)) * self._work[op] / self.lanes / 4, 0
+            self._work[op] = Profile(op).work if isinstance(op, linalg.StructuredOp) else 0
+        sizes, is_extension = list(map(self.typical, box.sizes)), isinstance(op, linalg_ext.LinalgExtOp)
+        work = extension_work(op, sizes, self.lanes) if is_extension else prod(sizes) * self._work[op]
+        yield work / self.lanes / 4, 0
         for number, part in tiler.needs(box).items():
             value = op.operands[number]
             size, is_staged = self._bytes(value, part), tiler is self.root and number in self.schedule.stage
@@ -170,7 +172,6 @@ def choose_chunks(root: Tiler, options: Options, min_cycles: int, max_bytes: int
     if not _is_contraction(root):  # It is bound by memory, so fusion matters most.
         most = max((len(each.members) for each in groups), default=0)
         groups = [each for each in groups if len(each.members) == most]
-    groups = [each for each in groups if len(each.members) > 1 or not root.is_sparse]
     splits = [split for each in groups for split in _splits(costs, each, min_cycles, max_bytes)]
     if not splits:
         return None

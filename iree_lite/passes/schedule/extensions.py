@@ -1,7 +1,9 @@
-"""Chooses the tiles of a LinalgExt op."""
+"""Chooses the tiles of a LinalgExt op, and estimates their work."""
 
 from collections.abc import Sequence
 from math import prod
+
+from xdsl.ir import Operation
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import contiguous_axis
@@ -18,6 +20,7 @@ from iree_lite.support.target import Target
 
 _QUERY_VECTORS = 4
 """The vectors of queries that share each load of a key or a value."""
+_ELEMENT_WORK, _SOFTMAX_WORK = 16, 48
 
 
 def _steps(tiler: Tiler, dims: Sequence[int], room: int, others: Sequence[int] = ()) -> list[int]:
@@ -72,3 +75,17 @@ def extension_schedule(tiler: Tiler, target: Target) -> Schedule:
     return Schedule(
         tiles=(tuple(steps),), static_tiles=not isinstance(op, linalg_ext.SortOp | linalg_ext.TopkOp)
     )
+
+
+def extension_work(op: Operation, sizes: Sequence[int], lanes: int) -> int:
+    """Roughly the arithmetic on single elements that a tile of these sizes is worth. A scalar op wastes a vector."""
+    if isinstance(op, linalg_ext.AttentionOp):
+        columns = [dim for dim in op.loops_of(-1) if dim not in op.rows]
+        batch, queries, keys, features, columns = (
+            prod(sizes[dim] for dim in dims) for dims in (op.batch, op.queries, op.keys, op.features, columns)
+        )
+        queries += -queries % lanes * (queries > 1)
+        return batch * queries * keys * (2 * features + 2 * columns + _SOFTMAX_WORK)
+    if isinstance(op, linalg_ext.SortOp):
+        return prod(sizes) * sizes[op.dimension].bit_length() * 4 * _ELEMENT_WORK * lanes
+    return prod(sizes) * _ELEMENT_WORK * (lanes if isinstance(op, linalg_ext.TopkOp) else 1)

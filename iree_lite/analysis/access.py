@@ -12,7 +12,15 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from iree_lite.analysis.index import Index, apply_map, delinearize, linearize
 from iree_lite.analysis.structured import axis_loops, spread_value
-from iree_lite.analysis.values import Facts, constant_of, groups_of, is_array, kept_axes, static_shape
+from iree_lite.analysis.values import (
+    RESHAPES,
+    Facts,
+    constant_of,
+    groups_of,
+    is_array,
+    kept_axes,
+    static_shape,
+)
 from iree_lite.dialects.upstream import linalg, memref, tensor
 
 Position = tuple[Index, ...]
@@ -65,13 +73,10 @@ def resolve(
             borders += (Border(op, position, bounds),) if bounds else ()
         source, position = step
         # A reshape costs nothing in memory, so it is only worth entering for a view beneath it.
-        reshaped = not is_view(op) and (reshaped or isinstance(op, _RESHAPES))
+        reshaped = not is_view(op) and (reshaped or isinstance(op, RESHAPES))
         if not reshaped:
             access = Access(source, position, borders)
     return access
-
-
-_RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp
 
 
 def _step(op: Operation, position: Position, facts: Facts) -> tuple[SSAValue, Position] | None:

@@ -5,7 +5,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from iree_lite.analysis.structured import independent_loops, is_elementwise, is_read, plain_dim, yielded
-from iree_lite.analysis.values import is_tensor
+from iree_lite.analysis.values import RESHAPES, is_tensor
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.support.walking import all_ops
@@ -15,7 +15,6 @@ DISPATCH = "iree_lite.dispatch"
 WEIGHT = "iree_lite.weight"
 """Marks an argument for which every call passes a constant."""
 
-RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp
 _DERIVED = tensor.ExtractSliceOp | tensor.PadOp | linalg_ext.WinogradFilterOp
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import gcd
 
+from xdsl.dialects.arith import CMPF_COMPARISON_OPERATIONS, CMPI_COMPARISON_OPERATIONS
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
-    ContainerType,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     FloatAttr,
@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     MemRefType,
-    ShapedType,
     TensorType,
     i64,
 )
@@ -24,23 +23,17 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum, product, wrapped
 from iree_lite.dialects import flow, util
 from iree_lite.dialects.upstream import affine, arith, linalg, memref, scf, tensor, vector
+from iree_lite.dialects.upstream.common import element_of, shape_of
+from iree_lite.dialects.upstream.slices import kept_dimensions
 
-CMPI = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-CMPF = (
-    *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
-    *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
-)
+CMPI, CMPF = tuple(CMPI_COMPARISON_OPERATIONS), tuple(CMPF_COMPARISON_OPERATIONS)
 MAX_SIZE = 2**48
 """No dimension is longer than the address space."""
 
 
-def element_of(type: Attribute) -> Attribute:
-    return type.get_element_type() if isinstance(type, ContainerType) else type
-
-
 def static_shape(value: SSAValue) -> tuple[int, ...]:
     """The shape in the value's type; a scalar's is empty."""
-    return value.type.get_shape() if isinstance(value.type, ShapedType) else ()
+    return shape_of(value.type)
 
 
 def is_static(value: SSAValue) -> bool:
@@ -157,6 +150,7 @@ _EXACT: dict[str, Callable[..., Index | None]] = {
     "arith.remsi": _unsigned(_division(Index.__mod__)),
     "arith.remui": _unsigned(_division(Index.__mod__)),
 }
+RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp
 AFFINE_OPS = affine.ApplyOp | affine.MinOp | affine.MaxOp
 MAX_DEPTH = 6
 """Forms are trees, so a long chain of shared values would grow exponentially without this bound."""
@@ -233,11 +227,8 @@ def integers(op: Operation, name: str) -> tuple[int, ...]:
 
 def kept_axes(op: Operation, small: SSAValue) -> list[int]:
     """The axes of a slice op that remain in its possibly rank-reduced value."""
-    shape, kept = static_shape(small), []
-    for axis, size in enumerate(integers(op, "static_sizes")):
-        if len(kept) < len(shape) and size == shape[len(kept)]:
-            kept.append(axis)
-    return kept
+    sizes = integers(op, "static_sizes")
+    return kept_dimensions(sizes, sizes, static_shape(small)) or []
 
 
 def groups_of(op: Operation) -> list[list[int]]:

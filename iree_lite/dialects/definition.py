@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from xdsl.irdl import IRDLOperation, irdl_op_definition
 from xdsl.irdl.declarative_assembly_format import FormatProgram
+from xdsl.parser import Parser
 
 _Op = TypeVar("_Op", bound=IRDLOperation)
 
@@ -17,7 +18,11 @@ def op_definition(cls: type[_Op]) -> type[_Op]:
     defined.assembly_format = None
     irdl_op_definition(cls)
     program = cache(lambda: FormatProgram.from_str(text, cls.get_irdl_definition()))
+
+    def parse(op_type: type[_Op], parser: Parser) -> _Op:
+        return program().parse(parser, op_type)
+
     defined.format_program = staticmethod(program)
-    defined.parse = classmethod(lambda op_type, parser: program().parse(parser, op_type))
+    defined.parse = classmethod(parse)
     defined.print = lambda op, printer: program().print(printer, op)
     return cls

@@ -32,23 +32,11 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from iree_lite.analysis.index import Atom, Call, Index, Symbol, to_affine, wrapped
 from iree_lite.analysis.values import CMPF, CMPI, Facts, constant_of, element_of
 from iree_lite.dialects.upstream import affine, arith, memref, scf, tensor, vector
+from iree_lite.dialects.upstream.common import vector_type, with_element
 
 INDEX = IndexType()
 Number = int | float
 Op = TypeVar("Op", bound=Operation)
-
-
-@cache
-def vector_type(element: Attribute, lanes: int) -> VectorType:
-    return VectorType(element, [lanes])  # pyright: ignore[reportArgumentType]
-
-
-def with_element(type: Attribute, element: Attribute) -> Attribute:
-    """`element`, or a vector of it with the shape of `type`."""
-    if not isinstance(type, VectorType):
-        return element
-    shape = type.get_shape()
-    return vector_type(element, shape[0]) if len(shape) == 1 else VectorType(element, shape)  # pyright: ignore
 
 
 @cache

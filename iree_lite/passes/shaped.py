@@ -192,6 +192,10 @@ def copy(b: Builder, source: SSAValue, destination: SSAValue) -> linalg.GenericO
     return generic(b, [(source, same)], [(destination, same)], lambda elements: elements[:1])
 
 
+def empty_like(b: Builder, model: SSAValue, element: Attribute | None = None) -> SSAValue:
+    return empty(b, b.facts.shape(model), element or element_of(model.type))
+
+
 def fill(b: Builder, scalar: SSAValue, destination: SSAValue) -> SSAValue:
     same = AffineMap.identity(len(static_shape(destination)))
     return generic(b, [], [(destination, same)], lambda _: [scalar]).results[0]

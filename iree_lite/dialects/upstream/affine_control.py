@@ -35,7 +35,7 @@ from xdsl.traits import IsTerminator
 from iree_lite.dialects.common import SEGMENTS
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream import affine, arith, memref, scf
-from iree_lite.dialects.upstream.common import dialect_of, element_of, require
+from iree_lite.dialects.upstream.common import dialect_of, element_of, parse_result_types, require
 
 _INDEX = IndexType()
 
@@ -164,7 +164,7 @@ class IfOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         condition, indices = parser.parse_attribute(), _parse_map_operands(parser)
-        types, then = scf.parse_result_types(parser), scf.parse_body(parser)
+        types, then = parse_result_types(parser), scf.parse_body(parser)
         otherwise = scf.parse_body(parser) if parser.parse_optional_keyword("else") else Region()
         return cls.create(
             operands=indices,

@@ -1,6 +1,7 @@
 """What the definitions of upstream ops share: small checks, effects and registration."""
 
 from collections.abc import Mapping, Sequence, Sized
+from functools import cache
 from inspect import getattr_static
 from typing import Any, TypeVar
 
@@ -79,6 +80,13 @@ def with_own_fields(subclass: type[_Op]) -> type[_Op]:
     return subclass
 
 
+def parse_result_types(parser: Parser) -> Sequence[Attribute]:
+    if not parser.parse_optional_punctuation("->"):
+        return []
+    types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+    return [parser.parse_type()] if types is None else types
+
+
 def shape_of(type: Attribute) -> tuple[int, ...]:
     """The shape of a tensor, memref or vector; a scalar's is empty."""
     return type.get_shape() if isinstance(type, ShapedType) else ()
@@ -89,10 +97,16 @@ def element_of(type: Attribute) -> Attribute:
     return type.element_type if isinstance(type, TensorType | MemRefType | VectorType) else type
 
 
+@cache
+def vector_type(element: Attribute, lanes: int) -> VectorType:
+    return VectorType(element, [lanes])  # pyright: ignore[reportArgumentType]
+
+
 def with_element(type: Attribute, element: Attribute) -> Attribute:
     """The scalar, vector or tensor type of the same shape with another element type."""
     if isinstance(type, VectorType):
-        return VectorType(element, type.shape)
+        shape = type.get_shape()
+        return vector_type(element, shape[0]) if len(shape) == 1 else VectorType(element, shape)
     if isinstance(type, TensorType):
         return TensorType(element, type.shape, type.encoding)
     return element

@@ -47,7 +47,7 @@ def tokens(template: str) -> list[str]:
     return re.findall(r"[%t][\d*]|\$\w+|->|[a-z]+\d*|.", template)
 
 
-def _i32_array(numbers: Sequence[int]) -> Attribute:
+def i32_array(numbers: Sequence[int]) -> Attribute:
     return DenseArrayBase.from_list(i32, numbers)
 
 
@@ -111,14 +111,14 @@ class _Reader:
                 with parser.in_parens():
                     return self._property("mask")
             case "mask":
-                return _i32_array(
+                return i32_array(
                     parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
                 )
             case "rawConstantIndices":
                 if (index := parser.parse_optional_unresolved_operand()) is None:
-                    return _i32_array([parser.parse_integer()])
+                    return i32_array([parser.parse_integer()])
                 self.operands[1] = index
-                return _i32_array([DYNAMIC_OFFSET])
+                return i32_array([DYNAMIC_OFFSET])
             case _:
                 return parser.parse_attribute()
 
@@ -158,11 +158,11 @@ def parse_op(cls: Any, parser: Parser) -> Operation:
     operands = reader.resolved()
     if cls.name in ("llvm.call", "llvm.call_intrinsic"):
         reader.properties |= {
-            "operandSegmentSizes": _i32_array([len(operands), 0]),
-            "op_bundle_sizes": _i32_array([]),
+            "operandSegmentSizes": i32_array([len(operands), 0]),
+            "op_bundle_sizes": i32_array([]),
         }
     elif cls.name == "llvm.cond_br":
-        reader.properties["operandSegmentSizes"] = _i32_array([1, 0, 0])
+        reader.properties["operandSegmentSizes"] = i32_array([1, 0, 0])
     return cls.create(
         operands=operands,
         result_types=reader.result_types(),

@@ -31,17 +31,10 @@ from xdsl.traits import (
 )
 
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.upstream.common import require, verify_fields, verify_types
+from iree_lite.dialects.upstream.common import parse_result_types, require, verify_fields, verify_types
 from iree_lite.dialects.upstream.slices import Index, mixed, parse_indices, print_indices, split
 
 _BOUND_WORDS = ("=", "to", "step")
-
-
-def parse_result_types(parser: Parser) -> Sequence[Attribute]:
-    if not parser.parse_optional_punctuation("->"):
-        return []
-    types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
-    return [parser.parse_type()] if types is None else types
 
 
 def _print_result_types(printer: Printer, op: Operation) -> None:

@@ -21,7 +21,7 @@ from xdsl.utils.exceptions import VerifyException
 from iree_lite.dialects.common import SEGMENTS
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream import scf
-from iree_lite.dialects.upstream.common import dialect_of, require, verify_types
+from iree_lite.dialects.upstream.common import dialect_of, parse_result_types, require, verify_types
 
 
 @op_definition
@@ -105,7 +105,7 @@ class ParallelOp(IRDLOperation):
             if has_inits
             else []
         )
-        types = scf.parse_result_types(parser)
+        types = parse_result_types(parser)
         return cls.build(
             operands=[*bounds, parser.resolve_operands(inits, types, position)],
             result_types=[types],

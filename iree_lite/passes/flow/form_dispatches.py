@@ -23,7 +23,6 @@ from xdsl.traits import is_side_effect_free
 from iree_lite.analysis.access import is_view
 from iree_lite.analysis.network import (
     DISPATCH,
-    RESHAPES,
     WEIGHT,
     is_dispatch,
     is_heavy,
@@ -31,7 +30,15 @@ from iree_lite.analysis.network import (
     moved_operand,
 )
 from iree_lite.analysis.structured import is_elementwise, spread_value
-from iree_lite.analysis.values import constant_of, groups_of, is_array, is_static, is_tensor, static_shape
+from iree_lite.analysis.values import (
+    RESHAPES,
+    constant_of,
+    groups_of,
+    is_array,
+    is_static,
+    is_tensor,
+    static_shape,
+)
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.passes.base import Pass

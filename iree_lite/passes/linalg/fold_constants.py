@@ -29,9 +29,10 @@ from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.access import is_view
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.network import RESHAPES, WEIGHT, calls_by_callee
+from iree_lite.analysis.network import WEIGHT, calls_by_callee
 from iree_lite.analysis.structured import is_elementwise
 from iree_lite.analysis.values import (
+    RESHAPES,
     Facts,
     Slice,
     bits_of,

@@ -108,24 +108,20 @@ def _softmax(b: Builder, op: linalg.SoftmaxOp) -> Sequence[SSAValue]:
     return [result] if op.results else []
 
 
-def _blank(b: Builder, model: SSAValue, element: Attribute | None = None) -> SSAValue:
-    return shaped.empty(b, b.facts.shape(model), element or element_of(model.type))
-
-
 def _generate(b: Builder, op: tensor.GenerateOp) -> Sequence[SSAValue]:
     same = AffineMap.identity(len(static_shape(op.results[0])))
-    output = (_blank(b, op.results[0]), same)
+    output = (shaped.empty_like(b, op.results[0]), same)
     return shaped.generic(b, [], [output], lambda _: [border_at(b, op, current_indices(b, same))]).results
 
 
 def _splat(b: Builder, op: Operation) -> Sequence[SSAValue]:
-    return [shaped.fill(b, op.operands[0], _blank(b, op.results[0]))]
+    return [shaped.fill(b, op.operands[0], shaped.empty_like(b, op.results[0]))]
 
 
 def _bitcast(b: Builder, op: Operation) -> Sequence[SSAValue]:
     source, element = op.operands[0], element_of(op.results[0].type)
     same = AffineMap.identity(len(static_shape(source)))
-    inputs, outputs = [(source, same)], [(_blank(b, source, element), same)]
+    inputs, outputs = [(source, same)], [(shaped.empty_like(b, source, element), same)]
     return shaped.generic(b, inputs, outputs, lambda xs: [b.cast(arith.BitcastOp, xs[0], element)]).results
 
 
@@ -139,7 +135,7 @@ def _elementwise(b: Builder, op: Operation) -> Sequence[SSAValue]:
     def body(elements: list[SSAValue]) -> Sequence[SSAValue]:
         return b.create(type(op), elements[: len(op.operands)], types, (), **op.properties).results
 
-    outputs = [(_blank(b, op.operands[-1], element), same) for element in types]
+    outputs = [(shaped.empty_like(b, op.operands[-1], element), same) for element in types]
     scalar = AffineMap(same.num_dims, 0, ())  # The condition of a select may be one.
     inputs = [(operand, same if is_tensor(operand) else scalar) for operand in op.operands]
     return shaped.generic(b, inputs, outputs, body).results
@@ -159,7 +155,7 @@ def _concat(b: Builder, op: tensor.ConcatOp) -> Sequence[SSAValue]:
 
 
 def _from_elements(b: Builder, op: Operation) -> Sequence[SSAValue]:
-    whole, sizes = _blank(b, op.results[0]), b.facts.shape(op.results[0])
+    whole, sizes = shaped.empty_like(b, op.results[0]), b.facts.shape(op.results[0])
     for offset, element in enumerate(op.operands):
         whole = shaped.store(b, element, whole, delinearize(Index(offset), sizes))
     return [whole]

@@ -36,10 +36,6 @@ def _without(sizes: Sequence[Index], axis: int) -> list[Index]:
     return [*sizes[:axis], *sizes[axis + 1 :]]
 
 
-def _blank(b: Builder, model: SSAValue) -> SSAValue:
-    return shaped.empty(b, b.facts.shape(model), element_of(model.type))
-
-
 def decompose_scan(b: Builder, op: ScanOp, operands: Sequence[SSAValue]) -> Values:
     source, _, accumulator = operands
     axis, sizes, is_inclusive = op.dimension, b.facts.shape(source), bool(op.inclusive.value.data)
@@ -60,11 +56,14 @@ def decompose_scan(b: Builder, op: ScanOp, operands: Sequence[SSAValue]) -> Valu
 
         terms = shaped.extract_slice(b, source, box(index if is_inclusive or is_first else index - 1))
         total, part = shaped.generic(
-            b, [(terms, column)], [(carried[0], each), (_blank(b, terms), column)], body
+            b, [(terms, column)], [(carried[0], each), (shaped.empty_like(b, terms), column)], body
         ).results
         return [total, shaped.insert_slice(b, part, carried[1], box(index))]
 
-    carried = [_blank(b, accumulator) if is_inclusive else accumulator, _blank(b, source)]
+    carried = [
+        shaped.empty_like(b, accumulator) if is_inclusive else accumulator,
+        shaped.empty_like(b, source),
+    ]
     carried = b.loop(0, minimum(length, 1), 1, carried, partial(step, True))
     last, totals = b.loop(1, length, 1, carried, partial(step, False))
     if is_inclusive and length.low < 2:
@@ -150,7 +149,7 @@ def decompose_sort(b: Builder, op: SortOp, operands: Sequence[SSAValue]) -> Valu
         )
         return b.loop(0, length, 1, outputs, deliver)
 
-    return b.loops(_without(sizes, axis), [_blank(b, source) for source in sources], sort)
+    return b.loops(_without(sizes, axis), [shaped.empty_like(b, source) for source in sources], sort)
 
 
 def _are_in_order(b: Builder, op: TopkOp, first: SSAValue, second: SSAValue) -> SSAValue:

@@ -18,6 +18,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from iree_lite.analysis.index import Index, Symbol, wrapped
 from iree_lite.analysis.values import CMPF, CMPI
 from iree_lite.dialects.upstream import llvm
+from iree_lite.dialects.upstream.llvm_syntax import i32_array
 from iree_lite.support.constants import float_from_bits
 
 
@@ -81,16 +82,12 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
 _IDENTITIES = {"add": 0, "sub": 0, "or": 0, "xor": 0, "mul": 1, "and": -1, "sdiv": 1}
 
 
-def _i32_array(values: Sequence[int]) -> Attribute:
-    return builtin.DenseArrayBase.from_list(builtin.i32, values)
-
-
 # How the Python value of a keyword argument of `Builder.emit` becomes a property. The rest are i64.
 _PROPERTIES: dict[str, Callable[[Any], Attribute]] = {
-    **dict.fromkeys(("mask", "rawConstantIndices", "operandSegmentSizes", "op_bundle_sizes"), _i32_array),
+    **dict.fromkeys(("mask", "rawConstantIndices", "operandSegmentSizes", "op_bundle_sizes"), i32_array),
     **dict.fromkeys(("callee", "global_name"), builtin.SymbolRefAttr),
     **dict.fromkeys(("rw", "hint", "cache"), lambda number: builtin.IntegerAttr(number, 32)),
-    "branch_weights": _i32_array,
+    "branch_weights": i32_array,
     "elem_type": mlir_type,
     "fastmathFlags": llvm.FastMathAttr,
     "intrin": builtin.StringAttr,

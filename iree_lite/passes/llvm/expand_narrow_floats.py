@@ -15,8 +15,8 @@ from xdsl.ir import Attribute, Operation
 
 from iree_lite.analysis.values import bits_of, constant_of, element_of, static_shape
 from iree_lite.dialects.upstream import arith, vector
+from iree_lite.dialects.upstream.common import with_element
 from iree_lite.passes.base import Pass
-from iree_lite.passes.builder import with_element
 from iree_lite.passes.llvm.terms import Term, expand
 from iree_lite.support.target import Options, Target
 

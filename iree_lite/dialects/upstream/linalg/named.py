@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from iree_lite.dialects.common import KeywordAttr, operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.upstream.common import require
+from iree_lite.dialects.upstream.common import parse_result_types, require
 from iree_lite.dialects.upstream.linalg import scalars
 from iree_lite.dialects.upstream.linalg.structured import (
     SegmentedOp,
@@ -21,7 +21,6 @@ from iree_lite.dialects.upstream.linalg.structured import (
     YieldOp,
     maps_attr,
     parse_operand_group,
-    parse_result_types,
     segment_sizes,
     tensor_types,
 )

@@ -46,7 +46,7 @@ from xdsl.traits import (
 
 from iree_lite.dialects.common import KeywordAttr, operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.upstream.common import require
+from iree_lite.dialects.upstream.common import parse_result_types, require
 
 
 def _touches_memory(op: Operation) -> bool:
@@ -95,13 +95,6 @@ def parse_operand_group(parser: Parser, keyword: str) -> Sequence[SSAValue]:
         parser.parse_punctuation(":")
         types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
     return parser.resolve_operands(names, types, position)
-
-
-def parse_result_types(parser: Parser) -> Sequence[Attribute]:
-    if not parser.parse_optional_punctuation("->"):
-        return ()
-    types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
-    return [parser.parse_type()] if types is None else types
 
 
 class DestinationOp(IRDLOperation):

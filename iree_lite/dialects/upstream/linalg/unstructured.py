@@ -19,11 +19,10 @@ from xdsl.traits import Pure
 
 from iree_lite.dialects.common import operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.upstream.common import may_be_equal, require
+from iree_lite.dialects.upstream.common import may_be_equal, parse_result_types, require
 from iree_lite.dialects.upstream.linalg.structured import (
     DestinationOp,
     parse_operand_group,
-    parse_result_types,
 )
 
 

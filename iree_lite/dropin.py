@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, NoneAttr, StringAttr, TensorType
 
-from iree_lite.analysis.signature import signatures
+from iree_lite.analysis.signature import Signature, signatures
 from iree_lite.analysis.values import bits_of, constant_of
 from iree_lite.analysis.workgroups import NoRoom
 from iree_lite.backend.emit import emit
@@ -82,6 +82,16 @@ def default_memory(target: Target) -> int:
     return target.l2_bytes // 2 if target.cpu in _LEVELS else target.l2_bytes
 
 
+def _misfit(
+    variant: hal.VariantOp, kernels: Sequence[Signature], limit: int, winograd: bool
+) -> NoRoom | None:
+    if (needed := max((kernel.memory for kernel in kernels), default=0)) > limit:
+        return NoRoom(variant, f"it needs {needed} bytes of workgroup memory, and there are {limit}")
+    if winograd and any(kernel.workgroups == 1 and kernel.memory for kernel in kernels):
+        return NoRoom(variant, "with Winograd, its steps would have to run in a single workgroup")
+    return None
+
+
 @dataclass(frozen=True)
 class Settings:
     cpu: str | None = None
@@ -93,14 +103,14 @@ class Settings:
     """The most workgroup memory to ask for, in bytes."""
     run: Callable[[Sequence[Step], ModuleOp, Options], object] = field(default_factory=lambda: Driver().run)
 
-    def _attempts(self, memory: int) -> Iterator[list[Step]]:
-        """Lists of passes, from the fastest code to the code with the least scratch."""
+    def _attempts(self, memory: int) -> Iterator[tuple[bool, list[Step]]]:
+        """Lists of passes, from the fastest code to the least scratch, and whether each tries Winograd."""
         large, small = memory * 3 // 4 + 1, memory // 4 + 1  # What a chunk may hold; 0 is any amount.
         ways = [(True, large, ())] * self.winograd + [(False, most, ()) for most in (0, large, small)]
         for winograd, most, skipped in (*ways, (False, 0, StageOperands), (False, 0, Configure)):
             steps = compile_steps(self.reconfigure, self.tile_sizes, winograd, threads=True)
             steps = [step for step in steps if not isinstance(step, skipped)]
-            yield [replace(step, max_bytes=most) if isinstance(step, Distribute) else step for step in steps]
+            yield winograd, [replace(s, max_bytes=most) if isinstance(s, Distribute) else s for s in steps]
 
     def lowered(self, variant: hal.VariantOp) -> tuple[ModuleOp, Options]:
         """A variant's exports in the LLVM dialect, each as the entry point of a workgroup."""
@@ -112,17 +122,16 @@ class Settings:
             raise CompileError(variant, f"its format is x86-64, which {options.target.cpu} is not")
         limit = default_memory(options.target) if self.memory is None else self.memory
         limit, refusal = limit - limit % _PAGE_BYTES, None
-        for steps in self._attempts(limit):
+        for winograd, steps in self._attempts(limit):
             if refusal:
-                remark(variant, f"compiled again to take less scratch: {refusal.diagnostic.message}")
+                remark(variant, f"compiled again in a plainer way: {refusal.diagnostic.message}")
             try:
                 self.run(steps, module := ModuleOp([variant.clone()]), options)
             except NoRoom as error:
                 refusal = error
                 continue
-            if (needed := max((kernel.memory for kernel in signatures(module)), default=0)) <= limit:
+            if not (refusal := _misfit(variant, signatures(module), limit, winograd)):
                 return module, options
-            refusal = NoRoom(variant, f"it needs {needed} bytes of workgroup memory, and there are {limit}")
         assert refusal is not None
         raise refusal
 

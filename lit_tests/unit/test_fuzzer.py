@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,7 @@ def test_a_miscompile_is_found_and_shrunk_to_a_lit_test(cases, tmp_path):
         problem = ops and reference.mismatch(interpreted(module, entry_points(module)[0]))
         return Verdict("wrong", problem) if problem else Verdict("passed")
 
-    longer = [case for case in cases if len(case.steps) > 1]
+    longer = [replace(case, steps=(*case.steps, ("made", "needless"))) for case in cases]
     verdicts = zip(longer, judge_apart(longer, with_a_fault))
     case, verdict = next((case, verdict) for case, verdict in verdicts if verdict.kind == "wrong")
     small, same = shrink(case, verdict, with_a_fault)

@@ -108,3 +108,23 @@ func.func @left_alone(%x: tensor<4xf32>, %flag: i1) -> tensor<4xf32> {
   } -> tensor<4xf32>
   return %r : tensor<4xf32>
 }
+
+// Private, since the interpreter has no tensors of vectors.
+// CHECK-LABEL: @not_numbers
+// CHECK-NOT: vector.
+!pairs = tensor<4xvector<2xf32>>
+func.func private @not_numbers(%pairs: !pairs, %x: tensor<4xf32>, %i: index) -> (!pairs, !pairs) {
+  // expected-remark @+1 {{or of elements that are not numbers}}
+  %r = linalg.generic #line outs(%pairs : !pairs) {
+  ^bb0(%o: vector<2xf32>):
+    %v = tensor.extract %pairs[%i] : !pairs
+    linalg.yield %v : vector<2xf32>
+  } -> !pairs
+  // expected-remark @+1 {{its elements are not numbers}}
+  %s = linalg.generic #line outs(%pairs : !pairs) {
+  ^bb0(%o: vector<2xf32>):
+    %v = tensor.extract %x[%i] : tensor<4xf32>
+    linalg.yield %o : vector<2xf32>
+  } -> !pairs
+  return %r, %s : !pairs, !pairs
+}

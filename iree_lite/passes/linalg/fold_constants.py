@@ -55,6 +55,7 @@ from iree_lite.support.target import Options
 
 MAX_GROWTH = 8
 """How many times larger than its largest constant a result may be. A Winograd filter grows by 64 / 9."""
+MAX_TRIPS = 256
 
 _WORK = linalg.StructuredOp | linalg_ext.WinogradFilterOp | tensor.PadOp
 _FREE = arith.ConstantOp | tensor.EmptyOp | tensor.ExtractSliceOp | RESHAPES
@@ -84,7 +85,8 @@ def _trips(loop: Operation | None) -> range:
     bounds = [form for forms in Facts().forall_bounds(loop) for form in forms]
     if len(bounds) != 3 or any(form.terms for form in bounds) or bounds[2].offset <= 0:
         return range(0)
-    return range(*(form.offset for form in bounds))
+    trips = range(*(form.offset for form in bounds))
+    return range(0) if trips[MAX_TRIPS:] else trips
 
 
 def _is_computable(op: Operation) -> bool:

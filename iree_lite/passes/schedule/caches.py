@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import prod
 
-from iree_lite.analysis.network import window_loops
+from iree_lite.analysis.network import is_weight, window_loops
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import bytes_of
 from iree_lite.passes.schedule.profile import Profile, Walk, ceil_div, even_step
@@ -15,11 +15,9 @@ _FEW_USES = 16
 """A panel whose elements are read no more often than this is not worth keeping in the cache."""
 
 
-def _reduction_blocks(
-    profile: Profile, schedule: Schedule, panel_bytes: int, target: Target
-) -> dict[int, int]:
-    """Steps for the reduction loops, such that a block of the panel stays in the L2 cache."""
-    blocks, room = {}, target.l2_bytes // 4 // panel_bytes
+def _reduction_blocks(profile: Profile, schedule: Schedule, room: int) -> dict[int, int]:
+    """Steps for the reduction loops, such that a block has at most `room` trips."""
+    blocks = {}
     for dim in reversed(schedule.ordered(profile.folded)):
         size = profile.sizes[dim]
         if size > room:
@@ -40,14 +38,24 @@ def contraction_tiles(profile: Profile, schedule: Schedule, target: Target) -> S
     lane, write = schedule.lane or 0, profile.writes[0]
     row_bytes = schedule.vector[lane] * bytes_of(write.source.type)
     panel = next((t for t in profile.reads if t.moves(lane) and profile.reuse(t) > _FEW_USES), None)
-    is_long = prod(profile.sizes[dim] for dim in profile.folded) * row_bytes > target.l2_bytes // 2
+    # If all the results of a panel fit in the L1 cache, a block of the panel can stay there with them.
+    # Only a weight: to pack so small a block at run time would take runs too short for memory.
+    is_near = (
+        panel and is_weight(panel.source) and profile.reuse(panel) * row_bytes <= target.l1_bytes * 3 // 4
+    )
+    limit, block = (
+        (4 * target.l1_bytes, target.l1_bytes * 3 // 4)
+        if is_near
+        else (target.l2_bytes // 2, target.l2_bytes // 4)
+    )
+    is_long = prod(profile.sizes[dim] for dim in profile.folded) * row_bytes > limit
     if panel is not None and is_long and lane in profile.free:
         room = target.l2_bytes // 4 // row_bytes
         for dim in (dim for dim in reversed(schedule.ordered(profile.free)) if not panel.moves(dim)):
             size = profile.sizes[dim]
             steps[dim] = 0 if size <= room else steps[dim] * ceil_div(even_step(size, room), steps[dim])
             room //= size
-        for dim, step in _reduction_blocks(profile, schedule, row_bytes, target).items():
+        for dim, step in _reduction_blocks(profile, schedule, block // row_bytes).items():
             steps[dim] = step
     elif window_loops(profile.op) and any(profile.reuse(touch) == 1 for touch in profile.reads):
         # A tile of a pooling or a depthwise convolution is brief, and its neighbours read much the same.

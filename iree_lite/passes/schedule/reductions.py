@@ -35,6 +35,7 @@ _TILE_CYCLES = 20
 """Entering and leaving the reduction loops."""
 _MAX_ROWS = 14
 _MAX_TAPS = 7
+_BRIEF_USE = 256
 _LONG_LOOP = 64
 """An inner loop of so many trips is worth unrolling by two, which halves its counting."""
 
@@ -68,6 +69,8 @@ class _LaneChoice:
             if self.may_stage and load.touch.number is not None
             if load.packing is not None or (load.touch.padded and self._checks_are_dear(load.touch))
         ]
+        self.is_brief = any(t.moves(lane) and 1 < profile.reuse(t) <= _BRIEF_USE for t in profile.reads)
+        """Whether a panel is used so little that its bytes count, even below the L2 cache's bandwidth."""
         self.fixed = sum(load.packing or 0 for load in self.loads)
         """The cycles that do not depend on the tile."""
         vectors = prod(self.counts[dim] for dim in profile.free)
@@ -124,6 +127,7 @@ class _LaneChoice:
         return (
             max(arithmetic / _PORTS, loads / _PORTS, traffic / _L2_BYTES_PER_CYCLE, _LATENCY)
             + loads / 3
+            + traffic / 128 * self.is_brief
             + 0.25
         )
 

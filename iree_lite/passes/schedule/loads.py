@@ -46,6 +46,6 @@ def load_of(
         l2_bytes = LINE_BYTES // 4 if is_far and jump >= LINE_BYTES else 0
         pays = is_spread and reuse > 4 * _WORTH_PACKING
     if may_pack and pays and touch.number is not None and structured.axis_loops(profile.op, touch.number):
-        each = 0 if is_weight(touch.source) else 2 * TRANSPOSE if loads > 1 else TRANSPOSE
+        each = 0 if is_weight(touch.source) else 2 * TRANSPOSE if loads > 1 or not is_along else TRANSPOSE
         return Load(touch, 1, 0, l2_bytes * is_along, touch.footprint / size * each)
     return Load(touch, loads + is_split, 2 * (touch.walks[lane] is Walk.EVERY_OTHER), l2_bytes)

@@ -69,7 +69,7 @@ class _LaneChoice:
             if self.may_stage and load.touch.number is not None
             if load.packing is not None or (load.touch.padded and self._checks_are_dear(load.touch))
         ]
-        self.is_brief = any(t.moves(lane) and 1 < profile.reuse(t) <= _BRIEF_USE for t in profile.reads)
+        self.is_brief = any(1 < profile.reuse(t) <= _BRIEF_USE for t in profile.reads)
         """Whether a panel is used so little that its bytes count, even below the L2 cache's bandwidth."""
         self.fixed = sum(load.packing or 0 for load in self.loads)
         """The cycles that do not depend on the tile."""

@@ -32,12 +32,14 @@ from iree_lite.passes.builder import Builder
 from iree_lite.passes.editing import inline
 from iree_lite.passes.linalg.winograd import converted
 from iree_lite.passes.tiling.protocol import Spans
-from iree_lite.support.target import Target
+from iree_lite.support.target import Options
 
 _FEW_QUERIES = 4
 """So few would leave most lanes idle. They go outermost, and the features or the columns fill the lanes."""
 _UNDERFLOW = {f32: -104.0, f64: -746.0}
 """The exponential of anything less is 0."""
+_SUBNORMAL = {f32: -87.33, f64: -708.39}
+"""The exponential of anything less is subnormal."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class _Tensor:
 
 
 class _Attention:
-    def __init__(self, b: Builder, op: AttentionOp, operands: Sequence[SSAValue], target: Target) -> None:
+    def __init__(self, b: Builder, op: AttentionOp, operands: Sequence[SSAValue], options: Options) -> None:
         self.b, self.op = b, op
         self.operands = [_Tensor(value, op.loops_of(number)) for number, value in enumerate(operands)]
         self.sizes: dict[int, Index] = {}
@@ -57,10 +59,11 @@ class _Attention:
                 self.sizes[loop] = min(size, self.sizes.get(loop, size), key=lambda n: n.high - n.low)
         floats = [value.type for value in operands if not is_integer(element_of(value.type))]
         self.wide: Attribute = f64 if max(map(bits_of, floats)) > 32 else f32
+        self.cutoff = (_UNDERFLOW if options.strict_fp else _SUBNORMAL)[self.wide]
         longest = max(reversed(op.queries), key=lambda loop: self.sizes[loop].high, default=None)
         self.lane = longest if longest is not None and self.sizes[longest].high > _FEW_QUERIES else None
         rows = max(prod(self.sizes[loop].high for loop in op.rows), 1)
-        self.block = min(max(target.l1_bytes // 2 // (rows * bits_of(self.wide) // 8), 32), 256)
+        self.block = min(max(options.target.l1_bytes // 2 // (rows * bits_of(self.wide) // 8), 32), 256)
 
     def _order(self, loops: Sequence[int]) -> list[int]:
         return sorted(loops, key=lambda loop: (loop == self.lane, loop not in self.op.rows))
@@ -123,12 +126,10 @@ class _Attention:
         return score
 
     def _weight(self, score: SSAValue, peak: SSAValue) -> SSAValue:
-        """Masked scores stay out of the exponential: a result that underflows takes a CPU many times as long."""
+        """Scores far below the peak stay out of the exponential: subnormals take a CPU a hundred times as long."""
         b = self.b
         gap, zero = b.binary(arith.SubfOp, score, peak), b.constant(0.0, self.wide)
-        if self.op.mask is None and not self.op.changes_scores:
-            return b.unary(math.ExpOp, gap)
-        vanishes = b.cmpf("olt", gap, b.constant(_UNDERFLOW[self.wide], self.wide))
+        vanishes = b.cmpf("olt", gap, b.constant(self.cutoff, self.wide))
         return b.select(vanishes, zero, b.unary(math.ExpOp, b.select(vanishes, zero, gap)))
 
     def _step(self, query: _Tensor, spans: Spans, state: Sequence[_Tensor]) -> list[_Tensor]:
@@ -190,6 +191,6 @@ class _Attention:
 
 
 def decompose_attention(
-    b: Builder, op: AttentionOp, operands: Sequence[SSAValue], target: Target
+    b: Builder, op: AttentionOp, operands: Sequence[SSAValue], options: Options
 ) -> list[SSAValue]:
-    return [_Attention(b, op, operands, target).build()]
+    return [_Attention(b, op, operands, options).build()]

@@ -16,12 +16,12 @@ from iree_lite.passes.linalg.attention import decompose_attention
 from iree_lite.passes.linalg.indexed import decompose_gather, decompose_scatter
 from iree_lite.passes.linalg.rows import decompose_scan, decompose_sort, decompose_topk
 from iree_lite.passes.memory.boundary import through_tensors
-from iree_lite.support.target import Options, Target
+from iree_lite.support.target import Options
 
 
-def decompose_extensions(root: Operation, target: Target) -> None:
+def decompose_extensions(root: Operation, options: Options) -> None:
     rules: dict[type[Operation], Callable[[Builder, Any, Sequence[SSAValue]], list[SSAValue]]] = {
-        linalg_ext.AttentionOp: partial(decompose_attention, target=target),
+        linalg_ext.AttentionOp: partial(decompose_attention, options=options),
         linalg_ext.GatherOp: decompose_gather,
         linalg_ext.ScatterOp: decompose_scatter,
         linalg_ext.ScanOp: decompose_scan,
@@ -41,4 +41,4 @@ class DecomposeLinalgExt(Pass):
     name = "decompose-linalgext"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        decompose_extensions(module, options.target)
+        decompose_extensions(module, options)

@@ -190,7 +190,7 @@ class Bufferize(Pass):
     name = "bufferize"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        decompose_extensions(module, options.target)
+        decompose_extensions(module, options)
         generalize_unstructured(module)
         decompose_winograd(module)
         store_views(module, options, (tensor.PadOp,))

@@ -65,7 +65,7 @@ def contraction_tiles(profile: Profile, schedule: Schedule, target: Target) -> S
             steps[dim], room = steps[dim] * count, room // count
     elif write.number in schedule.stage and write.row is not None:
         # The result is transposed on its way out, which takes long rows.
-        most = even_step(profile.sizes[write.row], target.l1_bytes // 2 // row_bytes)
+        most = even_step(profile.sizes[write.row], target.l1_bytes // row_bytes)
         steps[write.row] *= ceil_div(most, steps[write.row])
     return replace(schedule, tiles=(tuple(steps),), static_tiles=True)
 

@@ -12,6 +12,7 @@ from iree_lite.support.target import LINE_BYTES, Target
 
 _WORTH_PACKING = 24
 """How often each element must be read for a copy to pay, if it only improves the layout in the cache."""
+_NEARLY_FREE = 512
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,11 @@ def load_of(
     is_spread = jump >= 8 * LINE_BYTES and steps * jump > target.l2_bytes // 4
     if is_along:
         l2_bytes = size if is_far and reuse > 1 and steps * size * 4 > target.l1_bytes else 0
-        pays = is_weight(touch.source) or loads > 1 or ((is_split or is_spread) and reuse > _WORTH_PACKING)
+        pays = (
+            is_weight(touch.source)
+            or loads > 1
+            or (is_far and reuse > (_WORTH_PACKING if is_split or is_spread else _NEARLY_FREE))
+        )
     else:
         l2_bytes = LINE_BYTES // 4 if is_far and jump >= LINE_BYTES else 0
         pays = is_spread and reuse > 4 * _WORTH_PACKING

@@ -69,8 +69,6 @@ class _LaneChoice:
             if self.may_stage and load.touch.number is not None
             if load.packing is not None or (load.touch.padded and self._checks_are_dear(load.touch))
         ]
-        self.is_brief = any(1 < profile.reuse(t) <= _BRIEF_USE for t in profile.reads)
-        """Whether a panel is used so little that its bytes count, even below the L2 cache's bandwidth."""
         self.fixed = sum(load.packing or 0 for load in self.loads)
         """The cycles that do not depend on the tile."""
         vectors = prod(self.counts[dim] for dim in profile.free)
@@ -127,7 +125,6 @@ class _LaneChoice:
         return (
             max(arithmetic / _PORTS, loads / _PORTS, traffic / _L2_BYTES_PER_CYCLE, _LATENCY)
             + loads / 3
-            + traffic / 128 * self.is_brief
             + 0.25
         )
 
@@ -157,6 +154,15 @@ class _LaneChoice:
                 total += prod(count for count, _ in parts) * each
         total *= prod(self.counts[dim] for dim in others if dim not in self.folded)
         return self.fixed + total * (1.3 if self._has_conflicts(tile) else 1)
+
+    def best_tile(self) -> Tile:
+        """Of tiles that are about as fast, a narrow one suits a panel that is used only briefly."""
+        brief = [load for load in self.loads if load.touch.moves(self.lane) and load.l2_bytes]
+        is_brief = any(self.profile.reuse(load.touch) <= _BRIEF_USE for load in brief)
+        return min(
+            self.tiles(),
+            key=lambda t: self.cycles(t) * (1 + 0.7 * is_brief * t[self.lane] / prod(t.values())),
+        )
 
     def tiles(self) -> Iterator[Tile]:
         profile, lane, counts = self.profile, self.lane, self.counts
@@ -220,8 +226,6 @@ def reduction_candidates(
         if profile.sizes[lane] > 1:
             choice = _LaneChoice(profile, lane, options, may_stage)
             if choice.fixed + prod(choice.counts) / _PORTS < best:
-                cycles, tile = min(
-                    ((choice.cycles(tile), tile) for tile in choice.tiles()), key=lambda pair: pair[0]
-                )
-                best = min(best, cycles)
+                tile = choice.best_tile()
+                best = min(best, cycles := choice.cycles(tile))
                 yield cycles, choice.schedule(tile)

@@ -1,4 +1,4 @@
-"""The hal ops that wrap a model's entry points. They are read and printed, never compiled."""
+"""The hal ops that wrap a model's entry points. --unwrap-entry-points removes them."""
 
 from typing import ClassVar
 

@@ -109,7 +109,7 @@ _NO_TIES = ArrayAttr.constr(IntegerAttr(-1, IndexType()))
 
 @op_definition
 class FuncOp(SymbolOp):
-    """A function of the host. Unlike a func.func, it is never compiled."""
+    """A function of the host. It is compiled only once it has been turned into a func.func."""
 
     name = "util.func"
     body = region_def()

@@ -91,23 +91,25 @@ class Recorder:
 
 def table(runs: Sequence[Run]) -> str:
     """A row for each dispatch, the slowest first. Each call counts with its best time of all the runs."""
-    rows: dict[str, list[tuple[float, int]]] = {}
-    for same in zip(*(run.spans for run in runs)):
-        rows.setdefault(same[0].name, []).append((min(span.seconds for span in same), same[0].operations))
-    totals = [(*map(sum, zip(*calls)), len(calls), name) for name, calls in rows.items()]
+    best = [min(same, key=lambda span: span.seconds) for same in zip(*(run.spans for run in runs))]
     rest = min(run.seconds - sum(span.seconds for span in run.spans) for run in runs)
-    seconds, count, calls = (sum(row[column] for row in totals) for column in range(3))
-    seconds += rest
-    lines = [f"{'ms':>9} {'share':>6} {'GFLOP/s':>8} {'calls':>6}  dispatch"]
-    for row in [
-        *sorted(totals, reverse=True),
-        (rest, 0, 0, "(outside dispatches)"),
-        (seconds, count, calls, "total"),
-    ]:
-        rate = f"{row[1] / row[0] / 1e9:.1f}" if row[1] and row[0] else "-"
-        lines.append(f"{row[0] * 1e3:9.3f} {row[0] / seconds:6.1%} {rate:>8} {row[2] or '-':>6}  {row[3]}")
-    lines.append(f"{len(runs)} runs, median {median(run.seconds for run in runs) * 1e3:.3f} ms")
-    return "\n".join(lines)
+    total, calls = rest + sum(span.seconds for span in best), dict[str, list[Span]]()
+    for span in best:
+        calls.setdefault(span.name, []).append(span)
+
+    def row(name: str, spans: Sequence[Span], more: float = 0) -> tuple[float, str]:
+        seconds, count = more + sum(span.seconds for span in spans), sum(span.operations for span in spans)
+        rate = f"{count / seconds / 1e9:.1f}" if count else "-"
+        return (
+            seconds,
+            f"{seconds * 1e3:9.3f} {seconds / total:6.1%} {rate:>8} {len(spans) or '-':>6}  {name}",
+        )
+
+    rows = sorted((row(name, spans) for name, spans in calls.items()), reverse=True)
+    rows += row("(outside dispatches)", [], rest), row("total", best, rest)
+    heading = f"{'ms':>9} {'share':>6} {'GFLOP/s':>8} {'calls':>6}  dispatch"
+    summary = f"{len(runs)} runs, median {median(run.seconds for run in runs) * 1e3:.3f} ms"
+    return "\n".join([heading, *(line for _, line in rows), summary])
 
 
 def chrome_trace(runs: Sequence[Run]) -> bytes:

@@ -59,7 +59,7 @@ def uses_bindings(function: func.FuncOp) -> bool:
 
 
 def dispatches_in(module: ModuleOp) -> Iterator[Dispatch]:
-    """The exported functions of executables, and the functions outside any that use bindings or were formed."""
+    """The exported functions of executables, and those outside any that use bindings or were formed."""
     for function in module.walk():
         if not isinstance(function, func.FuncOp):
             continue

@@ -6,8 +6,8 @@
     %r = linalg.add %c, %skip                %r = func.call @f_dispatch_0(%x, %w, %bias, %skip)
 
 A contraction or a window starts a dispatch, and so does a reduction of its result. Any other op joins
-its costliest producer that can still wait for the others. Pads, fills and broadcasts are copied into each dispatch that reads them, and
-reshapes between dispatches stay in the caller, where they cost nothing.
+its costliest producer that can still wait for the others. Pads, fills and broadcasts are copied into each
+dispatch that reads them, and reshapes between dispatches stay in the caller, where they cost nothing.
 Weights are arguments, so that layers of the same shape share one function.
 """
 
@@ -113,7 +113,7 @@ def _starts_group(op: Operation, latest: Group) -> bool:
 
 
 def _host(producers: Sequence[Group]) -> Group | None:
-    """The group that an op may join: the latest, or one that nothing has read and that can become the latest."""
+    """The group that an op may join: the latest, or one that can move behind it as nothing has read it."""
     latest = max(producers, key=lambda group: group.number, default=None)
     choices = (group for group in producers if group is latest or not group.is_read)
     return max(choices, key=lambda group: (group.work, group.number), default=None)
@@ -213,10 +213,10 @@ class Outliner:
 
 def _exported(group: Group) -> set[SSAValue]:
     """The results that are read outside the group, perhaps through ops that are copied."""
-    members = set(group.ops)
+    members, block = set(group.ops), group.ops[0].parent
+    assert block is not None
 
     def escapes(value: SSAValue) -> bool:
-        assert (block := group.ops[0].parent) is not None
         readers = {block.find_ancestor_op_in_block(use.operation) for use in value.uses} - members
         return any(
             op is None or not _is_copied(op) or why_stays(op) or any(map(escapes, op.results))

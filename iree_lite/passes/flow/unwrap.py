@@ -36,7 +36,7 @@ _WAITING = (
 
 
 def _awaited(function: util.FuncOp) -> str | None:
-    """The callee, if a function only passes its arguments on with two fences, waits and returns the results."""
+    """The callee, if a function only passes its arguments on with fences, waits, and returns its results."""
     ops = [op for op in function.body.ops if not isinstance(op, _WAITING)] if function.body.blocks else []
     if len(ops) != 2 or not isinstance(call := ops[0], util.CallOp):
         return None

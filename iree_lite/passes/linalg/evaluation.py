@@ -49,7 +49,7 @@ class _FastMachine(Machine):
 
 
 def evaluator(function: func.FuncOp) -> Callable[[Sequence[Attribute]], list[bytes]]:
-    """From literals to the bytes of a function's results. It raises CompileError if an element is undefined."""
+    """From literals to the bytes of a function's results. An undefined element is a CompileError."""
     machine = _FastMachine(ModuleOp([function]))
 
     def evaluate(literals: Sequence[Attribute]) -> list[bytes]:

@@ -63,8 +63,9 @@ def _feeding_windows(block: Block) -> set[SSAValue]:
     """The tensors that a window reads, directly or through pads and elementwise ops."""
     found: set[SSAValue] = set()
     for op in filter(_is_flexible, reversed(block.ops)):
-        is_light = not isinstance(op, linalg.StructuredOp) or is_elementwise(op)
-        if found.intersection(op.results) if is_light else window_loops(op):
+        if isinstance(op, linalg.StructuredOp) and not is_elementwise(op):
+            found.update(op.operands if window_loops(op) else ())
+        elif found.intersection(op.results):
             found.update(op.operands)
     return found
 

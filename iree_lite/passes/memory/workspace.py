@@ -37,7 +37,8 @@ def pass_workspace(function: func.FuncOp, workspace: SSAValue, calls: Sequence[f
 
 def add_entry_point(function: func.FuncOp, workspace: SSAValue) -> None:
     """Give the body of a function without results a second name, under which it takes its workspace."""
-    assert (table := function.parent) is not None
+    table = function.parent
+    assert table is not None
     taken = (name.data for op in table.ops if isinstance(name := op.get_attr_or_prop("sym_name"), StringAttr))
     [name] = unique_names([function.sym_name.data + WORKSPACE_SUFFIX], taken)
     block = Block(arg_types=function.function_type.inputs.data)

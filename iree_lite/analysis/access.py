@@ -104,7 +104,7 @@ def _step(op: Operation, position: Position, facts: Facts) -> tuple[SSAValue, Po
     if isinstance(op, linalg.StructuredOp) and (value := spread_value(op)) is not None:
         if not isinstance(value, BlockArgument) or value.block is not op.body.block:
             is_nan = (known := constant_of(value)) != known
-            return None if is_nan and value.owner in op.body.block.ops else (value, ())
+            return None if is_nan and value.owner.parent is op.body.block else (value, ())
         loops = dict(zip(axis_loops(op, len(op.inputs)) or (), position))
         point = [loops[dim] for dim in range(len(op.iterators))]
         return op.operands[value.index], tuple(apply_map(op.maps[value.index], point))

@@ -157,7 +157,9 @@ class _Verifier:
             return verify_op(op)
         symbols: dict[str, Operation] = {}
         for child in (child for region in op.regions for block in region.blocks for child in block.ops):
-            name = child.get_attr_or_prop("sym_name")
+            name, visibility = map(child.get_attr_or_prop, ("sym_name", "sym_visibility"))
+            if isinstance(visibility, StringAttr) and visibility.data not in ("public", "private", "nested"):
+                raise _fault(child, f"has the unknown visibility {visibility}")
             if isinstance(name, StringAttr) and symbols.setdefault(name.data, child) is not child:
                 raise _fault(child, f"redefines the symbol @{name.data}")
         verify_op(op)

@@ -200,3 +200,8 @@ func.func private @tile_sizes() attributes {lowering_config = #iree_codegen.lowe
 
 // expected-error @+1 {{unexpected field 'vector'}}
 func.func private @level_name() attributes {lowering_config = #iree_cpu.lowering_config<vector = [4]>}
+
+// -----
+
+// expected-error @+1 {{has the unknown visibility "secret"}}
+"util.func"() <{sym_name = "f", function_type = () -> (), sym_visibility = "secret"}> ({}) : () -> ()

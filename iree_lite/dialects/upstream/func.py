@@ -66,7 +66,6 @@ class FuncOp(stock.FuncOp):
     def verify_(self) -> None:
         super().verify_()
         visibility = self.sym_visibility.data if self.sym_visibility else "public"
-        require(visibility in ("public", "private", "nested"), "has the unknown visibility '{}'", visibility)
         require(visibility != "public" or not self.is_declaration, "without a body must be private")
         type = self.function_type
         for dictionaries, types in ((self.arg_attrs, type.inputs), (self.res_attrs, type.outputs)):

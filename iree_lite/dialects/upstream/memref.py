@@ -264,8 +264,6 @@ class GlobalOp(IRDLOperation):
     def verify_(self) -> None:
         is_plain = has_identity_layout(self.type) and DYNAMIC_INDEX not in shape_of(self.type)
         require(is_plain, "needs a static shape and the identity layout")
-        visibility = self.sym_visibility.data if self.sym_visibility else "public"
-        require(visibility in ("public", "private", "nested"), "has the unknown visibility '{}'", visibility)
         if isinstance(self.initial_value, DenseIntOrFPElementsAttr | DenseResourceAttr):
             verify_compatible(self.type, self.initial_value.get_type())
         verify_alignment(self.alignment)

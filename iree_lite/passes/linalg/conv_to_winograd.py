@@ -11,10 +11,11 @@ The convolution is found by its maps and body, in any layout. Narrow floats are 
 
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 from xdsl.dialects.builtin import AnyFloat, ModuleOp, f32
 from xdsl.ir import Attribute, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index, apply_map, loop_indices
@@ -51,7 +52,7 @@ class Convolution:
     """A letter for each axis."""
 
 
-def _steps(op: linalg.StructuredOp, number: int) -> list[dict[object, int]]:
+def _steps(op: linalg.StructuredOp, number: int) -> list[dict[Any, int]]:
     """For each axis of an operand, how far each loop moves along it. Anything else is under the key None."""
     forms = apply_map(op.maps[number], loop_indices([Index(MAX_SIZE)] * len(op.iterators)))
     return [
@@ -171,12 +172,12 @@ def rewrite(conv: Convolution) -> None:
     spatial = [loops.index(letter) for letter in "HW"]
     [result] = b.insert(WinogradOutputOp(sums, shaped.empty(b, whole, element), spatial)).results
     result = shaped.extract_slice(b, result, Slice.whole([size[letter] for letter in loops]))
-    renamed = {
+    renamed: dict[int | None, AffineExpr] = {
         dim: AffineDimExpr(loops.index(letter)) for letter, dim in conv.loops.items() if letter in loops
     }
     written = AffineMap(
         len(loops), 0, tuple(renamed.get(structured.plain_dim(e), e) for e in op.maps[2].results)
-    )  # pyright: ignore
+    )
     total = shaped.generic(
         b,
         [(result, AffineMap.identity(len(loops))), (init, written)],

@@ -1,8 +1,8 @@
 """Convert the narrow operands of a contraction once, and not at each of their uses.
 
-    %r = generic ins(%a[m, k], %b[k, n] : bf16) {        %A = generic ins(%a[m, 2 * k], %a[m, 2 * k + 1]) -> i32
-      addf %acc, (mulf (extf %a), (extf %b))        =>   %B = generic ins(%b[2 * k, n], %b[2 * k + 1, n]) -> i32
-    }                                                    %r = generic ins(%A, %B) {iree_lite.pair_dot %acc, %A, %B}
+    %r = generic ins(%a[m, k], %b[k, n]) {      %A = generic ins(%a[m, 2 * k], %a[m, 2 * k + 1]) -> i32
+      %acc + extf(%a) * extf(%b)           =>   %B = generic ins(%b[2 * k, n], %b[2 * k + 1, n]) -> i32
+    }                                           %r = generic ins(%A, %B) {iree_lite.pair_dot %acc, %A, %B}
 
 That is for a CPU that multiplies pairs: vdpbf16ps, vpdpwssd or pmaddwd. For others, they are only widened.
 """

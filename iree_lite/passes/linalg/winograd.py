@@ -1,7 +1,7 @@
 """Decompose a Winograd transform, `M x transpose(M)` on each tile, into two generics: down, then across.
 
     %t = linalg.generic ins(%x, %x, ...)    one input for each of the 8 rows that a tile covers
-           ^bb0(%x0, ..., %x7): all 8 rows of M times x, sharing their sums; yield the one that linalg.index picks
+           ^bb0(%x0, ..., %x7): all 8 rows of M times x, sharing their sums; linalg.index picks one
     %r = linalg.generic ins(%t, %t, ...)    the same for the columns
 
 The vectorizer unrolls the loop that picks, so the selects vanish and each sum is computed once.
@@ -115,7 +115,7 @@ def _transform(
     sizes: Mapping[Hashable, Index],
     type: Attribute,
 ) -> _Named:
-    """Multiply along the axis ("from", side), into ("to", side). With ("grid", side) new, windows slide along it."""
+    """Multiply along the axis ("from", side), into ("to", side). Windows slide along a new ("grid", side)."""
     loops = dict(zip(axes, loop_indices([sizes[axis] for axis in axes])))
     start = Index() if ("grid", side) in source.axes else loops.get(("grid", side), Index()) * OUTPUT_TILE
     windows = [[loops.get(axis, start + column) for axis in source.axes] for column in range(len(matrix[0]))]

@@ -122,7 +122,7 @@ def log1p(x: Term) -> Term:
 
 
 def _sigmoid(x: Term, limit: float, rising: Sequence[float], rest: Sequence[float]) -> Term:
-    """y / (|y| + g) for an odd y that grows fast, and a positive g. It never passes 1, and errors fade there."""
+    """y / (|y| + g) for an odd y that grows fast and a positive g. It never passes 1, where errors fade."""
     x = x.clamped(-limit, limit)
     size = abs(x)
     factor = size.polynomial(rising)

@@ -71,7 +71,7 @@ def contraction_tiles(profile: Profile, schedule: Schedule, target: Target) -> S
 
 
 def column_tiles(profile: Profile, schedule: Schedule, target: Target) -> Schedule | None:
-    """For a reduction down the columns of a large matrix: a few long rows at a time, as memory delivers them."""
+    """For a reduction down the columns of a large matrix: a few long rows at a time, as memory likes."""
     lane, last = schedule.lane, schedule.ordered(profile.folded)[-1]
     large = [t for t in profile.reads if t.footprint > target.l2_bytes and profile.reuse(t) <= _FEW_USES]
     is_wide = any(touch.row == lane and touch.strides[last] >= target.l1_bytes // 16 for touch in large)

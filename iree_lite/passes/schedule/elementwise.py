@@ -11,7 +11,7 @@ from iree_lite.support.target import LINE_BYTES, Target
 
 
 def _interleaved(size: int, lanes: int, target: Target) -> int:
-    """A math function is a long chain of dependent steps. A vector of several registers interleaves chains."""
+    """A math function is a long chain of dependent steps. A wider vector interleaves several chains."""
     widths = [n * lanes for n in (1, 2, 4) if n * 8 <= target.vector_registers and n * lanes <= MAX_LANES]
     return min(widths, key=lambda width: ceil_div(size, width) * (width + lanes / 4))
 

@@ -95,7 +95,7 @@ class _LaneChoice:
         )
 
     def _window(self) -> tuple[int, int, int] | None:
-        """If vectors slide through a window and serve nothing else: its loop, its output loop and the stride."""
+        """If vectors slide through a window and serve nothing else: its loop, its output loop, the stride."""
         profile, lane = self.profile, self.lane
         for touch in (
             t for t in profile.reads if t.moves(lane) and profile.reuse(t) == 1 and lane in profile.free
@@ -183,7 +183,7 @@ class _LaneChoice:
                         yield {lane: vectors, inner: n, outer: even_step(counts[outer], left)}
 
     def _free_order(self, tile: Tile) -> list[int]:
-        """One panel of the operand along the lanes serves all other loops, unless all of it is near anyway."""
+        """One panel of the operand along the lanes serves all other loops, unless all of it is near."""
         profile, target = self.profile, self.target
         along = [t for t in profile.reads if t.moves(self.lane) and profile.reuse(t) > 1]
         if not along or self.lane in self.folded:

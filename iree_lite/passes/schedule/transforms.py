@@ -20,7 +20,7 @@ _MIN_BLOCK = 16
 
 
 def _block(tiler: WinogradTiler, sizes: list[int], target: Target) -> tuple[int, ...] | None:
-    """For the input of a convolution: rows of tiles that go through the product and the output transform together."""
+    """For a convolution's input: rows of tiles that go through the product and back together."""
     [product, *others] = users(tiler.op.results[0]) or [tiler.op]
     if others or not is_heavy(product) or not all(map(is_static, product.operands)):
         return None

@@ -90,11 +90,11 @@ def stage_operands(op: linalg.StructuredOp, schedule: Schedule) -> None:
         value, indexing = pairs[number]
         loops = structured.axis_loops(op, number) if is_tensor(value) else None
         if lane is not None and loops is not None and lane in loops and number >= split:
-            orders[number] = sorted(range(len(loops)), key=lambda axis: loops[axis] == lane)
-            results = tuple(indexing.results[axis] for axis in orders[number])
+            orders[number] = sorted(range(len(loops)), key=[dim == lane for dim in loops].__getitem__)
+            moved = tuple(indexing.results[axis] for axis in orders[number])
             pairs[number] = (
                 shaped.transpose(b, value, orders[number]),
-                AffineMap(indexing.num_dims, 0, results),
+                AffineMap(indexing.num_dims, 0, moved),
             )
         elif number < split and is_tensor(value) and (dim := _blocked_loop(op, number, schedule)) is not None:
             pairs[number] = _packed(b, op, number, schedule, dim)

@@ -144,7 +144,7 @@ class Body:
         if _is_lanewise(op):
             return self._lanewise(op)
         if isinstance(op, cf.AssertOp) and isinstance((holds := self.value(op.operands[0])).type, VectorType):
-            kind = vector.CombiningKindAttr([vector.CombiningKindFlag.AND])
+            kind = vector.CombiningKindAttr(vector.CombiningKindFlag.AND)
             b.clone(op, {op.operands[0]: b.pure(vector.ReductionOp, [self._if_live(holds)], i1, kind=kind)})
             return []
         return self._clone(op)
@@ -180,7 +180,7 @@ class Body:
             if op.name in _DIVISIONS and (constant_of(operands[1]) or 0) < 1:
                 operands[1] = self._if_live(operands[1])
         outer, b.location = b.location, op.location
-        if isinstance(op, arith.ConstantOp) and (known := constant_of(op.results[0])) == known is not None:
+        if (known := constant_of(op.results[0])) is not None and known == known:
             results = [b.constant(known, types[0])]
         elif len(types) == 1:
             results = [b.pure(type(op), operands, types[0], **op.properties)]

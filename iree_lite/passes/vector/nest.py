@@ -238,7 +238,8 @@ class Nest:
         return tuple(apply_map(self.maps[number], indices))
 
     def _lanes(self, point: Point) -> Lanes:
-        return point[self.schedule.lane].lanes if self.schedule.lane in point else ONE_LANE
+        lane = self.schedule.lane
+        return point[lane].lanes if lane is not None and lane in point else ONE_LANE
 
     def _expect(self, reader: Reader, sources: Mapping[int, SSAValue], points: Sequence[Point]) -> None:
         for number, source in sources.items():

@@ -65,7 +65,7 @@ def totals(b: Builder, merge: type[Operation], vectors: Sequence[SSAValue]) -> S
     count, [width] = power_of_two(len(vectors)), static_shape(vectors[0])
     vectors, group = [*vectors, *vectors[-1:] * (count - len(vectors))], width
     while group > 1:
-        pairs = zip(vectors[::2], vectors[1::2]) if len(vectors) > 1 else [vectors * 2]
+        pairs = zip(vectors[::2], vectors[1::2]) if len(vectors) > 1 else [(vectors[0], vectors[0])]
         width, group = width if len(vectors) > 1 else width // 2, group // 2
         low = [lane // group * 2 * group + lane % group for lane in range(width)]
         vectors = [

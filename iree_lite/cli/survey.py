@@ -65,7 +65,7 @@ def _seconds(code: NativeFunction, reference: Reference) -> float:
     while (start := time.thread_time()) < deadline or len(times) < 3:
         call()
         times.append(time.thread_time() - start)
-    return min(times)
+    return min(filter(None, times), default=_SECONDS / len(times))  # The clock may stand still for a call.
 
 
 def _measure(source: Source, kernel: Kernel, seed: int, constants: Sequence[int]) -> float | None:

@@ -1,4 +1,4 @@
-"""LinalgExt's attention, gather, scatter, scan, sort and top-k. Rows run side by side, as arrays."""
+"""LinalgExt's attention, gather, scatter, scan, sort, top-k and arg-compare. Rows run side by side, as arrays."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from iree_lite.interpreter.access import read, write
 from iree_lite.interpreter.attributes import held, integers
 from iree_lite.interpreter.control import results
 from iree_lite.interpreter.machine import Machine, Step, direct, is_lanewise, staged
-from iree_lite.interpreter.numbers import rounded, signed
+from iree_lite.interpreter.numbers import rounded, signed, wrapper
 from iree_lite.interpreter.values import Array, computed, dtype_of, require_shape, selected
 
 
@@ -149,7 +149,7 @@ def _scatter(machine: Machine, op: Operation, updates: Array, *others: Array) ->
     return results(op, [table])
 
 
-# Scan, sort and top-k
+# Along rows
 
 
 def _rows(op: Operation, values: Sequence[Array]) -> list[Array]:
@@ -235,3 +235,20 @@ def _topk(machine: Machine, op: Operation, *operands: Array) -> Any:
         places.assign(slots, selected(goes_first, number, place))
         indices.assign(step - slots, selected(goes_first, place, number))
     return _stored(op, operands[-2:], _from_rows(op, [best, places]))
+
+
+@direct("iree_linalg_ext.arg_compare")
+def _arg_compare(machine: Machine, op: Operation, *operands: Array) -> Any:
+    count, compare = 1 + integers(held(op, "operandSegmentSizes"))[1], _body(machine, op)
+    (values, *given), (best, place, *base) = _rows(op, operands[:count]), operands[count:]
+    for operand, shape in (
+        *((x, values.data.shape) for x in given),
+        *((x, values.data.shape[1:]) for x in (best, place)),
+    ):
+        require_shape(operand.data.shape, shape)
+    positions = np.arange(len(values.data)) + sum(machine.integers(base))
+    indices = given[0] if given else Array(wrapper(op.operands[count + 1].type)(positions))
+    for k in range(len(values.data)):
+        wins = compare(_at(values, k), best)
+        best, place = selected(wins, _at(values, k), best), selected(wins, _at(indices, k), place)
+    return _stored(op, operands[count : count + 2], [best, place])

@@ -175,3 +175,15 @@ class Case:
         ]
         outputs = [self.argument(element, kept), self.argument("i32", kept)]
         return f"topk dimension({axis})", inputs, outputs, self.comparator(element)
+
+    def arg_compare(self):
+        (element, shape, axis), index, base = self.rows(), self.pick("i32", "i64"), ""
+        inputs = [
+            self.argument(element, shape),
+            *(self.argument(index, shape) for _ in range(self.pick(0, 1))),
+        ]
+        outputs = [self.argument(each, shape[:axis] + shape[axis + 1 :]) for each in (element, index)]
+        if len(inputs) == 1 and self.pick(True, False):
+            name = self.argument("index", [])
+            self.types[name], base = "index", f"index_base({name} : index) "
+        return f"arg_compare dimension({axis})", inputs, outputs, base + self.comparator(element)

@@ -1,4 +1,4 @@
-"""Attention, gather, scatter, scan, sort and topk: the interpreter against IREE, and our code against that."""
+"""The LinalgExt ops besides Winograd: the interpreter against IREE, and our code against that."""
 
 import re
 import subprocess
@@ -17,7 +17,7 @@ from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
 from iree_lite.support.target import Options, target_for
 
-KINDS = ("attention", "gather", "scatter", "scan", "sort", "topk")
+KINDS = ("attention", "gather", "scatter", "scan", "sort", "topk", "arg_compare")
 FOR_CPU = ("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu")
 
 
@@ -79,6 +79,7 @@ CASES = [
     *(("attention", 2, "static"), ("attention", 3, "fused"), ("attention", 8, "memref")),
     *(("gather", 2, "dynamic"), ("gather", 1, "fused"), ("scatter", 2, "memref"), ("scatter", 1, "fused")),
     *(("scan", 2, "static"), ("scan", 3, "fused"), ("sort", 3, "fused"), ("topk", 2, "memref")),
+    ("arg_compare", 1, "fused"),
 ]
 
 

@@ -5,7 +5,7 @@ from xdsl.ir import Dialect
 from iree_lite.dialects.linalg_ext.attention import AttentionOp, IndexOp
 from iree_lite.dialects.linalg_ext.base import LinalgExtOp, YieldOp
 from iree_lite.dialects.linalg_ext.indexed import GatherOp, IndexedOp, ScatterOp
-from iree_lite.dialects.linalg_ext.rows import RowOp, ScanOp, SortOp, TopkOp
+from iree_lite.dialects.linalg_ext.rows import ArgCompareOp, RowOp, ScanOp, SortOp, TopkOp
 from iree_lite.dialects.linalg_ext.winograd import (
     INPUT_TILE,
     KERNEL,
@@ -20,6 +20,7 @@ __all__ = [
     "INPUT_TILE",
     "KERNEL",
     "OUTPUT_TILE",
+    "ArgCompareOp",
     "AttentionOp",
     "GatherOp",
     "IndexOp",
@@ -42,6 +43,6 @@ LinalgExt = Dialect(
     "iree_linalg_ext",
     [
         *(WinogradInputOp, WinogradFilterOp, WinogradOutputOp),
-        *(AttentionOp, GatherOp, ScatterOp, ScanOp, SortOp, TopkOp, IndexOp, YieldOp),
+        *(AttentionOp, GatherOp, ScatterOp, ScanOp, SortOp, TopkOp, ArgCompareOp, IndexOp, YieldOp),
     ],
 )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import MemRefType, TensorType
+from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, TensorType
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import traits_def
@@ -16,6 +16,10 @@ from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.records import Clause, parse_clauses, print_clauses
 from iree_lite.dialects.upstream.common import may_be_equal, require, verify_types
 from iree_lite.dialects.upstream.linalg.structured import DestinationOp, parse_operand_group
+
+
+def is_signless(type: Attribute) -> bool:
+    return isinstance(type, IndexType) or type == IntegerType(getattr(type, "bitwidth", 1))
 
 
 class LinalgExtOp(DestinationOp):

@@ -10,7 +10,7 @@ Index number k of a batch element goes to axis `dimension_map[k]` of the table.
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import I64, BoolAttr, DenseArrayBase, IndexType, IntegerType, i1, i8, i64
+from xdsl.dialects.builtin import I64, BoolAttr, DenseArrayBase, i1, i8, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import prop_def, region_def
 from xdsl.parser import Parser
@@ -18,7 +18,7 @@ from xdsl.printer import Printer
 
 from iree_lite.dialects.common import operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.linalg_ext.base import LinalgExtOp
+from iree_lite.dialects.linalg_ext.base import LinalgExtOp, is_signless
 from iree_lite.dialects.records import Clause, parse_clauses, print_clauses
 from iree_lite.dialects.upstream.common import require, verify_same_element
 
@@ -87,7 +87,7 @@ class IndexedOp(LinalgExtOp):
         self.verify_shape("the tensor of indices", self.indices, batch if is_bare else [*batch, depth])
         element = operand_element(self.indices)
         require(
-            isinstance(element, IndexType) or element == IntegerType(getattr(element, "bitwidth", 1)),
+            is_signless(element),
             "indices must be signless integers, not {}",
             element,
         )

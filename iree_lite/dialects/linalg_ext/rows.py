@@ -1,15 +1,26 @@
-"""Scan, sort and top-k: ops that work along one axis, on each row apart from the others."""
+"""Scan, sort, top-k and arg-compare: ops that work along one axis, on each row apart from the others."""
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import I32, I64, BoolAttr, DenseArrayBase, IntegerAttr, i1, i32, i64
+from xdsl.dialects.builtin import (
+    I32,
+    I64,
+    BoolAttr,
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    i1,
+    i32,
+    i64,
+)
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import opt_prop_def, prop_def, region_def
 from xdsl.parser import Parser
+from xdsl.printer import Printer
 
 from iree_lite.dialects.common import operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.linalg_ext.base import LinalgExtOp
+from iree_lite.dialects.linalg_ext.base import LinalgExtOp, is_signless
 from iree_lite.dialects.records import Clause
 from iree_lite.dialects.upstream.common import require, verify_same_element
 from iree_lite.dialects.upstream.linalg.structured import parse_operand_group, segment_sizes
@@ -135,4 +146,68 @@ class TopkOp(RowOp):
         for indices in given:
             self.verify_shape("the second input", indices, shape)
         require(all(operand_element(x) == i32 for x in (*given, places)), "the indices must be of type i32")
+        self.verify_body([element, element], i1)
+
+
+@op_definition
+class ArgCompareOp(RowOp):
+    """In turn, each value of a row for which `body(value, best)` is true replaces the best and its index.
+
+    The indices are the second input, if there is one, and else the positions in the row plus `index_base`.
+    """
+
+    name = "iree_linalg_ext.arg_compare"
+    INPUT_COUNTS: ClassVar = (1, 2)
+    OUTPUTS: ClassVar = 2
+    CLAUSES: ClassVar = (_DIMENSION,)
+
+    segments = prop_def(DenseArrayBase[I32], prop_name="operandSegmentSizes")
+
+    @property
+    def inputs(self) -> tuple[SSAValue, ...]:
+        return tuple(self.operands)[: 1 + self.segments.get_values()[1]]
+
+    @property
+    def outputs(self) -> tuple[SSAValue, ...]:
+        return tuple(self.operands)[len(self.inputs) :][:2]
+
+    @property
+    def index_base(self) -> SSAValue | None:
+        return self.operands[-1] if self.segments.get_values()[-1] else None
+
+    def reads(self, number: int) -> bool:
+        return True
+
+    @classmethod
+    def parse_operands(cls, parser: Parser, properties: dict[str, Attribute]) -> list[SSAValue]:
+        arrays, base = super().parse_operands(parser, properties), parse_operand_group(parser, "index_base")
+        properties["operandSegmentSizes"] = DenseArrayBase.from_list(
+            i32, [1, len(arrays) - 3, 1, 1, len(base)]
+        )
+        return [*arrays, *base]
+
+    def print_operand_groups(self, printer: Printer) -> None:
+        RowOp.print_operand_groups(self, printer)
+        if self.index_base is not None:
+            with printer.delimited(" index_base(", " : index)"):
+                printer.print_ssa_value(self.index_base)
+
+    def verify_(self) -> None:
+        counts = tuple(self.segments.get_values())
+        require(
+            counts in ((1, 0, 1, 1, 0), (1, 1, 1, 1, 0), (1, 0, 1, 1, 1))
+            and sum(counts) == len(self.operands),
+            "expected values, two outputs, and at most one of indices and an index_base",
+        )
+        RowOp.verify_(self)
+        (values, *given), (best, place) = self.inputs, self.outputs
+        shape, element = operand_shape(values), operand_element(values)
+        for output in self.outputs:
+            self.verify_shape("an output", output, [*shape[: self.dimension], *shape[self.dimension + 1 :]])
+        verify_same_element(values.type, best.type)
+        for indices in given:
+            self.verify_shape("the second input", indices, shape)
+            verify_same_element(indices.type, place.type)
+        require(is_signless(operand_element(place)), "the indices must be signless integers")
+        require(self.index_base is None or self.index_base.type == IndexType(), "index_base must be an index")
         self.verify_body([element, element], i1)

@@ -60,6 +60,7 @@ from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.arith_casts import (  # noqa: F401
     BitcastOp,
     CastOperation,
+    ConvertFOp,
     ExtFOp,
     ExtSIOp,
     ExtUIOp,

@@ -11,7 +11,10 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     UnitAttr,
+    bf16,
     container_of,
+    f16,
+    f32,
     i32,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -190,3 +193,23 @@ class TruncFOp(_FloatCast):
     def verify_(self) -> None:
         super().verify_()
         require(not self.roundingmode, "only supports the rounding mode to_nearest_even")
+
+
+@op_definition
+class ConvertFOp(_FloatCast):
+    """Between f16 and bf16. It is read as a pair of casts by way of f32, which also rounds once."""
+
+    name = "arith.convertf"
+    WIDTH_CHANGE: ClassVar[int | None] = 0
+    assembly_format = f"$input {FASTMATH_FORMAT} {_CAST_TYPES}"
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(
+            {element_of(self.input.type), element_of(self.result.type)} == {f16, bf16},
+            "converts between f16 and bf16",
+        )
+
+    def modernized(self) -> list[Operation]:
+        wide = ExtFOp(self.input, with_element(self.input.type, f32))
+        return [wide, TruncFOp(wide, self.result.type)]

@@ -26,7 +26,7 @@ from iree_lite.support.target import Options
 _KINDS = "|".join(
     [
         r"elementwise_(?:broadcast|transpose)|mat(?:mul|vec)_like|conv|reduction|horizontal_multi_contract",
-        r"(?:pad_)?(?:softmax|winograd_[a-z]+_transform|gather|scatter|scan|sort|topk)",
+        r"(?:pad_)?(?:softmax|winograd_[a-z]+_transform|gather|scatter|scan|sort|topk|arg_compare)",
         *(op.name.removeprefix("linalg.") for op in linalg.Linalg.operations),
     ]
 )

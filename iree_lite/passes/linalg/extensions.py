@@ -14,7 +14,7 @@ from iree_lite.passes.builder import Builder
 from iree_lite.passes.editing import find, replace
 from iree_lite.passes.linalg.attention import decompose_attention
 from iree_lite.passes.linalg.indexed import decompose_gather, decompose_scatter
-from iree_lite.passes.linalg.rows import decompose_scan, decompose_sort, decompose_topk
+from iree_lite.passes.linalg.rows import decompose_arg_compare, decompose_scan, decompose_sort, decompose_topk
 from iree_lite.passes.memory.boundary import through_tensors
 from iree_lite.support.target import Options
 
@@ -27,6 +27,7 @@ def decompose_extensions(root: Operation, options: Options) -> None:
         linalg_ext.ScanOp: decompose_scan,
         linalg_ext.SortOp: decompose_sort,
         linalg_ext.TopkOp: decompose_topk,
+        linalg_ext.ArgCompareOp: decompose_arg_compare,
     }
     for op in find(root, linalg_ext.LinalgExtOp, reverse=True):
         if (rule := rules.get(type(op))) is not None:
@@ -36,7 +37,7 @@ def decompose_extensions(root: Operation, options: Options) -> None:
 
 @dataclass(frozen=True)
 class DecomposeLinalgExt(Pass):
-    """Turn attention, gather, scatter, scan, sort and topk into generics and loops."""
+    """Turn attention, gather, scatter, scan, sort, topk and arg_compare into generics and loops."""
 
     name = "decompose-linalgext"
 

@@ -3,7 +3,7 @@
 linalg.matmul, linalg.fill, ...   =>  linalg.generic
 linalg.softmax                    =>  generics: max, exp(x - max), sum, 1 / sum, product
 tensor.generate, splat, bitcast   =>  linalg.generic
-iree_linalg_ext.gather            =>  linalg.generic
+LinalgExt gather, arg_compare     =>  linalg.generic
 arith and math ops on tensors     =>  linalg.generic
 tensor.concat, from_elements      =>  insertions into a tensor.empty
 tensor.reshape                    =>  tensor.collapse_shape, then tensor.expand_shape
@@ -43,6 +43,7 @@ from iree_lite.passes.linalg.generics import current_indices, generalize_named
 from iree_lite.passes.linalg.indexed import decompose_gather
 from iree_lite.passes.linalg.pads import border_at
 from iree_lite.passes.linalg.ranges import lower_ranges
+from iree_lite.passes.linalg.rows import decompose_arg_compare
 from iree_lite.passes.linalg.sizes import ShallowFacts
 from iree_lite.passes.vector import folds
 from iree_lite.support.diagnostics import missed
@@ -213,6 +214,12 @@ _REWRITES: dict[type[Operation], Callable[[Builder, Any], Sequence[SSAValue]]] =
 }
 
 
+_ONE_GENERIC: dict[type[Operation], Callable[..., Sequence[SSAValue]]] = {
+    linalg_ext.GatherOp: decompose_gather,
+    linalg_ext.ArgCompareOp: decompose_arg_compare,
+}
+
+
 def why_not_generalized(op: Operation) -> str | None:
     types = (*op.operand_types, *op.result_types)
     if isinstance(op, tensor.BitcastOp) and any(
@@ -226,9 +233,9 @@ def why_not_generalized(op: Operation) -> str | None:
 def generalize(root: Operation) -> None:
     for op in reversed(list(find(root, linalg.StructuredOp))):  # Inner ops first, as bodies are copied.
         generalize_named(op)
-    for gather in find(root, linalg_ext.GatherOp):
-        if gather.results:
-            replace(gather, decompose_gather(Builder(gather), gather, gather.operands))
+    for op in find(root, linalg_ext.LinalgExtOp):
+        if op.results and type(op) in _ONE_GENERIC:
+            replace(op, _ONE_GENERIC[type(op)](Builder(op), op, op.operands))
     generalize_unstructured(root)
 
 

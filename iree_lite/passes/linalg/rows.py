@@ -3,6 +3,7 @@
 scan   =>  for each position: a generic on all rows at once, which vectorizes across them
 sort   =>  for each row: a merge sort without branches, between the two halves of a scratch tensor
 topk   =>  for each row and value: an insertion, unless the value comes after all that are held
+    arg_compare  =>  one generic, with the row as its reduction
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from xdsl.ir.affine import AffineMap
 from iree_lite.analysis.access import contiguous_axis
 from iree_lite.analysis.index import Index, loop_indices, maximum, minimum, to_map
 from iree_lite.analysis.values import MAX_SIZE, Slice, element_of, is_integer
-from iree_lite.dialects.linalg_ext import RowOp, ScanOp, SortOp, TopkOp
+from iree_lite.dialects.linalg_ext import ArgCompareOp, RowOp, ScanOp, SortOp, TopkOp
 from iree_lite.dialects.upstream import arith, math
 from iree_lite.passes import shaped
 from iree_lite.passes.builder import INDEX, Builder
@@ -206,3 +207,25 @@ def decompose_topk(b: Builder, op: TopkOp, operands: Sequence[SSAValue]) -> Valu
         return b.loop(0, sizes[axis], 1, start, partial(offer, row))[2:]
 
     return b.loops(_without(sizes, axis), [best, places], select)
+
+
+def decompose_arg_compare(b: Builder, op: ArgCompareOp, operands: Sequence[SSAValue]) -> Values:
+    split, rank = len(op.inputs), len(b.facts.shape(operands[0]))
+    each, is_row = AffineMap.identity(rank), [axis == op.dimension for axis in range(rank)]
+
+    def body(elements: Values) -> Values:
+        value, *given, best, place = elements
+        if not given:
+            index = shaped.loop_index(b, op.dimension)
+            index = index if op.index_base is None else b.binary(arith.AddiOp, op.index_base, index)
+            given = [index if place.type == INDEX else b.cast(arith.IndexCastOp, index, place.type)]
+        wins = _call(b, op, value, best)
+        return [b.select(wins, value, best), b.select(wins, given[0], place)]
+
+    inputs = [(operand, each) for operand in operands[:split]]
+    outputs = [(operand, each.drop_results(is_row)) for operand in operands[split : split + 2]]
+    generic = shaped.generic(
+        b, inputs, outputs, body, ["reduction" if flag else "parallel" for flag in is_row]
+    )
+    generic.attributes.update(op.attributes)
+    return list(generic.results)

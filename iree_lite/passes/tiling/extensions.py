@@ -80,7 +80,11 @@ class ExtensionTiler(Tiler[linalg_ext.LinalgExtOp]):
     def tile(self, b: Builder, box: Slice, fetch: Fetch) -> Operation:
         op, split, needed = self.op, len(self.op.inputs), self.needs(box)
         operands = [
-            fetch(n, needed[n]) if n in needed else operand if n < split else self.blank(b, n - split, box)
+            fetch(n, needed[n])
+            if n in needed
+            else self.blank(b, n - split, box)
+            if is_tensor(operand)
+            else operand
             for n, operand in enumerate(op.operands)
         ]
         regions = [region.clone() for region in op.regions]
@@ -91,4 +95,6 @@ class ExtensionTiler(Tiler[linalg_ext.LinalgExtOp]):
                 inner.result.replace_uses_with_if(
                     moved, lambda use, moved=moved: use.operation is not moved.owner
                 )
-        return b.create(type(op), operands, [x.type for x in operands[split:]], regions, **op.properties)
+        return b.create(
+            type(op), operands, [x.type for x in operands[split:] if is_tensor(x)], regions, **op.properties
+        )

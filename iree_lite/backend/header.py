@@ -25,9 +25,7 @@ public register reinterpret_cast requires restrict return short signed sizeof st
 static_cast std struct switch template this thread_local throw true try typedef typeid typename typeof
 typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq NULL"""
 # Keywords, and names that the compiler, <stdint.h> or this header may have taken.
-_TAKEN = re.compile(
-    "|".join([*_KEYWORDS.split(), r"\d.*|_[A-Z_].*|.*_t|[A-Z\d_]+_(MIN|MAX|C|WIDTH)|(?i:iree_lite_.*)"])
-)
+_TAKEN = "|".join([*_KEYWORDS.split(), r"\d.*|_[A-Z_].*|.*_t|[A-Z\d_]+_(MIN|MAX|C|WIDTH)|(?i:iree_lite_.*)"])
 _SCALARS = {"f16": "uint16_t", "bf16": "uint16_t", "f32": "float", "f64": "double", "index": "int64_t"}
 _WORKSPACE_NOTE = "Its contents do not matter. Calls that run at the same time need one each."
 
@@ -166,7 +164,7 @@ def c_header(module: ModuleOp, prefix: str = "") -> str:
     from zlib import crc32
 
     functions = signatures(module, prefix)
-    taken = [bool(_TAKEN.fullmatch(function.symbol)) for function in functions]
+    taken = [bool(re.fullmatch(_TAKEN, function.symbol)) for function in functions]
     aliases = [f"kernel_{function.symbol}_" for function, is_taken in zip(functions, taken) if is_taken]
     symbols = {function.symbol for function in functions}
     aliases = iter(unique_names(aliases, symbols))

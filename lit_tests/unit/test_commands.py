@@ -171,6 +171,12 @@ def test_an_object_is_not_written_to_a_terminal():
     assert result.returncode == 2 and b"terminal" in result.stderr
 
 
+def test_a_plain_kernel_compiles_without_numpy_or_the_math_dialect():
+    command = [sys.executable, "-X", "importtime", script("compile")]
+    imports = subprocess.run(command, input=PROGRAM, capture_output=True, text=True, check=True).stderr
+    assert "llvmlite" in imports and "numpy" not in imports and "xdsl.dialects.math" not in imports
+
+
 def test_opt_starts_without_the_heavy_libraries():
     command = [sys.executable, "-X", "importtime", script("opt")]
     imports = subprocess.run(command, input=PROGRAM, capture_output=True, text=True, check=True).stderr

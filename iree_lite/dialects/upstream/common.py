@@ -28,7 +28,8 @@ FASTMATH_FORMAT = "(`fastmath` `` $fastmath^)?"
 
 def dialect_of(name: str, namespace: Mapping[str, Any], *attributes: type[Attribute]) -> Dialect:
     """The dialect of all the op classes that a module defines or imports under that prefix."""
-    classes = (item for item in namespace.values() if isinstance(item, type) and issubclass(item, Operation))
+    # For an abstract class such as Operation, issubclass would search all of its subclasses.
+    classes = (item for item in namespace.values() if isinstance(item, type) and Operation in item.__mro__)
     ops = [op for op in classes if getattr(op, "name", "").startswith(f"{name}.")]
     return Dialect(name, ops, list(attributes))
 

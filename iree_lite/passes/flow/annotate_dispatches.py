@@ -30,7 +30,7 @@ _KINDS = "|".join(
         *(op.name.removeprefix("linalg.") for op in linalg.Linalg.operations),
     ]
 )
-_SUMMARY = re.compile(
+_SUMMARY = (
     r"_(?:slow_memcpy|(?:pad_)?attention_[\dD]+x[\dD]+|(?:un)?pack_(?:b?f|[su]?i)\d"
     rf"|(?:unpack_)?(?:{_KINDS})_(?:[\dD]+x)*[\dD]+[_x](?:b?f\d|[su]?i\d|index))\w*$"
 )
@@ -42,7 +42,7 @@ def stem_of(name: str, summary: str) -> str:
         return numbered[1]
     if current := re.fullmatch(rf"(.*)_{summary}(_\d+)?", name):
         return current[1]
-    return _SUMMARY.sub("", name)
+    return re.sub(_SUMMARY, "", name)
 
 
 @dataclass(frozen=True)

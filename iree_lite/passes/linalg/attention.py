@@ -17,7 +17,6 @@ from dataclasses import dataclass
 from functools import partial
 from math import inf, prod
 
-import numpy as np
 from xdsl.dialects.builtin import f32, f64, i1
 from xdsl.ir import Attribute, SSAValue
 
@@ -33,6 +32,8 @@ from iree_lite.passes.editing import inline
 from iree_lite.passes.linalg.winograd import converted
 from iree_lite.passes.tiling.protocol import Spans
 from iree_lite.support.target import Options
+
+_LARGEST = {32: float.fromhex("0x1.fffffep127"), 64: float.fromhex("0x1.fffffffffffffp1023")}
 
 _FEW_QUERIES = 4
 """So few would leave most lanes idle. They go outermost, and the features or the columns fill the lanes."""
@@ -179,7 +180,7 @@ class _Attention:
         blank = self._blank(self._order(query.loops), self.sizes)
         query = self._generic(lambda x, _: b.binary(arith.MulfOp, self._widen(x), scale), query, blank)
         # The peak starts finite, so that a block of masked keys gets no weight rather than exp(-inf + inf).
-        lowest = float(np.finfo(f"float{bits_of(self.wide)}").min)
+        lowest = -_LARGEST[bits_of(self.wide)]
         starts = (lowest, op.rows), (0.0, op.rows), (0.0, output.loops)
         _, total, sum = self._blocks(query, {}, [self._filled(*start, self.sizes) for start in starts])
         factors = self._map(partial(b.binary, arith.DivfOp, b.constant(1.0, self.wide)), total)

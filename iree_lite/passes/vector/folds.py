@@ -10,7 +10,6 @@ from functools import partial, reduce
 from itertools import product
 from math import prod
 
-import numpy as np
 from xdsl.dialects.builtin import AnyFloat, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -43,13 +42,14 @@ def fold(b: Builder, op: vector.FoldOp, mask: SSAValue | None = None) -> Sequenc
     folded = [loop for loop in range(len(sizes)) if loop not in kept]
     is_one_step = not kept and mask is None  # Then all terms fill the lanes, for one vector.reduction.
     across = folded if is_one_step else kept
-    grid = np.indices([sizes[loop] for loop in across]).reshape(len(across), -1 if across else 1)
+    grid = [dict(zip(across, at)) for at in product(*(range(sizes[loop]) for loop in across))]
 
     def spread(value: SSAValue, axes: Sequence[int], point: dict[int, int]) -> SSAValue:
-        lanes, flat = np.zeros(grid.shape[1], int), _flat(b, value)
+        lanes, flat = [0] * len(grid), _flat(b, value)
         for loop in axes:
-            lanes = lanes * sizes[loop] + (grid[across.index(loop)] if loop in across else point[loop])
-        return b.shuffle(flat, flat, lanes.tolist())
+            steps = (at[loop] if loop in across else point[loop] for at in grid)
+            lanes = [lane * sizes[loop] + step for lane, step in zip(lanes, steps)]
+        return b.shuffle(flat, flat, lanes)
 
     def term(point: dict[int, int]) -> SSAValue:
         return reduce(

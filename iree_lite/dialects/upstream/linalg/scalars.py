@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerType, f
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from iree_lite.dialects.upstream import arith
+from iree_lite.dialects.upstream import arith, math
 
 _Choice = type[Operation] | None
 
@@ -34,8 +34,6 @@ ARITY = dict.fromkeys([*_ARITH, "powf"], 2) | dict.fromkeys(_UNARY, 1) | {"selec
 
 
 def _math_op(function: str) -> type[Operation]:
-    from iree_lite.dialects.upstream import math
-
     name = "math.absf" if function == "abs" else f"math.{function}"
     return next(op for op in math.Math.operations if op.name == name)
 

@@ -57,6 +57,18 @@ func.func @reshaped(%x: !m) -> (tensor<16xf32>, tensor<16xf32>) {
   return %s, %c : tensor<16xf32>, tensor<16xf32>
 }
 
+// The add joins the costlier product, which now runs after the other.
+// CHECK: func.func @shortcut
+// CHECK-NEXT: %[[S:.*]] = call @shortcut_dispatch_0_matmul_4x4x2_f32
+// CHECK-NEXT: call @shortcut_dispatch_1_matmul_4x4x4_f32(%x, %[[S]])
+// CHECK-NEXT: return
+func.func @shortcut(%x: !m, %a: tensor<4x2xf32>, %b: tensor<2x4xf32>) -> !m {
+  %long = linalg.matmul ins(%x, %x : !m, !m) outs(%x : !m) -> !m
+  %short = linalg.matmul ins(%a, %b : tensor<4x2xf32>, tensor<2x4xf32>) outs(%x : !m) -> !m
+  %r = linalg.add ins(%long, %short : !m, !m) outs(%x : !m) -> !m
+  return %r : !m
+}
+
 // An op that cannot move comes between the calls.
 // CHECK: func.func @interrupted
 // CHECK: call @interrupted_dispatch_0

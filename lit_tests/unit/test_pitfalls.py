@@ -191,3 +191,17 @@ def test_booleans_are_bytes_and_their_sum_wraps(run):
     }}"""
     x = integers(11, 7) > 0
     same(run(text, x), x[1:10, 3:6].T ^ np.array([[True], [False], [True]]))
+
+
+@pytest.mark.parametrize(("wide", "narrow", "size"), [(32, 16, 17), (32, 8, 33), (64, 32, 9)])
+def test_a_tail_of_one_truncated_element_writes_no_further(wide, narrow, size):
+    config = f"{{lowering_config = {{vector = [{512 // wide}], lane = 0, lanes = {512 // wide}}}}}"
+    text = f"""!in = tensor<{size}xi{wide}>
+    !out = tensor<{size}xi{narrow}>
+    func.func @f(%x: !in) -> !out {{
+      %e = tensor.empty() : !out
+      %r = linalg.copy {config} ins(%x : !in) outs(%e : !out) -> !out
+      return %r : !out
+    }}"""
+    x = (integers(size) * 100_003).astype(f"i{wide // 8}")
+    same(iree_lite.compile(text, guard_pages=True)(x), x.astype(f"i{narrow // 8}"))

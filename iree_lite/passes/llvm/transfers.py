@@ -28,7 +28,10 @@ MAX_RUNS = 2
 
 def _runs(lower: Lowering, mask: Value) -> list[range] | None:
     """The runs of live lanes in a mask, if plain accesses to them beat a masked one."""
-    if not mask.known or (mask.uniform is None and lower.options.target.has_mask_registers):
+    if not mask.known:
+        return None
+    # With one live lane, LLVM makes a masked store of a truncated vector a scalar store that is too wide.
+    if mask.uniform is None and lower.options.target.has_mask_registers and sum(map(bool, mask.known)) > 1:
         return None
     groups = [list(lanes) for live, lanes in groupby(range(len(mask.known)), mask.known.__getitem__) if live]
     return [range(lanes[0], lanes[-1] + 1) for lanes in groups] if len(groups) <= MAX_RUNS else None

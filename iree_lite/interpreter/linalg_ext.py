@@ -1,4 +1,4 @@
-"""LinalgExt's attention, gather, scatter, scan, sort, top-k and arg-compare. Rows run side by side, as arrays."""
+"""The LinalgExt ops besides Winograd. Rows run side by side, as arrays."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

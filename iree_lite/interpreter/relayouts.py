@@ -1,4 +1,4 @@
-"""linalg.pack and unpack, and tensor.gather and scatter: each maps the elements of one operand into another."""
+"""linalg.pack and unpack, and tensor.gather and scatter: each only moves elements."""
 
 from collections.abc import Sequence
 from functools import reduce

@@ -100,8 +100,10 @@ def attention(keys):
         "f32",
         f"tensor<8x{keys}xf32>",
     ]
-    return f"""func.func @f({", ".join(f"%a{n}: {type}" for n, type in enumerate(types))}) -> tensor<8x1xf32> {{
-      %r = iree_linalg_ext.attention <indexing_maps = [{maps}]> ins(%a0, %a1, %a2, %a3, %a4 : {", ".join(types)})
+    arguments = ", ".join(f"%a{n}: {type}" for n, type in enumerate(types))
+    return f"""func.func @f({arguments}) -> tensor<8x1xf32> {{
+      %r = iree_linalg_ext.attention <indexing_maps = [{maps}]>
+          ins(%a0, %a1, %a2, %a3, %a4 : {", ".join(types)})
           outs(%a0 : tensor<8x1xf32>) {{ ^bb0(%s: f32): iree_linalg_ext.yield %s : f32 }} -> tensor<8x1xf32>
       return %r : tensor<8x1xf32>
     }}"""
@@ -130,7 +132,8 @@ def test_strict_fp_keeps_subnormal_weights():
 
 SELECT = """func.func @f(%x: tensor<?xf32>, %v: tensor<?xf32>, %i: tensor<?xi32>)
     -> (tensor<?xf32>, tensor<?xi32>, tensor<?xf32>, tensor<?xf32>) {
-  %best:2 = iree_linalg_ext.topk dimension(0) ins(%x : tensor<?xf32>) outs(%v, %i : tensor<?xf32>, tensor<?xi32>) {
+  %best:2 = iree_linalg_ext.topk dimension(0) ins(%x : tensor<?xf32>)
+      outs(%v, %i : tensor<?xf32>, tensor<?xi32>) {
   ^bb0(%a: f32, %b: f32):
     %c = arith.cmpf ogt, %a, %b : f32
     iree_linalg_ext.yield %c : i1
@@ -141,7 +144,8 @@ SELECT = """func.func @f(%x: tensor<?xf32>, %v: tensor<?xf32>, %i: tensor<?xi32>
     iree_linalg_ext.yield %c : i1
   } -> tensor<?xf32>
   %zero = arith.constant dense<0.0> : tensor<f32>
-  %sums:2 = iree_linalg_ext.scan dimension(0) inclusive(true) ins(%x : tensor<?xf32>) outs(%x, %zero : tensor<?xf32>, tensor<f32>) {
+  %sums:2 = iree_linalg_ext.scan dimension(0) inclusive(true) ins(%x : tensor<?xf32>)
+      outs(%x, %zero : tensor<?xf32>, tensor<f32>) {
   ^bb0(%a: f32, %b: f32):
     %c = arith.addf %a, %b : f32
     iree_linalg_ext.yield %c : f32

@@ -1,4 +1,4 @@
-"""Pack, unpack, tensor.gather and scatter, and the higher vector ops: interpreted and compiled, against NumPy."""
+"""Pack, unpack, tensor.gather and scatter, and the higher vector ops, against NumPy."""
 
 from functools import cache
 from pathlib import Path

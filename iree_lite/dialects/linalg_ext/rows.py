@@ -78,7 +78,7 @@ class ScanOp(RowOp):
 
 @op_definition
 class SortOp(RowOp):
-    """Reorders the rows of all inputs alike. The body gets two elements of each, and says if the first go first."""
+    """Reorders the rows of all inputs alike. Given two elements of each, the body tests their order."""
 
     name = "iree_linalg_ext.sort"
     INPUT_COUNTS: ClassVar = None

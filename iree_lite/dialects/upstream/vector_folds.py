@@ -63,7 +63,7 @@ def _parse_types(parser: Parser) -> list[Attribute]:
 
 
 class FoldOp(IRDLOperation):
-    """At each point of some loops, the product of the factors' elements is combined with an element of the result."""
+    """At each point of some loops, the product of the factors is combined with an element of the result."""
 
     kind = prop_def(CombiningKindAttr, default_value=_ADD)
     fastmath = opt_prop_def()
@@ -72,7 +72,7 @@ class FoldOp(IRDLOperation):
 
     @property
     def loops(self) -> Sequence[Sequence[int]]:
-        """The loop on each axis of each factor, and then of the result. An operand after the factors starts it."""
+        """The loop on each axis of each factor, then of the result. Any further operand starts that."""
         raise NotImplementedError
 
     @property

@@ -127,7 +127,7 @@ class _Attention:
         return score
 
     def _weight(self, score: SSAValue, peak: SSAValue) -> SSAValue:
-        """Scores far below the peak stay out of the exponential: subnormals take a CPU a hundred times as long."""
+        """Scores far below the peak get none, since subnormals take a CPU a hundred times as long."""
         b = self.b
         gap, zero = b.binary(arith.SubfOp, score, peak), b.constant(0.0, self.wide)
         vanishes = b.cmpf("olt", gap, b.constant(self.cutoff, self.wide))
@@ -148,7 +148,7 @@ class _Attention:
         return [higher, total, self._generic(self._multiply_add, self._part(VALUE, spans), weights, sum)]
 
     def _pieces(self, loop: int) -> list[tuple[Index, Index, int]]:
-        """Ranges of a loop over the keys, and their steps. A step that divides the loop saves the code of a tail."""
+        """Ranges of a loop over the keys, and their steps. A step that divides the loop needs no tail."""
         size = self.sizes[loop]
         most = self.block if loop == self.op.keys[-1] else 1
         if size.terms:

@@ -1,4 +1,4 @@
-"""Replace LinalgExt ops by generics and loops. `attention.py`, `indexed.py` and `rows.py` have the formulas."""
+"""Replace LinalgExt ops by generics and loops. The rules are in attention, indexed and rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -251,7 +251,7 @@ def generalize_unstructured(root: Operation) -> None:
 
 @dataclass(frozen=True)
 class Generalize(Pass):
-    """Rewrite named linalg ops, softmax and the rarer tensor and vector ops as generics, slices and shuffles."""
+    """Rewrite named linalg ops, softmax and the rarer tensor and vector ops as simpler ones."""
 
     name = "generalize"
 

@@ -22,7 +22,7 @@ from iree_lite.passes.memory.boundary import through_tensors
 
 
 def _groups(op: linalg.RelayoutOp) -> tuple[list[list[int]], list[int]]:
-    """With each plain axis split into tiles and positions: the split axes of each, and the packed axis of those."""
+    """Split each plain axis into tiles and positions. Gives the groups, and the packed axis of each part."""
     groups, packed, rank = [], [], len(op.outer_axes)
     for axis in range(rank):
         axes = [

@@ -166,7 +166,7 @@ def decompose_topk(b: Builder, op: TopkOp, operands: Sequence[SSAValue]) -> Valu
     count = b.facts.shape(best)[axis]
 
     def exchange(row: Sequence[Index], slot: Index, carried: Values) -> Values:
-        """One place meets the value under way. It also finds out whether the places up to here are in order."""
+        """One place meets the value under way. Also finds out if the places so far are in order."""
         new, number, previous, is_sorted, best, places = carried
         at = _with(row, axis, slot)
         old, place = shaped.load(b, best, at), shaped.load(b, places, at)

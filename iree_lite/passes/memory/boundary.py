@@ -64,7 +64,7 @@ def through_tensors(
     outputs: Sequence[SSAValue],
     rule: Callable[[list[SSAValue]], Sequence[SSAValue]],
 ) -> Sequence[SSAValue]:
-    """The results of an op, by a rule that takes its operands as tensors and gives the new value of each output."""
+    """An op's results, by a rule from its operands as tensors to the new value of each output."""
     memrefs = dict.fromkeys(operand for operand in op.operands if isinstance(operand.type, MemRefType))
     contents = {view: to_tensor(b, view, "restrict", *["writable"] * (view in outputs)) for view in memrefs}
     values = rule([contents.get(operand, operand) for operand in op.operands])

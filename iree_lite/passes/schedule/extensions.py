@@ -52,7 +52,7 @@ def _scatter_steps(tiler: Tiler, op: linalg_ext.ScatterOp, target: Target) -> li
 
 
 def _row_count(tiler: Tiler, op: linalg_ext.RowOp, lanes: int) -> int:
-    """Rows that lie along memory are transposed to be scanned side by side. That only beats slow additions."""
+    """Rows that lie along memory are transposed to be scanned side by side. That beats slow adds only."""
     if contiguous_axis(op.operands[0]) != op.dimension:
         return 8 * lanes
     is_slow = isinstance(op, linalg_ext.ScanOp) and not is_integer(element_of(op.operands[0].type))
@@ -78,7 +78,7 @@ def extension_schedule(tiler: Tiler, target: Target) -> Schedule:
 
 
 def extension_work(op: Operation, sizes: Sequence[int], lanes: int) -> int:
-    """Roughly the arithmetic on single elements that a tile of these sizes is worth. A scalar op wastes a vector."""
+    """Roughly how many operations on elements a tile is worth. A scalar op wastes a whole vector."""
     if isinstance(op, linalg_ext.AttentionOp):
         columns = [dim for dim in op.loops_of(-1) if dim not in op.rows]
         batch, queries, keys, features, columns = (

@@ -1,4 +1,4 @@
-"""Tiles of the LinalgExt ops whose operands follow their loops axis by axis: all but the Winograd transforms."""
+"""Tiles of the LinalgExt ops whose operands follow their loops axis by axis: all but Winograd."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from iree_lite.passes.builder import Builder
 from iree_lite.passes.tiling.protocol import Fetch, Tiler
 
 Loops = Sequence[int | None]
-"""For each axis of an operand, the loop that it follows. None stands for an axis that every tile needs whole."""
+"""For each axis of an operand, the loop that it follows. None is an axis that every tile needs whole."""
 
 
 def _attention_loops(op: linalg_ext.AttentionOp) -> tuple[list[Loops], Sequence[int]]:

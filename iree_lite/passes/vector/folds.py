@@ -1,6 +1,6 @@
 """Rewrite the higher vector ops as shuffles and arithmetic on flat vectors.
 
-contract, outerproduct, multi_reduction   =>  for each point of the reduced loops: acc = acc + spread(a) * spread(b)
+contract, outerproduct, multi_reduction   =>  for each reduced point: acc += spread(a) * spread(b)
 mask                                      =>  a mask operand, or a select after each such step
 interleave, deinterleave, to_elements     =>  shuffles and extracts
 """

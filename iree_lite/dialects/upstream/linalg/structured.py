@@ -123,9 +123,10 @@ class DestinationOp(IRDLOperation):
     @classmethod
     def verify_counts(cls, inputs: int, outputs: int) -> None:
         if counts := cls.INPUT_COUNTS:
+            wanted = "one output" if cls.OUTPUTS == 1 else f"{cls.OUTPUTS} outputs"
             require(
                 inputs in counts and outputs == cls.OUTPUTS,
-                f"expected {' or '.join(map(str, counts))} input(s) and {('one output', 'two outputs')[cls.OUTPUTS - 1]}",
+                f"expected {' or '.join(map(str, counts))} input(s) and {wanted}",
             )
 
     def verify_(self) -> None:

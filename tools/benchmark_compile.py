@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Measure compile time beside IREE's, whole process, and print Markdown tables.
 
-usage: benchmark_compile.py [--runs=N] [--only=kernels|opt|scaling] FILE_OR_FOLDER...
+usage: benchmark_compile.py [--runs=N] [--cpu-time] [--only=kernels|opt|scaling] FILE_OR_FOLDER...
 
-Each figure is the least CPU time, user and system, of N runs. The two tools take turns.
+Each figure is the least wall time of N runs, and the two tools take turns. --cpu-time suits a busy machine,
+but charges IREE for all of its threads.
 """
 
 import compileall
@@ -12,7 +13,9 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -32,16 +35,24 @@ MAP = "affine_map<(i, j) -> (i, j)>"
 Command = Sequence[str | Path]
 
 
-def seconds(command: Command) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([BIN / command[0], *command[1:], "-o", os.devnull], check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def cpu_clock() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
-def best(commands: Sequence[Command], runs: int) -> list[float]:
-    rounds = [[seconds(command) for command in commands] for _ in range(runs)]
-    return [min(times) for times in zip(*rounds)]
+@dataclass(frozen=True)
+class Timer:
+    runs: int
+    clock: Callable[[], float]
+
+    def once(self, command: Command) -> float:
+        start = self.clock()
+        subprocess.run([BIN / command[0], *command[1:], "-o", os.devnull], check=True)
+        return self.clock() - start
+
+    def best(self, commands: Sequence[Command]) -> list[float]:
+        rounds = [[*map(self.once, commands)] for _ in range(self.runs)]
+        return [min(times) for times in zip(*rounds)]
 
 
 def heading(*columns: str) -> None:
@@ -56,11 +67,11 @@ def compiling(file: Path) -> Command:
     return ["iree-lite-compile", file, "--cpu=znver4", "--emit=obj"]
 
 
-def kernels(files: Sequence[Path], runs: int) -> None:
+def kernels(files: Sequence[Path], timer: Timer) -> None:
     heading("Kernel", "iree-lite-compile, s", "iree-compile, s", "Ratio")
     times = []
     for file in files:
-        ours, theirs = best([compiling(file), ["iree-compile", file, *IREE_FLAGS]], runs)
+        ours, theirs = timer.best([compiling(file), ["iree-compile", file, *IREE_FLAGS]])
         times.append((ours, theirs))
         row(file.stem, ours, theirs, ours / theirs)
     ours, theirs = map(geometric_mean, zip(*times))
@@ -107,21 +118,21 @@ FAMILIES: dict[str, tuple[int, Callable[[int], str]]] = {
 }
 
 
-def opt(folder: Path, runs: int) -> None:
+def opt(folder: Path, timer: Timer) -> None:
     heading("One small function", "iree-lite-opt, s", "iree-opt, s", "Ratio")
     (file := folder / "small.mlir").write_text(function("f", [elementwise(0)]))
     for flags in ([], ["--cse"], ["--canonicalize"]):
-        ours, theirs = best([[tool, file, *flags] for tool in ("iree-lite-opt", "iree-opt")], runs)
+        ours, theirs = timer.best([[tool, file, *flags] for tool in ("iree-lite-opt", "iree-opt")])
         row(f"`{flags[0]}`" if flags else "no pass", ours, theirs, ours / theirs)
 
 
-def scaling(folder: Path, runs: int) -> None:
+def scaling(folder: Path, timer: Timer) -> None:
     heading("N", "N, s", "10 N, s", "Ratio")
     for name, (count, module) in FAMILIES.items():
         files = [folder / "small.mlir", folder / "large.mlir"]
         files[0].write_text(module(count))
         files[1].write_text(module(10 * count))
-        small, large = best([*map(compiling, files)], runs)
+        small, large = timer.best([*map(compiling, files)])
         row(f"{count} {name}", small, large, large / small)
 
 
@@ -129,15 +140,17 @@ def scaling(folder: Path, runs: int) -> None:
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--runs", default=3, type=click.IntRange(1))
 @click.option("--only", type=click.Choice(["kernels", "opt", "scaling"]))
-def main(paths: Sequence[Path], runs: int, only: str | None) -> None:
+@click.option("--cpu-time", is_flag=True)
+def main(paths: Sequence[Path], runs: int, only: str | None, cpu_time: bool) -> None:
+    timer = Timer(runs, cpu_clock if cpu_time else time.perf_counter)
     compileall.compile_dir(ROOT / "iree_lite", quiet=1)  # As an installation does.
     files = [file for path in paths for file in (sorted(path.glob("*.mlir")) if path.is_dir() else [path])]
     if files and only in (None, "kernels"):
-        kernels(files, runs)
+        kernels(files, timer)
     with tempfile.TemporaryDirectory() as folder:
         for measure in (opt, scaling):
             if only in (None, measure.__name__):
-                measure(Path(folder), runs)
+                measure(Path(folder), timer)
 
 
 if __name__ == "__main__":

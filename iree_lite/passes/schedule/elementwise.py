@@ -22,12 +22,17 @@ def _can_transpose(touch: Touch, lane: int) -> bool:
 
 def elementwise_candidates(profile: Profile, target: Target) -> Iterator[tuple[float, Schedule]]:
     sizes, order = profile.sizes, tuple(dim for dim in profile.free if profile.sizes[dim] > 1)
+    touches = (*profile.reads, *profile.writes)
     for lane in (dim for dim in reversed(order) if dim not in profile.switches):
-        lanes = profile.lanes(lane, target)
+        # With unknown strides, each row of a transposed tile also has a version that gathers. Keep them few.
+        is_costly = any(size.terms for size in profile.domain) and any(
+            _can_transpose(t, lane) for t in touches
+        )
+        lanes = min(profile.lanes(lane, target), 16 if is_costly else MAX_LANES)
         vector = [size if dim in profile.switches else 1 for dim, size in enumerate(sizes)]
         shared = prod(vector)
         cost = work = profile.work / shared
-        for touch in (*profile.reads, *profile.writes):
+        for touch in touches:
             share = 1 if touch in profile.writes or any(map(touch.moves, profile.switches)) else 1 / shared
             if _can_transpose(touch, lane) and (profile.has_neighbours(touch) or touch.row is not None):
                 cost += share * (TRANSPOSE + 2 * (touch in profile.writes))
@@ -37,7 +42,7 @@ def elementwise_candidates(profile: Profile, target: Target) -> Iterator[tuple[f
                 cost += share * touch.loads(lane, lanes)
         count = ceil_div(sizes[lane], lanes)
         instructions = round(prod(vector) * (work + len(profile.reads) + 1))
-        if prod(vector) > shared and prod(vector) * cost > 4 * CODE_BUDGET:
+        if prod(vector) > shared and (is_costly or prod(vector) * cost > 4 * CODE_BUDGET):
             unroll = 1
         elif prod(vector) > shared:  # Each row of a transposed tile should fill a cache line.
             unroll = ceil_div(

@@ -158,10 +158,11 @@ class _LaneChoice:
     def best_tile(self) -> Tile:
         """Of tiles that are about as fast, a narrow one suits a panel that is used only briefly."""
         brief = [load for load in self.loads if load.touch.moves(self.lane) and load.l2_bytes]
-        is_brief = any(self.profile.reuse(load.touch) <= _BRIEF_USE for load in brief)
+        brief = [load.touch for load in brief if self.profile.reuse(load.touch) <= _BRIEF_USE]
+        bias = max((0.2 if is_weight(touch.source) else 0.7 for touch in brief), default=0)
         return min(
             self.tiles(),
-            key=lambda t: self.cycles(t) * (1 + 0.7 * is_brief * t[self.lane] / prod(t.values())),
+            key=lambda t: self.cycles(t) * (1 + bias * t[self.lane] / prod(t.values())),
         )
 
     def tiles(self) -> Iterator[Tile]:
@@ -212,6 +213,8 @@ class _LaneChoice:
             is_halved = (
                 self.counts[last] % 2 == 0 and self.counts[last] >= _LONG_LOOP and self.profile.work <= 2
             )
+            # LLVM keeps up to four neighbouring loads together, even those of two steps.
+            is_halved &= prod(tile.values()) + 5 <= self.target.vector_registers
             vector[last] = self.counts[last] if is_small or self.window else 1 + is_halved
         order = (*self._free_order(tile), *self.folded)
         return Schedule((), order, tuple(vector), self.lane, self.lanes, tuple(self.stage))

@@ -327,7 +327,7 @@ class Nest:
         size = block_size(self.width, bytes_of(destination.type), len(values))
         for first in range(0, len(values), size):
             columns = [self._widened(value) for value in values[first : first + size]]
-            part = Lanes(block_size(size, 1, len(columns)), Index(len(columns)))
+            part = Lanes(power_of_two(len(columns)), Index(len(columns)))
             rows = columns_to_rows(b, (columns * size)[: part.width], lanes.live.offset)
             for lane, value in enumerate(rows):
                 at = list(in_lane(positions[first], lane))

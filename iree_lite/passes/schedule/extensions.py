@@ -12,7 +12,7 @@ from iree_lite.analysis.values import bytes_of, element_of, is_integer, static_s
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.editing import users
-from iree_lite.passes.schedule.profile import TYPICAL_SIZE
+from iree_lite.passes.schedule.profile import TYPICAL_SIZE, typical
 from iree_lite.passes.schedule.transforms import transform_schedule
 from iree_lite.passes.tiling.protocol import Tiler
 from iree_lite.passes.tiling.winograd import WinogradTiler
@@ -34,7 +34,7 @@ def _steps(tiler: Tiler, dims: Sequence[int], room: int, others: Sequence[int] =
 
 def _volume(tiler: Tiler, dims: Sequence[int]) -> int:
     sizes = (tiler.sizes[dim] for dim in dims)
-    return max(prod(min(size.high, TYPICAL_SIZE) if size.terms else size.offset for size in sizes), 1)
+    return prod(map(typical, sizes))
 
 
 def _scatter_steps(tiler: Tiler, op: linalg_ext.ScatterOp, target: Target) -> list[int]:

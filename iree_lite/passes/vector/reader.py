@@ -92,7 +92,8 @@ class Reader:
             value, how = self._column(source, position, lanes) if is_gather else None, "register transposes"
             if value is None:
                 value, how = self._read(access, lanes)
-            self.notes[op, f"operand {number} is read by {how}"] = None
+            first = op.operands.index(source) if source in op.operands else number  # One note for all taps.
+            self.notes[op, f"operand {first} is read by {how}"] = None
             return value
 
         return self.b.shared((self, source, position, lanes), read)

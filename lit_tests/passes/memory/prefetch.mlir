@@ -18,7 +18,8 @@ func.func @jump(%x: memref<66x1024xf32>, %y: memref<66x1024xf32>) {
 // One prefetch in the reduction loop covers the next rows of %a. %b fits in the cache, and needs none.
 // CHECK-LABEL: @block
 // CHECK: scf.for {{.*}} iter_args
-// CHECK: memref.prefetch %a[{{.*}}], read, locality<2>
+// CHECK-NEXT: memref.collapse_shape %a
+// CHECK: memref.prefetch {{.*}}, read, locality<2>
 // CHECK-NOT: memref.prefetch
 func.func @block(%a: memref<416x160xf32>, %b: memref<160x8xf32>, %c: memref<416x8xf32>) {
   linalg.matmul {lowering_config = {vector = [8, 8, 1], lane = 1}} ins(%a, %b : memref<416x160xf32>, memref<160x8xf32>) outs(%c : memref<416x8xf32>)

@@ -1,5 +1,5 @@
-// RUN: iree-lite-opt %s --prefetch-weights --cpu=haswell --verify-each --check-semantics=strict | filecheck %s
-// RUN: iree-lite-opt %s --prefetch-weights --cpu=znver4 | filecheck %s --check-prefix=CACHED
+// RUN: iree-lite-opt %s --prefetch --cpu=haswell --verify-each --check-semantics=strict | filecheck %s
+// RUN: iree-lite-opt %s --prefetch --cpu=znver4 | filecheck %s --check-prefix=CACHED
 
 // CACHED-NOT: memref.prefetch
 

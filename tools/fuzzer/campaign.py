@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import ModuleOp
 import iree_lite
 from fuzzer.cases import TOOLBOX, Case
 from iree_lite import dialects
+from iree_lite.interpreter.values import Fault
 from iree_lite.passes.syntax import parse_steps
 from iree_lite.pipeline import Driver, compile_steps, find_pass, lowers_to_llvm
 from iree_lite.runtime import native
@@ -62,6 +63,8 @@ def _compared(problem: str | None) -> Verdict:
 def _attempt(work: Callable[[], Verdict]) -> Verdict:
     try:
         return work()
+    except Fault as fault:
+        return Verdict("wrong", fault.diagnostic.message)
     except CompileError as error:
         return Verdict("refused", f"{error.diagnostic.message}\nat {error.diagnostic.position}")
     except Exception as error:

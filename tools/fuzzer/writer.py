@@ -86,6 +86,8 @@ class Writer:
         return sorted(items, key=lambda _: self.random.random())
 
     def extent(self) -> int:
+        if self.chance(0.2):  # Beside a whole number of vectors, where the tail has one lane or lacks one.
+            return 2 ** self.between(1, self.largest.bit_length() - 1) + self.one(-1, 0, 1, 1)
         return 0 if self.chance(0.015) else self.between(1, self.one(3, *[self.largest] * 2))
 
     def shape(self, rank: int) -> tuple[int, ...]:

@@ -67,6 +67,15 @@ func.func @transposes(%x: tensor<7x4xi32>, %e: tensor<4x7xi32>) -> (tensor<4x7xi
   return %r, %s : tensor<4x7xi32>, tensor<4x7xi32>
 }
 
+// A row of the transposed block is wider than one 128-bit group.
+// CHECK-LABEL: @wide_transpose
+// CHECK: vector.transfer_write {{.*}} : vector<32xi8>
+func.func @wide_transpose(%x: tensor<17x2xi8>, %e: tensor<2x17xi8>) -> tensor<2x17xi8> {
+  %r = linalg.transpose ins(%x : tensor<17x2xi8>) outs(%e : tensor<2x17xi8>) permutation = [1, 0]
+      {lowering_config = {vector = [64, 32], lane = 0, lanes = 64}}
+  return %r : tensor<2x17xi8>
+}
+
 // A lane past the tail must not divide by the zero that it was padded with.
 // CHECK-LABEL: @every_other
 // CHECK: arith.select

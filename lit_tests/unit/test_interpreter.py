@@ -43,6 +43,8 @@ def test_every_op_that_computes_has_a_meaning():
     assert MEANINGS.keys() <= registered
     computing = {name for name in registered if not name.startswith(("hal.", "util.", "flow.executable"))}
     declarations = {"func.func", "memref.global", "flow.return", "tensor.parallel_insert_slice"}
+    # The parents of these are replaced as they are read.
+    declarations |= {"scf.reduce", "scf.reduce.return", "vector.yield"}
     assert {name for name in computing - MEANINGS.keys() if "workgroup_count" not in name} == declarations
 
 

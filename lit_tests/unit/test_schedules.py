@@ -116,4 +116,4 @@ def test_znver4_keeps_a_matmul_in_registers(element, instruction):
     blocks = re.split(r"\.LBB\d+_\d+:\n", emit(module, options, "asm").decode())
     hot = max(blocks, key=lambda block: block.count(instruction)).partition("\tj")[0]
     assert len(re.findall(rf"{instruction}\s.*%zmm", hot)) >= 20
-    assert "%rsp" not in hot and hot.count("\n") < 45
+    assert "%rsp" not in hot and hot.count("\n") < 1.7 * hot.count(instruction)

@@ -205,3 +205,17 @@ def test_a_tail_of_one_truncated_element_writes_no_further(wide, narrow, size):
     }}"""
     x = (integers(size) * 100_003).astype(f"i{wide // 8}")
     same(iree_lite.compile(text, guard_pages=True)(x), x.astype(f"i{narrow // 8}"))
+
+
+@pytest.mark.parametrize("element", ["f64", "bf16"])
+def test_a_transposed_tail_of_one_lane(element):
+    """Its columns are splats, on which LLVM's scalarizing of a lone lane has picked the wrong element."""
+    text = f"""!in = tensor<33x2x3x3x{element}>
+    !out = tensor<8x8x2x33x{element}>
+    func.func @f(%x: !in) -> !out {{
+      %e = tensor.empty() : !out
+      %r = iree_linalg_ext.winograd.filter_transform output_tile_size(6) kernel_size(3)
+          kernel_dimensions([2, 3]) ins(%x : !in) outs(%e : !out) -> !out
+      return %r : !out
+    }}"""
+    iree_lite.compile(text, guard_pages=True).only.check()

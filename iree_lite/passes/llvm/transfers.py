@@ -26,12 +26,10 @@ MAX_RUNS = 2
 """A constant mask of more runs than this stays a masked access."""
 
 
-def _runs(lower: Lowering, mask: Value) -> list[range] | None:
+def _runs(lower: Lowering, mask: Value, must_be_plain: bool = False) -> list[range] | None:
     """The runs of live lanes in a mask, if plain accesses to them beat a masked one."""
-    if not mask.known:
-        return None
-    # With one live lane, LLVM makes a masked store of a truncated vector a scalar store that is too wide.
-    if mask.uniform is None and lower.options.target.has_mask_registers and sum(map(bool, mask.known)) > 1:
+    prefers_mask = mask.uniform is None and lower.options.target.has_mask_registers and not must_be_plain
+    if not mask.known or prefers_mask:
         return None
     groups = [list(lanes) for live, lanes in groupby(range(len(mask.known)), mask.known.__getitem__) if live]
     return [range(lanes[0], lanes[-1] + 1) for lanes in groups] if len(groups) <= MAX_RUNS else None
@@ -51,7 +49,9 @@ def _read(lower: Lowering, view: View, position: Index, mask: Value, padding: Va
 
 def _write(lower: Lowering, view: View, position: Index, mask: Value, vector: Value, stream: bool) -> None:
     b, size = lower.b, vector.type.lanes * vector.type.bytes
-    if (runs := _runs(lower, mask)) is None:
+    # With one live lane, LLVM makes a masked store of truncated integers a scalar store that is too wide.
+    is_lone = vector.type.element.startswith("i") and sum(map(bool, mask.known or ())) == 1
+    if (runs := _runs(lower, mask, must_be_plain=is_lone)) is None:
         b.emit("intr.masked.store", [vector, view.address(b, position), mask], alignment=vector.type.bytes)
     elif stream and mask.uniform and lower.options.target.is_x86 and size >= 16 and size.bit_count() == 1:
         _stream(lower, view, view.offset + position, vector, min(size, lower.options.target.vector_bytes))

@@ -253,6 +253,7 @@ def _convert_binding(subspan: hal.BindingSubspanOp, is_shared: bool) -> None:
         elif is_whole:
             contents = access.operands[0]
         else:
+            assert isinstance(access, flow.TensorStoreOp)
             contents = _same_slice(b, tensor.InsertSliceOp, [access.value, contents], access, contents.type)
         Rewriter.erase_op(access)
     if is_written:

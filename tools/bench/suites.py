@@ -45,8 +45,8 @@ def kernels() -> Iterator[Case]:
     yield from _with_winograd("conv3x3_nchw", p.convolution("nchw", 64, 64, 56, 3), 2.1, 3.5)
     yield from _with_winograd("conv3x3_nhwc", p.convolution("nhwc", 128, 128, 64, 3), 1.15, 2.7)
     yield Case("conv7x7_stride2", p.convolution("nchw", 3, 64, 224, 7, 2), 1.65)
-    if (path := Path(__file__).parents[1] / "kernels/attention.mlir").exists():
-        yield Case("attention", p.Program(path.read_text()), 1.2)
+    attention = Path(__file__).parents[1] / "kernels" / "attention.mlir"
+    yield Case("attention", p.Program(attention.read_text(), 4 * 12 * 512 * 512 * 64), 1.2)
 
 
 def shapes() -> Iterator[Case]:
@@ -70,8 +70,8 @@ def shapes() -> Iterator[Case]:
 
 def dynamic() -> Iterator[Case]:
     for name, make in (("elementwise", p.scale), ("reverse", p.reverse), ("pad", p.pad)):
-        yield Case(f"{name} 64x1000", make(64, 1000))
-        yield Case(f"{name} ?x?", make(64, 1000, True), 1 / 1.3, twin=f"{name} 64x1000")
+        yield Case(f"{name} 128x1000", make(128, 1000))
+        yield Case(f"{name} ?x?", make(128, 1000, True), 1 / 1.3, twin=f"{name} 128x1000")
 
 
 def threads() -> Iterator[Case]:

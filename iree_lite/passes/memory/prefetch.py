@@ -31,7 +31,7 @@ from iree_lite.support.target import LINE_BYTES, Options, Target
 
 _RUN_BYTES = 2048
 """The hardware picks up a run of this length by itself."""
-_LINES_AHEAD = 32
+_LINES_AHEAD = 12
 """Enough to cover the latency of memory."""
 _BURST_LINES = 4
 """The most of a panel to ask for at once."""

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from iree_lite.analysis.values import element_of, integers, is_static, is_tensor
-from iree_lite.dialects.upstream import memref, scf
+from iree_lite.analysis.values import destination_of, element_of, integers, is_static, is_tensor
+from iree_lite.dialects.upstream import memref, scf, tensor
 from iree_lite.passes import shaped
 from iree_lite.passes.memory import views
 from iree_lite.passes.memory.placement import Placer, keeps_shape
@@ -122,6 +122,13 @@ class RegionWalker(Placer, ABC):
 
     def _branches(self, op: Operation) -> None:
         blocks = [block for region in op.regions for block in region.blocks]
+        for result, value in zip(op.results, _end(blocks[0]).operands if op.results else ()):
+            while (earlier := destination_of(value)) is not None and op.is_ancestor(value.owner):
+                value = earlier
+            # An empty tensor that the branches fill gets one place for them all.
+            is_outer = isinstance(value.owner, tensor.EmptyOp) and not op.is_ancestor(value.owner)
+            if is_outer and is_static(value) and value not in self.of:
+                self.settle(value, self.fresh(result, op, self.facts.shape(value)))
         for block in blocks:
             self._open(block, lambda end: self.operands.__setitem__(end, {}))
         ends, sent = [_end(block) for block in blocks], []

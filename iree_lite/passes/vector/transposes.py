@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import i16, i32
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from iree_lite.analysis.values import bytes_of, static_shape
-from iree_lite.passes.builder import Builder
+from iree_lite.analysis.values import bits_of, bytes_of, element_of, static_shape
+from iree_lite.dialects.upstream import arith, vector
+from iree_lite.passes.builder import Builder, vector_type
 
 _GROUP_BYTES = 16
 """Shuffles that stay within 128 bits are the cheap ones."""
@@ -50,11 +52,24 @@ def rows_to_columns(b: Builder, rows: Sequence[SSAValue]) -> list[SSAValue]:
     return transposed(b, [_joined(b, rows[first::count]) for first in range(count)])
 
 
+def _as(b: Builder, value: SSAValue, element: Attribute) -> SSAValue:
+    return value if element_of(value.type) == element else b.cast(arith.BitcastOp, value, element)
+
+
 def columns_to_rows(b: Builder, columns: Sequence[SSAValue], rows: int) -> list[SSAValue]:
     """The inverse of `rows_to_columns`, for the first so many lanes."""
-    count, vectors = len(columns), transposed(b, columns)
-    pieces = [(vectors[lane % count], lane - lane % count) for lane in range(rows)]
-    return [b.shuffle(whole, whole, range(start, start + count)) for whole, start in pieces]
+    count, whole = len(columns), columns[0].type
+    if bits_of(whole) == 16 and count > 2:
+        # Shifts interleave neighbours more cheaply than shuffles, and cancel those of a rounding to bf16.
+        halves = [b.cast(arith.ExtUIOp, _as(b, column, i16), i32) for column in columns]
+        shifted = (b.binary(arith.ShLIOp, half, b.constant(16, half.type)) for half in halves[1::2])
+        pairs = transposed(b, [b.binary(arith.OrIOp, low, high) for low, high in zip(halves[::2], shifted)])
+        type = vector_type(element_of(whole), 2 * static_shape(columns[0])[0])
+        vectors = [b.pure(vector.BitcastOp, [pair], type) for pair in pairs]
+    else:
+        vectors = transposed(b, columns)
+    pieces = [(vectors[lane % len(vectors)], lane // len(vectors) * count) for lane in range(rows)]
+    return [b.shuffle(piece, piece, range(start, start + count)) for piece, start in pieces]
 
 
 def totals(b: Builder, merge: type[Operation], vectors: Sequence[SSAValue]) -> SSAValue:

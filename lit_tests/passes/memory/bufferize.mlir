@@ -232,3 +232,22 @@ func.func @scratch_of_each_trip(%x: tensor<4x8xf32>) -> (tensor<4x8xf32>, f32) {
   }
   return %r, %first : tensor<4x8xf32>, f32
 }
+
+// -----
+
+// Both branches fill one empty tensor, and so write straight to the result.
+// CHECK-LABEL: @branches_share_an_empty
+// CHECK-NOT: memref.alloc
+// CHECK-NOT: memref.copy
+// CHECK: return
+func.func @branches_share_an_empty(%c: i1, %x: f32, %y: f32) -> tensor<4xf32> {
+  %e = tensor.empty() : tensor<4xf32>
+  %r = scf.if %c -> tensor<4xf32> {
+    %a = linalg.fill ins(%x : f32) outs(%e : tensor<4xf32>) -> tensor<4xf32>
+    scf.yield %a : tensor<4xf32>
+  } else {
+    %b = linalg.fill ins(%y : f32) outs(%e : tensor<4xf32>) -> tensor<4xf32>
+    scf.yield %b : tensor<4xf32>
+  }
+  return %r : tensor<4xf32>
+}

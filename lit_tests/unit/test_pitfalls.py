@@ -219,3 +219,20 @@ def test_a_transposed_tail_of_one_lane(element):
       return %r : !out
     }}"""
     iree_lite.compile(text, guard_pages=True).only.check()
+
+
+def test_a_tail_of_one_that_only_llvm_can_see_writes_no_further():
+    text = """!from = memref<?xi32, strided<[1]>>
+    !to = memref<?xi16, strided<[1]>>
+    func.func @f(%x: memref<40xi32>, %y: memref<40xi16>, %any: index) {
+      %c17 = arith.constant 17 : index
+      %zero = arith.xori %any, %any : index
+      %n = arith.ori %zero, %c17 : index
+      %a = memref.subview %x[0] [%n] [1] : memref<40xi32> to !from
+      %b = memref.subview %y[0] [%n] [1] : memref<40xi16> to !to
+      linalg.copy ins(%a : !from) outs(%b : !to)
+      return
+    }"""
+    x, y = np.arange(40, dtype=np.int32), np.full(40, -1, np.int16)
+    iree_lite.compile(text)(x, y, np.int64(5))
+    assert y.tolist() == [*range(17), *[-1] * 23]

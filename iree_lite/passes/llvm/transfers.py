@@ -22,6 +22,7 @@ from iree_lite.passes.llvm.memrefs import all_equal
 from iree_lite.passes.llvm.vectors import box_mask, points, spread
 from iree_lite.passes.llvm.views import View, from_memory, row_major, to_memory
 
+_PAGE_BYTES = 4096
 MAX_RUNS = 2
 """A constant mask of more runs than this stays a masked access."""
 
@@ -50,7 +51,12 @@ def _read(lower: Lowering, view: View, position: Index, mask: Value, padding: Va
 def _write(lower: Lowering, view: View, position: Index, mask: Value, vector: Value, stream: bool) -> None:
     b, size = lower.b, vector.type.lanes * vector.type.bytes
     # With one live lane, LLVM makes a masked store of truncated integers a scalar store that is too wide.
-    is_lone = vector.type.element.startswith("i") and sum(map(bool, mask.known or ())) == 1
+    is_exposed = vector.type.element in ("i8", "i16", "i32") and "avx512f" in lower.options.target.features
+    is_lone = is_exposed and sum(map(bool, mask.known or ())) == 1
+    if is_exposed and not mask.known:
+        # LLVM may find a mask constant where we do not. It cannot know that no buffer is in the first page.
+        is_mapped = b.compare("uge", b.cast("ptrtoint", view.aligned, "i64"), _PAGE_BYTES)
+        mask = b.binary("and", mask, b.splat(is_mapped, mask.type.lanes))
     if (runs := _runs(lower, mask, must_be_plain=is_lone)) is None:
         b.emit("intr.masked.store", [vector, view.address(b, position), mask], alignment=vector.type.bytes)
     elif stream and mask.uniform and lower.options.target.is_x86 and size >= 16 and size.bit_count() == 1:

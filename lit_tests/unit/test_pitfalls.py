@@ -219,6 +219,7 @@ def test_a_transposed_tail_of_one_lane(element):
       return %r : !out
     }}"""
     iree_lite.compile(text, guard_pages=True).only.check()
+    iree_lite.compile(text, cpu="x86-64-v3", codegen_cpu="host", tile_sizes=[1, 33]).only.check()
 
 
 def test_a_tail_of_one_that_only_llvm_can_see_writes_no_further():

@@ -89,6 +89,9 @@ class Reader:
         def read() -> SSAValue:
             access = self.resolve(source, position, lanes)
             is_gather = any(map(varies, access.position)) and not _moving_axis(access.source, access.position)
+            if is_gather and lanes.live == 1:
+                # A transpose of one row is splats of its lanes, and LLVM has been seen to mix those up.
+                return self.operand(op, number, source, in_lane(position, 0), lanes)
             value, how = self._column(source, position, lanes) if is_gather else None, "register transposes"
             if value is None:
                 value, how = self._read(access, lanes)

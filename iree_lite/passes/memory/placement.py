@@ -54,7 +54,9 @@ class Placer(Places):
         self, op: Operation, sizes: Sequence[Index], element: Attribute, dense: bool = False
     ) -> Place:
         b, bounds = self.at(op), [max(size.high, 0) for size in sizes]
-        is_bounded = not dense and any(size.terms for size in sizes) and prod(bounds) <= _SMALL_BOUND
+        is_bounded = (
+            not dense and any(size.terms for size in sizes) and prod(filter(None, bounds)) <= _SMALL_BOUND
+        )
         view = views.allocate(b, list(map(Index, bounds)) if is_bounded else sizes, element)
         self.owned.setdefault(op.parent, []).append(view)
         return Place(

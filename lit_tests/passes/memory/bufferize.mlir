@@ -251,3 +251,16 @@ func.func @branches_share_an_empty(%c: i1, %x: f32, %y: f32) -> tensor<4xf32> {
   }
   return %r : tensor<4xf32>
 }
+
+// -----
+
+// An axis of size 0 does not make an unbounded one small.
+// CHECK-LABEL: @empty_but_unbounded
+// CHECK: memref.alloc(%{{.*}}) : memref<0x?xf32>
+func.func @empty_but_unbounded(%x: tensor<?xf32>) -> tensor<0x?xf32> {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %x, %c0 : tensor<?xf32>
+  %e = tensor.empty(%n) : tensor<0x?xf32>
+  %r = linalg.broadcast ins(%x : tensor<?xf32>) outs(%e : tensor<0x?xf32>) dimensions = [0]
+  return %r : tensor<0x?xf32>
+}

@@ -122,9 +122,9 @@ def test_attention_on_masked_rows_infinities_and_large_scores(build):
     np.testing.assert_allclose(result[:, 0], [299.5, np.nan, 598.5, 0, 299.5, np.nan, np.nan, 300], rtol=1e-6)
 
 
-def test_strict_fp_keeps_subnormal_weights():
+def test_attention_keeps_subnormal_weights():
     keys, values = np.array([[0], [-90]], np.float32), np.array([[0], [1e38]], np.float32)
-    result = iree_lite.compile(attention(2), strict_fp=True)(
+    result = iree_lite.compile(attention(2))(
         np.ones((8, 1), np.float32), keys, values, 1.0, np.zeros((8, 2), np.float32)
     )
     np.testing.assert_allclose(result, 1e38 * np.exp(-90), rtol=1e-4)

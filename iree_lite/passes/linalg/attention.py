@@ -39,8 +39,6 @@ _FEW_QUERIES = 4
 """So few would leave most lanes idle. They go outermost, and the features or the columns fill the lanes."""
 _UNDERFLOW = {f32: -104.0, f64: -746.0}
 """The exponential of anything less is 0."""
-_SUBNORMAL = {f32: -87.33, f64: -708.39}
-"""The exponential of anything less is subnormal."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,6 @@ class _Attention:
                 self.sizes[loop] = min(size, self.sizes.get(loop, size), key=lambda n: n.high - n.low)
         floats = [value.type for value in operands if not is_integer(element_of(value.type))]
         self.wide: Attribute = f64 if max(map(bits_of, floats)) > 32 else f32
-        self.cutoff = (_UNDERFLOW if options.strict_fp else _SUBNORMAL)[self.wide]
         longest = max(reversed(op.queries), key=lambda loop: self.sizes[loop].high, default=None)
         self.lane = longest if longest is not None and self.sizes[longest].high > _FEW_QUERIES else None
         rows = max(prod(self.sizes[loop].high for loop in op.rows), 1)
@@ -127,10 +124,10 @@ class _Attention:
         return score
 
     def _weight(self, score: SSAValue, peak: SSAValue) -> SSAValue:
-        """Scores far below the peak get none, since subnormals take a CPU a hundred times as long."""
+        """Scores far below the peak stay out of the exponential: an underflow takes some CPUs very long."""
         b = self.b
         gap, zero = b.binary(arith.SubfOp, score, peak), b.constant(0.0, self.wide)
-        vanishes = b.cmpf("olt", gap, b.constant(self.cutoff, self.wide))
+        vanishes = b.cmpf("olt", gap, b.constant(_UNDERFLOW[self.wide], self.wide))
         return b.select(vanishes, zero, b.unary(math.ExpOp, b.select(vanishes, zero, gap)))
 
     def _step(self, query: _Tensor, spans: Spans, state: Sequence[_Tensor]) -> list[_Tensor]:

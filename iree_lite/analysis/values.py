@@ -21,7 +21,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
 from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum, product, wrapped
-from iree_lite.dialects import flow, util
+from iree_lite.dialects import dispatch_tensors, util
 from iree_lite.dialects.upstream import affine, arith, linalg, memref, scf, tensor, vector
 from iree_lite.dialects.upstream.common import element_of, shape_of
 from iree_lite.dialects.upstream.slices import kept_dimensions
@@ -264,7 +264,7 @@ class Facts:
         elif isinstance(op, tensor.DimOp | memref.DimOp):
             shape, axis = self.shape(op.operands[0]), self.of(op.operands[1]).constant
             return shape[axis] if axis is not None and 0 <= axis < len(shape) else None
-        elif isinstance(op, flow.WorkloadOrdinalOp):
+        elif isinstance(op, dispatch_tensors.WorkloadOrdinalOp):
             return self.of(op.operand)
         elif isinstance(op, util.AssumeIntOp) and value.type == IndexType():
             cases = [case.data for case in op.assumptions.data[op.results.index(value)]]
@@ -350,7 +350,7 @@ class Facts:
             return self._merge(static, op.operands)
         if isinstance(op, tensor.SplatOp):
             return self._merge(static, op.operands[1:])
-        if isinstance(op, tensor.ExtractSliceOp | memref.SubviewOp | flow.TensorLoadOp):
+        if isinstance(op, tensor.ExtractSliceOp | memref.SubviewOp | dispatch_tensors.TensorLoadOp):
             sizes = self.slice(op).sizes
             if len(kept := kept_axes(op, value)) == len(static):
                 return [sizes[axis] for axis in kept]

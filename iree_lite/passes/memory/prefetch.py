@@ -31,8 +31,8 @@ from iree_lite.support.target import LINE_BYTES, Options, Target
 
 _RUN_BYTES = 2048
 """The hardware picks up a run of this length by itself."""
-_LINES_AHEAD = 12
-"""Enough to cover the latency of memory."""
+_READS_AHEAD, _WRITES_AHEAD = 8, 16
+"""In cache lines. More only queue for the few misses that a core can have open."""
 _BURST_LINES = 4
 """The most of a panel to ask for at once."""
 _TO_L1, _TO_L2 = 3, 2
@@ -78,7 +78,9 @@ def _prefetch_jumps(accesses: Sequence[Far], facts: Facts) -> None:
         traffic[loop.op] += round(max(lines, 1))
     for access, loop, _ in jumps:
         counter = facts.of(loop.op.body.block.args[0])
-        ahead = {loop.counter: counter + loop.step * -(-_LINES_AHEAD // traffic[loop.op])}
+        lines = _READS_AHEAD if access.op.results else _WRITES_AHEAD
+        trips = min(-(-lines // traffic[loop.op]), max(loop.trips // 8, 1))  # Past the loop's end is wasted.
+        ahead = {loop.counter: counter + loop.step * trips}
         position = [index.substitute(ahead) for index in access.position]
         _prefetch(Builder(access.op, facts), access.buffer, position, _TO_L1, not access.op.results)
 

@@ -44,7 +44,8 @@ def with_shape(b: Builder, view: SSAValue, shape: Sequence[int]) -> SSAValue:
 
 def subview(b: Builder, source: SSAValue, box: Slice, kept: Sequence[int]) -> SSAValue:
     """A box of the source, with only the `kept` axes."""
-    static = slices.Slice(*map(shaped.static_sizes, (box.offsets, box.sizes, box.strides)))
+    lists = box.offsets, box.sizes, box.strides
+    static = slices.Slice(*(list[slices.Index](shaped.static_sizes(forms)) for forms in lists))
     strides, offset = layouts.sliced(_type(source), static)
     layout = StridedLayoutAttr([strides[axis] for axis in kept], offset)
     type = MemRefType(

@@ -78,7 +78,7 @@ def totals(b: Builder, merge: type[Operation], vectors: Sequence[SSAValue]) -> S
     Each round merges the two halves of every group of lanes, and packs two vectors into one.
     """
     count, [width] = power_of_two(len(vectors)), static_shape(vectors[0])
-    vectors, group = [*vectors, *vectors[-1:] * (count - len(vectors))], width
+    vectors, group = [*vectors, *[vectors[-1]] * (count - len(vectors))], width
     while group > 1:
         pairs = zip(vectors[::2], vectors[1::2]) if len(vectors) > 1 else [(vectors[0], vectors[0])]
         width, group = width if len(vectors) > 1 else width // 2, group // 2

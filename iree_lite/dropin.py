@@ -18,13 +18,13 @@ from iree_lite.dialects import hal
 from iree_lite.dialects.dispatch_tensors import WorkgroupCountOp
 from iree_lite.dialects.executables import symbol_in
 from iree_lite.dialects.upstream import func
+from iree_lite.passes.codegen.distribute import Distribute
+from iree_lite.passes.codegen.stage import StageOperands
 from iree_lite.passes.schedule.configure import Configure
 from iree_lite.passes.syntax import Step
-from iree_lite.passes.tiling.distribute import Distribute
-from iree_lite.passes.tiling.stage import StageOperands
 from iree_lite.pipeline import Driver, compile_steps
 from iree_lite.support.diagnostics import CompileError, remark
-from iree_lite.support.target import Options, Target, target_for
+from iree_lite.target.machines import Options, Target, target_for
 
 _FORMATS = ("embedded-elf-x86_64", "system-elf-x86_64")
 _LEVELS = ("x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64")

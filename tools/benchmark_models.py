@@ -30,7 +30,7 @@ from bench.contestants import TOOLS, Timer, aligned
 from fetch_models import CACHE, MODELS, convert
 
 from iree_lite.runtime.interface import type_of
-from iree_lite.support.target import target_for
+from iree_lite.target.machines import target_for
 
 TOLERANCE = 1e-4
 CALLS = 8

@@ -25,7 +25,7 @@ from iree_lite.pipeline import BACKEND, Driver, UnknownPass, choose_target, comp
 from iree_lite.runtime.literals import parse_literal
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.printing import print_module
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 ROOT = Path(__file__).resolve().parent.parent
 MAX_CHARACTERS = 2500

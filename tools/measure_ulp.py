@@ -14,7 +14,7 @@ import numpy as np
 from iree_lite.backend import jit
 from iree_lite.backend.emit import emit
 from iree_lite.pipeline import Driver, find_pass
-from iree_lite.support.target import Options, target_for
+from iree_lite.target.machines import Options, target_for
 
 LANES, CHUNK = 16, 2**20
 EDGES = np.array(

@@ -15,7 +15,7 @@ from iree_lite.analysis.values import Facts, bytes_of, is_static, static_shape
 from iree_lite.dialects import hal
 from iree_lite.dialects.upstream import memref, scf
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.target import LINE_BYTES
+from iree_lite.target.machines import LINE_BYTES
 
 STACK_BYTES = 64 << 10
 """Half of a worker's stack. The rest is for spills, and for the runtime's own frames."""

@@ -11,7 +11,7 @@ from iree_lite.backend.translate import translate
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.signals import uninterrupted
-from iree_lite.support.target import Options, Target
+from iree_lite.target.machines import Options, Target
 
 Kind = Literal["llvm", "asm", "obj", "shared"]
 OPENMP_LIBRARY = "libgomp.so.1"

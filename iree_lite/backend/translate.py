@@ -19,7 +19,7 @@ from iree_lite.analysis.signature import symbols
 from iree_lite.backend.data import DeferredData
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.target import Target
+from iree_lite.target.machines import Target
 
 # `{0}` is an operand with its type and `{v0}` without; `{r}` is the result's type. Other fields are
 # in `_Function.field`.

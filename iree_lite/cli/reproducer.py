@@ -12,7 +12,7 @@ from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import spelling
 from iree_lite.pipeline import BACKEND, InternalError
 from iree_lite.support.printing import print_module
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 
 @dataclass

@@ -22,7 +22,7 @@ from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import PASSES, Driver, choose_target
 from iree_lite.support.diagnostics import overhearing
 from iree_lite.support.printing import print_module
-from iree_lite.support.target import Options, Threads
+from iree_lite.target.machines import Options, Threads
 
 if TYPE_CHECKING:
     from iree_lite.cli.page import Page

@@ -20,7 +20,7 @@ from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import InternalError
 from iree_lite.runtime.semantics import Miscompile
 from iree_lite.support.diagnostics import CompileError, Diagnostic, Position
-from iree_lite.support.target import Options, target_for
+from iree_lite.target.machines import Options, target_for
 
 Result = TypeVar("Result")
 

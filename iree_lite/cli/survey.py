@@ -26,7 +26,7 @@ from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, entry_points, name_of
 from iree_lite.runtime.native import NativeFunction
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.target import Options, Target, target_for
+from iree_lite.target.machines import Options, Target, target_for
 
 _ROW = "{:>10} {:>8} {:>6} {:>10} {:>11}  {:<9}  {}"
 _SECONDS = 0.1

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
 
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 
 @dataclass(frozen=True)

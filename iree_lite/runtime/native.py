@@ -16,7 +16,7 @@ from iree_lite.backend.emit import emit, uses_openmp
 from iree_lite.interpreter.attributes import shape_of
 from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
 from iree_lite.runtime.interface import BINDING_ALIGNMENT, Call, Outcome, as_memref
-from iree_lite.support.target import Options, host_can_run
+from iree_lite.target.machines import Options, host_can_run
 
 Place = Callable[[np.ndarray, int], np.ndarray]
 """Given bytes and their alignment, gives those bytes at the address where the code is to find them."""

@@ -13,9 +13,9 @@ from xdsl.dialects.builtin import AnyFloat, ModuleOp, i32
 from iree_lite.analysis.network import calls_by_callee
 from iree_lite.dialects.upstream import func, linalg
 from iree_lite.passes.base import Pass
-from iree_lite.passes.builder import Builder
-from iree_lite.passes.editing import find
-from iree_lite.passes.flow.form_dispatches import FormDispatches
+from iree_lite.passes.graph.form_dispatches import FormDispatches
+from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.editing import find
 
 _MARK = "iree_lite_profile_mark"
 _SECONDS, _MIN_RUNS, _MAX_RUNS = 1.0, 5, 1000

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from iree_lite.passes.flow.unwrap import unwrap_entry_points
+from iree_lite.passes.normalize.unwrap import unwrap_entry_points
 from iree_lite.pipeline import Driver, compile_steps, lowers_to_llvm
 from iree_lite.runtime import native
 from iree_lite.runtime.comparison import Reference, undefined_element
@@ -15,7 +15,7 @@ from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
 from iree_lite.runtime.profile import Recorder
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.target import Options, target_for
+from iree_lite.target.machines import Options, target_for
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 
 from iree_lite.interpreter.values import Fault, Unsupported
 from iree_lite.passes.base import Pass
-from iree_lite.passes.flow.unwrap import unwrap_entry_points
+from iree_lite.passes.normalize.unwrap import unwrap_entry_points
 from iree_lite.runtime.comparison import MAX_TRIPS, Reference
 from iree_lite.runtime.generation import generated, informative_share
 from iree_lite.runtime.guards import guarded
@@ -16,7 +16,7 @@ from iree_lite.runtime.interface import Interface, Runner, entry_points, interpr
 from iree_lite.runtime.native import load
 from iree_lite.support.diagnostics import CompileError, remark, warning
 from iree_lite.support.printing import print_module
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 
 class Miscompile(CompileError):

@@ -5,7 +5,7 @@ from iree_lite.runtime import native
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, entry_points, name_of
 from iree_lite.runtime.program import Function, Program
-from iree_lite.support.target import Options, target_for
+from iree_lite.target.machines import Options, target_for
 
 LOWERING = ("expand-narrow-floats", "expand-math", "convert-to-llvm")
 

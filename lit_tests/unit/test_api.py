@@ -6,7 +6,7 @@ import pytest
 
 import iree_lite
 from iree_lite.runtime.generation import generated
-from iree_lite.support.target import target_for
+from iree_lite.target.machines import target_for
 
 WAYS = {
     "interpreted": iree_lite.interpret,

@@ -10,7 +10,7 @@ from iree_lite.backend import jit
 from iree_lite.backend.emit import emit
 from iree_lite.backend.header import c_header
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.target import _TRAITS, Options, host_can_run, target_for
+from iree_lite.target.machines import _TRAITS, Options, host_can_run, target_for
 
 
 def run(*command, cwd):

@@ -13,7 +13,7 @@ from fuzzer.campaign import Verdict, check_each_pass, check_native, judge_apart,
 from fuzzer.cases import batch
 
 from iree_lite.dialects.upstream import arith
-from iree_lite.passes.editing import find
+from iree_lite.rewrite.editing import find
 from iree_lite.runtime.interface import entry_points, interpreted
 
 

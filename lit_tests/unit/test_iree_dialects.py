@@ -12,12 +12,12 @@ from xdsl.traits import is_side_effect_free
 from iree_lite.dialects import hal, linalg_ext, new_context
 from iree_lite.dialects.upstream import linalg
 from iree_lite.dialects.upstream.linalg.scalars import ARITY
-from iree_lite.passes.flow.annotate_dispatches import AnnotateDispatches
+from iree_lite.passes.graph.annotate_dispatches import AnnotateDispatches
 from iree_lite.pipeline import DEFAULT_CPU, choose_target
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
-from iree_lite.support.target import Options, target_for
 from iree_lite.support.verification import verify
+from iree_lite.target.machines import Options, target_for
 
 IREE_3 = Path(__file__).parents[1] / "dialects/iree_3.mlir"
 

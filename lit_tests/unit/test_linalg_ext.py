@@ -11,11 +11,11 @@ from linalg_ext_cases import Case
 
 import iree_lite
 from iree_lite.dialects import new_context
-from iree_lite.passes.tiling.distribute import Distribute
+from iree_lite.passes.codegen.distribute import Distribute
 from iree_lite.pipeline import Driver
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
-from iree_lite.support.target import Options, target_for
+from iree_lite.target.machines import Options, target_for
 
 KINDS = ("attention", "gather", "scatter", "scan", "sort", "topk", "arg_compare")
 FOR_CPU = ("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu")

@@ -10,7 +10,7 @@ import iree_lite
 from iree_lite.passes.syntax import parse_steps
 from iree_lite.pipeline import Driver, find_pass
 from iree_lite.support.printing import print_module
-from iree_lite.support.target import Options, target_for
+from iree_lite.target.machines import Options, target_for
 
 
 def rewritten(text, passes):

@@ -17,7 +17,7 @@ import iree_lite
 from iree_lite.backend.emit import emit
 from iree_lite.pipeline import Driver, compile_steps
 from iree_lite.runtime import program
-from iree_lite.support.target import Options, target_for
+from iree_lite.target.machines import Options, target_for
 
 WIDENINGS = {
     "f32": (None, "f32"),

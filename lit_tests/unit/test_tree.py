@@ -20,8 +20,11 @@ LAYERS = [
     "passes",
     "backend",
     "interpreter",
+    "extensions",
+    "rewrite",
     "analysis",
     "dialects",
+    "target",
     "support",
 ]
 FILES = {

@@ -18,7 +18,7 @@ import iree_lite
 from bench.programs import Program
 from bench.suites import Case
 from iree_lite.runtime.interface import type_of
-from iree_lite.support.target import target_for
+from iree_lite.target.machines import target_for
 
 Timer = Callable[[], float]
 TOOLS = Path(sys.executable).parent

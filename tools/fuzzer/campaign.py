@@ -26,7 +26,7 @@ from iree_lite.runtime.guards import run_between_guards
 from iree_lite.runtime.interface import Interface, entry_points, interpreted
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.printing import print_module
-from iree_lite.support.target import Options, target_for
+from iree_lite.target.machines import Options, target_for
 
 SECONDS_PER_CASE = 300
 

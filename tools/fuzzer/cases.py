@@ -13,7 +13,7 @@ from fuzzer.writer import Writer
 from iree_lite.passes.syntax import Step, parse_steps, spelling
 from iree_lite.pipeline import compile_steps, find_pass, lowers_to_llvm
 from iree_lite.runtime.interface import type_of
-from iree_lite.support.target import host_can_run, target_for
+from iree_lite.target.machines import host_can_run, target_for
 
 TOOLBOX = (
     *("fuse-linalgext", "vectorize-extract", "decompose-winograd", "vectorize", "bufferize"),

@@ -42,7 +42,7 @@ from iree_lite.passes.llvm.views import in_memory
 from iree_lite.support.constants import missing_blob
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.limits import MAX_SPLAT_BYTES
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 _CONTAINERS = ("builtin.module", "flow.executable", "hal.executable", "hal.executable.variant")
 _LIBRARY = ("malloc", "free", "fmaf", *LIBM.values(), *threads.RUNTIME)

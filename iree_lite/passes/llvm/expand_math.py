@@ -19,7 +19,7 @@ from iree_lite.dialects.upstream import arith, math
 from iree_lite.passes.base import Pass
 from iree_lite.passes.llvm import elementary
 from iree_lite.passes.llvm.terms import Term, expand
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 
 def _small_power(x: Term, y: Term) -> Term | None:

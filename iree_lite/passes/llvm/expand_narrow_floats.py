@@ -18,7 +18,7 @@ from iree_lite.dialects.upstream import arith, vector
 from iree_lite.dialects.upstream.common import with_element
 from iree_lite.passes.base import Pass
 from iree_lite.passes.llvm.terms import Term, expand
-from iree_lite.support.target import Options, Target
+from iree_lite.target.machines import Options, Target
 
 _MOVES = ("arith.constant", "arith.select", "arith.bitcast")
 # Their result is one of their operands, perhaps with another sign, so it needs no rounding.

@@ -25,8 +25,8 @@ from iree_lite.passes.llvm.lowering import (
 )
 from iree_lite.passes.llvm.memrefs import ALIGNMENT, aligned, all_equal
 from iree_lite.passes.llvm.views import View, from_memory, in_memory, to_memory
-from iree_lite.support.target import Options
 from iree_lite.support.walking import all_ops
+from iree_lite.target.machines import Options
 
 # Values in memory: a descriptor, a vector, a scalar result, or a struct of several
 

@@ -25,7 +25,7 @@ from iree_lite.passes.llvm.builder import I32, I64, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.views import View, row_major
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.limits import MAX_LANES
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 Lowered = Value | Index | View
 Rule = TypeVar("Rule", bound=Callable[..., Lowered | Sequence[Lowered] | None])

@@ -10,10 +10,10 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from iree_lite.analysis.values import bits_of, element_of, is_integer
 from iree_lite.dialects.upstream import arith, math, vector
-from iree_lite.passes.builder import Builder, vector_type
-from iree_lite.passes.editing import erase
-from iree_lite.support.target import Target
+from iree_lite.rewrite.builder import Builder, vector_type
+from iree_lite.rewrite.editing import erase
 from iree_lite.support.walking import all_ops
+from iree_lite.target.machines import Target
 
 
 def _operator(on_floats: type[Operation] | None, on_integers: type[Operation] | None) -> Callable[..., Term]:

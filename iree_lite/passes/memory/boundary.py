@@ -34,28 +34,13 @@ from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Slice, bytes_of, element_of, is_tensor, kept_axes, static_shape
 from iree_lite.dialects import flow, hal
 from iree_lite.dialects.upstream import arith, bufferization, func, memref, tensor, vector
-from iree_lite.passes import shaped
-from iree_lite.passes.builder import Builder
-from iree_lite.passes.editing import find, replace, users
-from iree_lite.passes.memory import views
+from iree_lite.rewrite import shaped, views
+from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.editing import find, replace, users
+from iree_lite.rewrite.shaped import materialize, to_tensor
 from iree_lite.support.diagnostics import CompileError
 
 PLAIN, RESULT = "iree_lite.plain", "bufferize.result"
-
-
-def to_tensor(b: Builder, view: SSAValue, *flags: str) -> SSAValue:
-    """The contents of a memref. Without the flag `restrict` they are copied, so the memref may change."""
-    type = TensorType(element_of(view.type), view.type.get_shape())  # pyright: ignore
-    return b.create(bufferization.ToTensorOp, [view], [type], (), **dict.fromkeys(flags, UnitAttr())).results[
-        0
-    ]
-
-
-def materialize(b: Builder, value: SSAValue, view: SSAValue, *flags: str) -> None:
-    """Store a tensor. With the flag `restrict` nothing else uses the memref, so it may be written early."""
-    value = shaped.cast(b, value, TensorType(element_of(view.type), view.type.get_shape()))  # pyright: ignore
-    properties = dict.fromkeys(("writable", *flags), UnitAttr())
-    b.create(bufferization.MaterializeInDestinationOp, [value, view], (), (), **properties)
 
 
 def through_tensors(

@@ -16,21 +16,20 @@ from xdsl.ir import Operation, SSAValue
 from iree_lite.analysis.timeline import runs_once
 from iree_lite.analysis.values import element_of, is_tensor
 from iree_lite.dialects.upstream import arith, bufferization, func, linalg, memref, scf, tensor, vector
-from iree_lite.passes import shaped
+from iree_lite.extensions.winograd import decompose_winograd
 from iree_lite.passes.base import Pass
-from iree_lite.passes.editing import erase_dead, find
-from iree_lite.passes.linalg.extensions import decompose_extensions
-from iree_lite.passes.linalg.generalize import generalize_unstructured
-from iree_lite.passes.linalg.winograd import decompose_winograd
-from iree_lite.passes.memory import views
+from iree_lite.passes.codegen.decompose import decompose_extensions
+from iree_lite.passes.codegen.vectorize import store_views
 from iree_lite.passes.memory.boundary import convert_boundaries
 from iree_lite.passes.memory.constants import Constants
 from iree_lite.passes.memory.placement import RESHAPES
 from iree_lite.passes.memory.places import Buffer, Place
 from iree_lite.passes.memory.regions import RegionWalker
-from iree_lite.passes.vector.vectorize import store_views
+from iree_lite.passes.normalize.generalize import generalize_unstructured
+from iree_lite.rewrite import shaped, views
+from iree_lite.rewrite.editing import erase_dead, find
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 
 def _holds_tensors(op: Operation) -> bool:

@@ -7,8 +7,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from iree_lite.analysis.timeline import ancestors
 from iree_lite.dialects.upstream import arith, memref
-from iree_lite.passes.builder import Builder
-from iree_lite.passes.memory import views
+from iree_lite.rewrite import views
+from iree_lite.rewrite.builder import Builder
 
 
 class Constants:

@@ -18,10 +18,9 @@ from iree_lite.analysis.values import (
     static_shape,
 )
 from iree_lite.dialects.upstream import bufferization, memref, scf, tensor
-from iree_lite.passes import shaped
-from iree_lite.passes.builder import Builder
-from iree_lite.passes.memory import views
 from iree_lite.passes.memory.places import INSERTIONS, Buffer, Place, Places, is_read
+from iree_lite.rewrite import shaped, views
+from iree_lite.rewrite.builder import Builder
 from iree_lite.support.diagnostics import remark
 
 RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp | tensor.CastOp

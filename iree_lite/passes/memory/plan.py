@@ -24,14 +24,13 @@ from iree_lite.analysis.signature import takes_workspace
 from iree_lite.analysis.timeline import Timeline, ancestors
 from iree_lite.analysis.values import bytes_of, is_static, static_shape
 from iree_lite.dialects.upstream import func, memref, scf
-from iree_lite.passes import shaped
 from iree_lite.passes.base import Pass
-from iree_lite.passes.builder import Builder
-from iree_lite.passes.editing import find, users
-from iree_lite.passes.memory import views
 from iree_lite.passes.memory.boundary import PLAIN
 from iree_lite.passes.memory.workspace import add_entry_point, pass_workspace
-from iree_lite.support.target import Options
+from iree_lite.rewrite import shaped, views
+from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.editing import find, users
+from iree_lite.target.machines import Options
 
 ALIGNMENT = 64
 STACK_BUFFER_BYTES = 32 << 10

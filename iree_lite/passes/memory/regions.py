@@ -12,9 +12,8 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from iree_lite.analysis.values import destination_of, element_of, integers, is_static, is_tensor
 from iree_lite.dialects.upstream import memref, scf, tensor
-from iree_lite.passes import shaped
-from iree_lite.passes.memory import views
 from iree_lite.passes.memory.placement import Placer, keeps_shape
+from iree_lite.rewrite import shaped, views
 
 
 def _end(block: Block) -> Operation:

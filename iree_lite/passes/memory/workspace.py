@@ -14,9 +14,9 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from iree_lite.analysis.signature import WORKSPACE, WORKSPACE_SUFFIX, unique_names
 from iree_lite.dialects.upstream import func, memref
-from iree_lite.passes.builder import Builder
-from iree_lite.passes.editing import erase, users
-from iree_lite.passes.memory import views
+from iree_lite.rewrite import views
+from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.editing import erase, users
 
 
 def pass_workspace(function: func.FuncOp, workspace: SSAValue, calls: Sequence[func.CallOp]) -> None:

@@ -7,7 +7,7 @@ from iree_lite.analysis.network import is_weight, window_loops
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import bytes_of
 from iree_lite.passes.schedule.profile import Profile, Walk, ceil_div, even_step
-from iree_lite.support.target import Target
+from iree_lite.target.machines import Target
 
 _STREAMS = 8
 """How many rows the hardware follows at once."""

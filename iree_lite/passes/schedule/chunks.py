@@ -16,14 +16,14 @@ from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import Slice, bytes_of
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
+from iree_lite.passes.codegen.groups import Group, Node, consumer_spans, is_light
+from iree_lite.passes.codegen.tiled_winograd import WinogradTiler
+from iree_lite.passes.codegen.transposes import power_of_two
 from iree_lite.passes.schedule.configure import choose
 from iree_lite.passes.schedule.extensions import extension_work
 from iree_lite.passes.schedule.profile import TYPICAL_SIZE, Profile
-from iree_lite.passes.tiling.groups import Group, Node, consumer_spans, is_light
-from iree_lite.passes.tiling.protocol import Tiler
-from iree_lite.passes.tiling.winograd import WinogradTiler
-from iree_lite.passes.vector.transposes import power_of_two
-from iree_lite.support.target import Options
+from iree_lite.rewrite.tiling import Tiler
+from iree_lite.target.machines import Options
 
 MIN_CYCLES = 40_000
 """Waking other threads would take a good part of a shorter time."""

@@ -11,15 +11,15 @@ from iree_lite.analysis.values import Facts
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.base import Pass
-from iree_lite.passes.editing import find
+from iree_lite.passes.codegen.groups import Group, tiler_for
+from iree_lite.passes.codegen.tile import ROOTS, forced_schedule, keeps_own_tiles, schedule_for, tiled_loops
 from iree_lite.passes.schedule.caches import column_tiles, contraction_tiles, row_tiles, transpose_tiles
 from iree_lite.passes.schedule.extensions import extension_schedule
 from iree_lite.passes.schedule.profile import Profile
 from iree_lite.passes.schedule.registers import register_schedule, why_scalar
-from iree_lite.passes.tiling.groups import Group, tiler_for
-from iree_lite.passes.tiling.protocol import Tiler
-from iree_lite.passes.tiling.tile import ROOTS, forced_schedule, keeps_own_tiles, schedule_for, tiled_loops
-from iree_lite.support.target import Options
+from iree_lite.rewrite.editing import find
+from iree_lite.rewrite.tiling import Tiler
+from iree_lite.target.machines import Options
 
 
 def choose(tiler: Tiler, options: Options, is_fused: bool) -> Schedule | None:

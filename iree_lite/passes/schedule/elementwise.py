@@ -5,9 +5,9 @@ from math import prod
 
 from iree_lite.analysis.schedule import MAX_LANES, Schedule
 from iree_lite.analysis.values import bytes_of
+from iree_lite.passes.codegen.transposes import block_size
 from iree_lite.passes.schedule.profile import CODE_BUDGET, TRANSPOSE, Profile, Touch, Walk, ceil_div
-from iree_lite.passes.vector.transposes import block_size
-from iree_lite.support.target import LINE_BYTES, Target
+from iree_lite.target.machines import LINE_BYTES, Target
 
 
 def _interleaved(size: int, lanes: int, target: Target) -> int:

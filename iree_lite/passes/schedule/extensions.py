@@ -11,12 +11,12 @@ from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import bytes_of, element_of, is_integer, static_shape
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
-from iree_lite.passes.editing import users
+from iree_lite.passes.codegen.tiled_winograd import WinogradTiler
 from iree_lite.passes.schedule.profile import TYPICAL_SIZE, typical
 from iree_lite.passes.schedule.transforms import transform_schedule
-from iree_lite.passes.tiling.protocol import Tiler
-from iree_lite.passes.tiling.winograd import WinogradTiler
-from iree_lite.support.target import Target
+from iree_lite.rewrite.editing import users
+from iree_lite.rewrite.tiling import Tiler
+from iree_lite.target.machines import Target
 
 _QUERY_VECTORS = 4
 """The vectors of queries that share each load of a key or a value."""

@@ -8,7 +8,7 @@ from iree_lite.analysis import structured
 from iree_lite.analysis.network import is_weight
 from iree_lite.analysis.values import bytes_of
 from iree_lite.passes.schedule.profile import TRANSPOSE, Profile, Touch, Walk
-from iree_lite.support.target import LINE_BYTES, Target
+from iree_lite.target.machines import LINE_BYTES, Target
 
 _WORTH_PACKING = 24
 """How often each element must be read for a copy to pay, if it only improves the layout in the cache."""

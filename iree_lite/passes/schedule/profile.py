@@ -13,8 +13,8 @@ from iree_lite.analysis.access import Access, contiguous_axis, resolve
 from iree_lite.analysis.index import Index, Symbol, apply_map, linearize, loop_indices
 from iree_lite.analysis.values import Facts, bytes_of, constant_of, is_array, is_integer, static_shape
 from iree_lite.dialects.upstream import arith, linalg, tensor
-from iree_lite.passes.vector.transposes import power_of_two
-from iree_lite.support.target import Target
+from iree_lite.passes.codegen.transposes import power_of_two
+from iree_lite.target.machines import Target
 
 TYPICAL_SIZE = 256
 """Stands in for a size that is only known at run time."""

@@ -21,7 +21,7 @@ from iree_lite.passes.schedule.profile import (
     ceil_div,
     even_step,
 )
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 _LATENCY = 4
 """Cycles from one update of an accumulator to the next."""

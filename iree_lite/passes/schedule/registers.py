@@ -6,13 +6,13 @@ from math import prod
 from iree_lite.analysis import structured
 from iree_lite.analysis.schedule import MAX_LANES, Schedule
 from iree_lite.dialects.upstream import linalg
+from iree_lite.passes.codegen.body import why_not_lanewise
+from iree_lite.passes.codegen.transposes import power_of_two
 from iree_lite.passes.schedule.elementwise import elementwise_candidates
 from iree_lite.passes.schedule.profile import Profile
 from iree_lite.passes.schedule.reductions import reduction_candidates
-from iree_lite.passes.vector.body import why_not_lanewise
-from iree_lite.passes.vector.transposes import power_of_two
 from iree_lite.support.diagnostics import remark
-from iree_lite.support.target import Options
+from iree_lite.target.machines import Options
 
 _MAX_REGISTER_TILE = 512
 

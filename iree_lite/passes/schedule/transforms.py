@@ -6,10 +6,10 @@ from iree_lite.analysis.network import is_heavy
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import bytes_of, is_static, static_shape
 from iree_lite.dialects.linalg_ext import INPUT_TILE, OUTPUT_TILE, WinogradInputOp
-from iree_lite.passes.editing import users
+from iree_lite.passes.codegen.tiled_winograd import WinogradTiler
 from iree_lite.passes.schedule.profile import even_step, typical
-from iree_lite.passes.tiling.winograd import WinogradTiler
-from iree_lite.support.target import Target
+from iree_lite.rewrite.editing import users
+from iree_lite.target.machines import Target
 
 STREAM_BYTES = 16 << 20
 """A result of this size would only push other data out of the last cache."""

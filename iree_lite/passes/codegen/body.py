@@ -1,0 +1,201 @@
+"""Runs a scalar region across lanes: the body of a generic, or the border of a pad.
+
+Values are made on demand, so a select whose condition the index algebra settles costs one side only.
+"""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.builtin import AnyFloat, VectorType, i1
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.rewriter import Rewriter
+from xdsl.traits import is_side_effect_free
+
+from iree_lite.analysis.index import Index
+from iree_lite.analysis.values import (
+    AFFINE_OPS,
+    compare,
+    constant_of,
+    has_index_meaning,
+    index_meaning,
+    is_exact,
+    is_integer,
+    unknown,
+)
+from iree_lite.dialects.upstream import arith, cf, linalg, tensor, vector
+from iree_lite.passes.codegen.lanes import Lanes, mask_of, value_of
+from iree_lite.rewrite.builder import Builder, vector_type
+
+_DIVISIONS = {
+    f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
+}
+
+
+def _is_scalar(type: Attribute) -> bool:
+    return is_integer(type) or isinstance(type, AnyFloat)
+
+
+def _is_lanewise(op: Operation) -> bool:
+    is_listed = op.name.startswith(("arith.", "math.", "iree_lite.")) or isinstance(op, AFFINE_OPS)
+    return is_listed and all(_is_scalar(value.type) for value in (*op.operands, *op.results))
+
+
+def why_not_lanewise(block: Block) -> str | None:
+    """Why a region can only be run one trip at a time."""
+    for op in block.ops:
+        if isinstance(op, tensor.ExtractOp | tensor.DimOp):
+            if op.operands[0].owner in (block, *block.ops) or not _is_scalar(op.results[0].type):
+                return "it looks into a tensor of its own, or of elements that are not numbers"
+            if isinstance(op, tensor.DimOp) and constant_of(op.operands[1]) is None:
+                return "it asks for the size of an axis that is not constant"
+        elif not (_is_lanewise(op) or isinstance(op, linalg.IndexOp | cf.AssertOp) or op is block.last_op):
+            return f"it holds {op.name}"
+    return (
+        None if all(_is_scalar(argument.type) for argument in block.args) else "its elements are not numbers"
+    )
+
+
+def is_harmless(block: Block) -> bool:
+    """Whether a region may also be run where its value is not wanted."""
+    return all(_is_lanewise(op) and op.name not in _DIVISIONS for op in block.ops if op is not block.last_op)
+
+
+class Body:
+    """One run of a region. `argument` gives a block argument, `point` the loop indices."""
+
+    def __init__(
+        self,
+        b: Builder,
+        block: Block,
+        lanes: Lanes,
+        point: Sequence[Index],
+        argument: Callable[[int], SSAValue | Index],
+        extract: Callable[[tensor.ExtractOp, list[Index]], SSAValue],
+    ) -> None:
+        self.b, self.block, self.lanes, self.point = b, block, lanes, point
+        self.argument, self.extract = argument, extract
+        self.values: dict[SSAValue, SSAValue] = {}
+        self.forms: dict[SSAValue, Index] = {}
+
+    def run(self, effects: Sequence[Operation] = ()) -> list[SSAValue]:
+        """The values that the region yields, after its ops with side effects."""
+        for op in effects:
+            self._run(op)
+        assert self.block.last_op is not None
+        return [self.value(operand) for operand in self.block.last_op.operands]
+
+    def _is_inner(self, value: SSAValue) -> bool:
+        return (value.op.parent if isinstance(value, OpResult) else value.owner) is self.block
+
+    def value(self, value: SSAValue) -> SSAValue:
+        """A scalar if it is the same in all lanes, else a vector."""
+        if value not in self.values:
+            op = value.owner
+            if not self._is_inner(value):
+                return value
+            if isinstance(value, BlockArgument):
+                made = self.argument(value.index)
+                self.values[value] = made if isinstance(made, SSAValue) else self._index(made)
+            elif isinstance(op, linalg.IndexOp | AFFINE_OPS):
+                self.values[value] = self._index(self.form(value))
+            else:
+                assert isinstance(op, Operation)
+                self.values.update(zip(op.results, self._run(op)))
+        return self.values[value]
+
+    def _index(self, form: Index) -> SSAValue:
+        return value_of(self.b, form, self.lanes.width)
+
+    def form(self, value: SSAValue) -> Index:
+        if not self._is_inner(value) or constant_of(value) is not None:
+            return self.b.facts.of(value)
+        if (form := self.forms.get(value)) is None:
+            form = self._meaning(value)
+            form = self.forms[value] = self._opaque(value) if form is None else form
+        return form
+
+    def _meaning(self, value: SSAValue) -> Index | None:
+        op = value.owner
+        if isinstance(value, BlockArgument):
+            return made if isinstance(made := self.argument(value.index), Index) else None
+        if isinstance(op, linalg.IndexOp):
+            return self.point[op.dimension]
+        if not isinstance(op, Operation) or not has_index_meaning(op):
+            return None
+        forms = [self.form(operand) for operand in op.operands]
+        if isinstance(op, AFFINE_OPS):
+            forms = [form if is_exact(form) else unknown(self._index(form)) for form in forms]
+        return index_meaning(op, forms)
+
+    def _opaque(self, value: SSAValue) -> Index:
+        made = self.value(value)
+        return unknown(made) if isinstance(made.type, VectorType) else self.b.facts.of(made)
+
+    def _run(self, op: Operation) -> Sequence[SSAValue]:
+        b = self.b
+        if isinstance(op, tensor.ExtractOp) and not self._is_inner(op.operands[0]):
+            return [self.extract(op, [self.form(index) for index in op.operands[1:]])]
+        if isinstance(op, arith.CmpiOp) and is_integer(op.lhs.type):
+            if (outcome := compare(op, self.form(op.lhs), self.form(op.rhs))) is not None:
+                return [b.constant(outcome, i1)]
+        elif (
+            isinstance(op, arith.SelectOp) and (known := constant_of(self.value(op.operands[0]))) is not None
+        ):
+            return [self.value(op.operands[1 if known else 2])]
+        if _is_lanewise(op):
+            return self._lanewise(op)
+        if isinstance(op, cf.AssertOp) and isinstance((holds := self.value(op.operands[0])).type, VectorType):
+            kind = vector.CombiningKindAttr(vector.CombiningKindFlag.AND)
+            b.clone(op, {op.operands[0]: b.pure(vector.ReductionOp, [self._if_live(holds)], i1, kind=kind)})
+            return []
+        return self._clone(op)
+
+    def _clone(self, op: Operation) -> Sequence[SSAValue]:
+        """Any other op, with its regions, on one lane."""
+        used = [operand for inner in op.walk() for operand in inner.operands]
+        mapping = {operand: self.value(operand) for operand in used if self._is_inner(operand)}
+        indices = {
+            inner.results[0]: self._index(self.point[inner.dimension])
+            for inner in op.walk()
+            if isinstance(inner, linalg.IndexOp) and not _in_structured_op(inner, op)
+        }
+        copy = self.b.clone(op, mapping)
+        for original, index in indices.items():
+            mapping[original].replace_all_uses_with(index)
+            Rewriter.erase_op(mapping[original].owner)  # pyright: ignore[reportArgumentType]
+        self.values.update(zip(op.results, copy.results))
+        return copy.results
+
+    def _if_live(self, value: SSAValue) -> SSAValue:
+        """A vector with 1 in the lanes that are not live, so that they cannot trap or fail."""
+        mask = mask_of(self.b, self.lanes.bounds, self.lanes.width)
+        return value if mask is None else self.b.select(mask, value, self.b.constant(1, value.type))
+
+    def _lanewise(self, op: Operation) -> Sequence[SSAValue]:
+        b, width = self.b, self.lanes.width
+        operands, types = [self.value(operand) for operand in op.operands], list(op.result_types)
+        if any(isinstance(operand.type, VectorType) for operand in operands):
+            first = int(isinstance(op, arith.SelectOp))  # A scalar condition may choose between vectors.
+            operands[first:] = [b.splat(operand, width) for operand in operands[first:]]
+            types = [vector_type(type, width) for type in types]
+            if op.name in _DIVISIONS and (constant_of(operands[1]) or 0) < 1:
+                operands[1] = self._if_live(operands[1])
+        outer, b.location = b.location, op.location
+        if (known := constant_of(op.results[0])) is not None and known == known:
+            results = [b.constant(known, types[0])]
+        elif len(types) == 1:
+            results = [b.pure(type(op), operands, types[0], **op.properties)]
+        else:
+            results = b.create(type(op), operands, types, (), **op.properties).results
+        b.location = outer
+        return results
+
+
+def _in_structured_op(op: Operation, limit: Operation) -> bool:
+    while op is not limit and (parent := op.parent_op()) is not None:
+        if isinstance(op := parent, linalg.StructuredOp):
+            return True
+    return False
+
+
+def effects_of(block: Block) -> list[Operation]:
+    return [op for op in block.ops if op is not block.last_op and not is_side_effect_free(op)]

@@ -1,0 +1,97 @@
+"""Register transposes, out of the shuffles that CPUs have one instruction for."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import i16, i32
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from iree_lite.analysis.values import bits_of, bytes_of, element_of, static_shape
+from iree_lite.dialects.upstream import arith, vector
+from iree_lite.rewrite.builder import Builder, vector_type
+
+_GROUP_BYTES = 16
+"""Shuffles that stay within 128 bits are the cheap ones."""
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()
+
+
+def block_size(lanes: int, element_bytes: int, columns: int) -> int:
+    """How many columns to transpose at once. Moving half a vector to or from memory replaces one round."""
+    return min(max(_GROUP_BYTES // element_bytes, lanes // 2), lanes, power_of_two(columns))
+
+
+def transposed(b: Builder, vectors: Sequence[SSAValue]) -> list[SSAValue]:
+    """Transpose each square of n lanes by n vectors; n is a power of two that divides the width."""
+    vectors, count = list(vectors), len(vectors)
+    [width] = static_shape(vectors[0])
+    group = min(count, _GROUP_BYTES // bytes_of(vectors[0].type))
+    half = group // 2
+    low = [lane // group * group + lane % group // 2 + lane % 2 * width for lane in range(width)]
+    for _ in range(group.bit_length() - 1):
+        vectors = [
+            b.shuffle(vectors[first + n], vectors[first + n + half], [lane + shift for lane in low])
+            for first in range(0, count, group)
+            for n in range(half)
+            for shift in (0, half)
+        ]
+    while group < count:
+        low = [lane + width - group if lane & group else lane for lane in range(width)]
+        vectors = [
+            b.shuffle(vectors[n & ~group], vectors[n | group], [lane + (n & group) for lane in low])
+            for n in range(count)
+        ]
+        group *= 2
+    return vectors
+
+
+def rows_to_columns(b: Builder, rows: Sequence[SSAValue]) -> list[SSAValue]:
+    """From one short row for each lane, one vector for each column."""
+    [count] = static_shape(rows[0])
+    return transposed(b, [_joined(b, rows[first::count]) for first in range(count)])
+
+
+def _as(b: Builder, value: SSAValue, element: Attribute) -> SSAValue:
+    return value if element_of(value.type) == element else b.cast(arith.BitcastOp, value, element)
+
+
+def columns_to_rows(b: Builder, columns: Sequence[SSAValue], rows: int) -> list[SSAValue]:
+    """The inverse of `rows_to_columns`, for the first so many lanes."""
+    count, whole = len(columns), columns[0].type
+    if bits_of(whole) == 16 and count > 2:
+        # Shifts interleave neighbours more cheaply than shuffles, and cancel those of a rounding to bf16.
+        halves = [b.cast(arith.ExtUIOp, _as(b, column, i16), i32) for column in columns]
+        shifted = (b.binary(arith.ShLIOp, half, b.constant(16, half.type)) for half in halves[1::2])
+        pairs = transposed(b, [b.binary(arith.OrIOp, low, high) for low, high in zip(halves[::2], shifted)])
+        type = vector_type(element_of(whole), 2 * static_shape(columns[0])[0])
+        vectors = [b.pure(vector.BitcastOp, [pair], type) for pair in pairs]
+    else:
+        vectors = transposed(b, columns)
+    pieces = [(vectors[lane % len(vectors)], lane // len(vectors) * count) for lane in range(rows)]
+    return [b.shuffle(piece, piece, range(start, start + count)) for piece, start in pieces]
+
+
+def totals(b: Builder, merge: type[Operation], vectors: Sequence[SSAValue]) -> SSAValue:
+    """A vector whose lane n merges all the lanes of vector n. There are at most as many vectors as lanes.
+
+    Each round merges the two halves of every group of lanes, and packs two vectors into one.
+    """
+    count, [width] = power_of_two(len(vectors)), static_shape(vectors[0])
+    vectors, group = [*vectors, *[vectors[-1]] * (count - len(vectors))], width
+    while group > 1:
+        pairs = zip(vectors[::2], vectors[1::2]) if len(vectors) > 1 else [(vectors[0], vectors[0])]
+        width, group = width if len(vectors) > 1 else width // 2, group // 2
+        low = [lane // group * 2 * group + lane % group for lane in range(width)]
+        vectors = [
+            b.binary(merge, *(b.shuffle(x, y, [lane + shift for lane in low]) for shift in (0, group)))
+            for x, y in pairs
+        ]
+    return vectors[0]
+
+
+def _joined(b: Builder, pieces: Sequence[SSAValue]) -> SSAValue:
+    if len(pieces) == 1:
+        return pieces[0]
+    first, second = _joined(b, pieces[: len(pieces) // 2]), _joined(b, pieces[len(pieces) // 2 :])
+    return b.shuffle(first, second, range(2 * static_shape(first)[0]))

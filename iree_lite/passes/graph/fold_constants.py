@@ -1,0 +1,245 @@
+"""Compute at compile time what depends on constants alone, so that weights are rearranged only once.
+
+    %w = arith.constant dense<[[1, 2], [3, 4]]>
+    %t = linalg.transpose ins(%w)                  =>    %t = arith.constant dense<[[1, 3], [2, 4]]>
+
+An op on the weights of a dispatch is computed for each call, and its result becomes a new argument.
+One that depends on the trip of an scf.forall is computed for each trip, and the results are stacked.
+Fills, broadcasts and reductions are left to run: they would make the object larger or the compiler slow.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from math import prod
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    DictionaryAttr,
+    FunctionType,
+    IntegerAttr,
+    ModuleOp,
+    TensorType,
+    UnitAttr,
+)
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.traits import is_side_effect_free
+
+from iree_lite.analysis.access import is_view
+from iree_lite.analysis.index import Index
+from iree_lite.analysis.network import WEIGHT, calls_by_callee
+from iree_lite.analysis.structured import is_elementwise
+from iree_lite.analysis.values import (
+    RESHAPES,
+    Facts,
+    Slice,
+    bits_of,
+    constant_of,
+    element_of,
+    has_index_meaning,
+    is_array,
+    is_static,
+    is_tensor,
+    static_shape,
+)
+from iree_lite.dialects import linalg_ext
+from iree_lite.dialects.upstream import arith, func, linalg, scf, tensor
+from iree_lite.passes.base import Pass
+from iree_lite.rewrite import shaped
+from iree_lite.rewrite.builder import INDEX, Builder
+from iree_lite.rewrite.editing import erase_dead, find, needed_values
+from iree_lite.support.diagnostics import CompileError, missed, remark
+from iree_lite.target.machines import Options
+
+MAX_GROWTH = 8
+"""How many times larger than its largest constant a result may be. A Winograd filter grows by 64 / 9."""
+MAX_TRIPS = 256
+
+_WORK = linalg.StructuredOp | linalg_ext.WinogradFilterOp | tensor.PadOp
+_FREE = arith.ConstantOp | tensor.EmptyOp | tensor.ExtractSliceOp | RESHAPES
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a value that is known at compile time depends on."""
+
+    elements: int = 0
+    """Of the largest constant whose elements differ."""
+    counter: SSAValue | None = None
+    """The induction variable of an scf.forall."""
+
+
+def _table(value: SSAValue) -> Attribute | None:
+    """The contents of a constant tensor whose elements differ."""
+    literal = value.owner.value if isinstance(value.owner, arith.ConstantOp) else None
+    is_dense = isinstance(literal, DenseIntOrFPElementsAttr) and is_tensor(value)
+    return literal if is_dense and constant_of(value) is None else None
+
+
+def _trips(loop: Operation | None) -> range:
+    """The values that the one induction variable of an scf.forall takes, if they are known."""
+    if not isinstance(loop, scf.ForallOp):
+        return range(0)
+    bounds = [form for forms in Facts().forall_bounds(loop) for form in forms]
+    if len(bounds) != 3 or any(form.terms for form in bounds) or bounds[2].offset <= 0:
+        return range(0)
+    trips = range(*(form.offset for form in bounds))
+    return range(0) if trips[MAX_TRIPS:] else trips
+
+
+def _is_computable(op: Operation) -> bool:
+    if not op.results or not (isinstance(op, _WORK | _FREE) or has_index_meaning(op)):
+        return False
+    is_reduction = isinstance(op, linalg.StructuredOp) and not is_elementwise(op)
+    return not is_reduction and all(is_tensor(v) and is_static(v) for v in op.results if is_array(v))
+
+
+def _constant(b: Builder, literal: Attribute, type: Attribute) -> SSAValue:
+    return b.create(arith.ConstantOp, [], [type], value=literal).results[0]
+
+
+class Folder:
+    """Folds the ops of one function. `calls` are all the calls to it if it is a dispatch, else none."""
+
+    def __init__(self, function: func.FuncOp, calls: Sequence[func.CallOp]) -> None:
+        self.function, self.calls = function, calls
+        self.known: dict[SSAValue, Origin] = {}
+        for argument in function.body.blocks[0].args if calls else ():
+            if all(_table(call.operands[argument.index]) is not None for call in calls):
+                self.known[argument] = Origin(prod(static_shape(argument)))
+
+    def _learn(self, op: Operation) -> None:
+        if _trips(op):
+            counter = op.regions[0].block.args[0]
+            self.known[counter] = Origin(0, counter)
+        if not _is_computable(op) or not all(value in self.known for value in needed_values(op)):
+            return
+        origins = [self.known[value] for value in needed_values(op)]
+        if _table(op.results[0]) is not None:
+            origins.append(Origin(prod(static_shape(op.results[0]))))
+        counters = {origin.counter for origin in origins} - {None}
+        if len(counters) < 2 and is_side_effect_free(op):
+            elements = max((origin.elements for origin in origins), default=0)
+            self.known |= dict.fromkeys(op.results, Origin(elements, next(iter(counters), None)))
+
+    def _is_worth_storing(self, op: Operation) -> bool:
+        origin = self.known[op.results[0]]
+        if not isinstance(op, _WORK) or (is_view(op) and not isinstance(op, tensor.PadOp)):
+            return False
+        if origin.counter and not all(map(static_shape, op.results)):
+            return False
+        copies = len(_trips(origin.counter.owner.parent_op())) if origin.counter else 1
+        count = copies * sum(prod(static_shape(result)) for result in op.results)
+        is_plain = all(bits_of(result.type) in (8, 16, 32, 64) for result in op.results)
+        return is_plain and 0 < count <= MAX_GROWTH * origin.elements
+
+    def plan(self) -> list[Operation]:
+        """The ops to replace: the last of each chain whose result is worth storing."""
+        ops, needed, chosen = list(self.function.body.walk()), set[SSAValue](), list[Operation]()
+        ops = [op for op in ops if not isinstance(op.parent_op(), _WORK)]
+        for op in ops:
+            self._learn(op)
+        for op in reversed(ops) if any(origin.elements for origin in self.known.values()) else ():
+            if not op.results or op.results[0] not in self.known:
+                needed.update(needed_values(op) if isinstance(op, _WORK) else op.operands)
+            elif needed.intersection(op.results) and self._is_worth_storing(op):
+                chosen.append(op)
+            elif needed.intersection(op.results):
+                needed.update(needed_values(op))
+        return chosen[::-1]
+
+    def _recipe(self, op: Operation) -> tuple[func.FuncOp, list[BlockArgument]]:
+        """A function that gives the op's results, and the weights and the counter that it takes."""
+        block, parameters, mapping = Block(), list[BlockArgument](), dict[SSAValue, SSAValue]()
+
+        def copy(value: SSAValue) -> None:
+            if value in mapping:
+                return
+            if isinstance(value, BlockArgument):
+                parameters.append(value)
+                mapping[value] = block.insert_arg(value.type, len(block.args))
+            elif isinstance(maker := value.owner, Operation):
+                for needed in needed_values(maker):
+                    copy(needed)
+                block.add_op(maker.clone(mapping))
+
+        copy(op.results[0])
+        block.add_op(func.ReturnOp(*(mapping[result] for result in op.results)))
+        return func.FuncOp("fold", (block.arg_types, op.result_types), Region(block)), parameters
+
+    def _evaluate(self, op: Operation, trips: range) -> list[list[bytes]] | None:
+        """For each call, or just once, the bytes of each result. None if an element is undefined."""
+        from iree_lite.passes.graph.evaluation import evaluator
+
+        recipe, parameters = self._recipe(op)
+        evaluate, entry = evaluator(recipe), self.function.body.blocks[0]
+
+        def run(call: func.CallOp | None, trip: int) -> list[bytes]:
+            given = (
+                _table(call.operands[p.index]) if call and p.block is entry else None for p in parameters
+            )
+            return evaluate([IntegerAttr(trip, INDEX) if literal is None else literal for literal in given])
+
+        try:
+            calls = self.calls if any(p.block is entry for p in parameters) else [None]
+            return [[*map(b"".join, zip(*(run(call, trip) for trip in trips)))] for call in calls]
+        except CompileError:
+            return None
+
+    def fold(self, op: Operation) -> None:
+        counter, b = self.known[op.results[0]].counter, Builder(op)
+        trips = _trips(counter.owner.parent_op()) if counter else range(1)
+        if (contents := self._evaluate(op, trips)) is None:
+            return missed(op, "not folded: a result is undefined, or too large to compute")
+        for result, versions in zip(op.results, zip(*contents)):
+            shape = static_shape(result)
+            type = TensorType(element_of(result.type), [*(n * len(trips) for n in shape[:1]), *shape[1:]])
+            literals = [DenseIntOrFPElementsAttr(type, BytesAttr(data)) for data in versions]  # pyright: ignore
+            value = self._parameter(literals, type) if self.calls else _constant(b, literals[0], type)
+            if counter:
+                row = (b.facts.of(counter) - trips.start) // trips.step * shape[0]
+                box = Slice.dense([row, *[Index()] * len(shape[1:])], [*map(Index, shape)])
+                value = shaped.extract_slice(b, value, box)
+            result.replace_all_uses_with(shaped.cast(b, value, result.type))
+        return remark(op, "folded into a constant")
+
+    def _parameter(self, literals: Sequence[Attribute], type: Attribute) -> SSAValue:
+        for call, literal in zip(self.calls, cycle(literals)):
+            call.operands = [*call.operands, _constant(Builder(call), literal, type)]
+        block = self.function.body.blocks[0]
+        self.known[argument := block.insert_arg(type, len(block.args))] = Origin()
+        return argument
+
+    def drop_unused_weights(self) -> None:
+        block = self.function.body.blocks[0]
+        kept = [argument for argument in block.args if argument.first_use or argument not in self.known]
+        for call in self.calls:
+            given = dict.fromkeys(operand.owner for operand in call.operands)
+            call.operands = [call.operands[argument.index] for argument in kept]
+            erase_dead(op for op in given if isinstance(op, arith.ConstantOp))
+        for argument in set(block.args) - set(kept):
+            block.erase_arg(argument)
+        outputs = self.function.function_type.outputs.data
+        self.function.function_type = FunctionType.from_lists(block.arg_types, outputs)
+        marks = ({WEIGHT: UnitAttr()} if argument in self.known else {} for argument in kept)
+        self.function.arg_attrs = ArrayAttr(map(DictionaryAttr, marks))
+
+
+@dataclass(frozen=True)
+class FoldConstants(Pass):
+    """Evaluate the elementwise ops, pads and Winograd filter transforms of constant tensors and weights."""
+
+    name = "fold-constants"
+
+    def run(self, module: ModuleOp, options: Options) -> None:
+        calls = calls_by_callee(module)
+        for function in sorted(find(module, func.FuncOp), key=calls.__contains__):
+            folder = Folder(function, calls.get(function, []))
+            if ops := folder.plan():
+                for op in ops:
+                    folder.fold(op)
+                erase_dead([function])
+                if function in calls:
+                    folder.drop_unused_weights()

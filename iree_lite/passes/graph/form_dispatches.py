@@ -1,0 +1,261 @@
+"""Group ops into dispatches: private functions that each hold one costly op and what fuses with it.
+
+    %p = tensor.pad %x                       func.func private @f_dispatch_0(%x, %w, %bias, %skip) {
+    %b = linalg.broadcast %bias                pad, broadcast, conv, add
+    %c = linalg.conv_2d %p, %w outs(%b)  =>  }
+    %r = linalg.add %c, %skip                %r = func.call @f_dispatch_0(%x, %w, %bias, %skip)
+
+A contraction or a window starts a dispatch, and so does a reduction of its result. Any other op joins
+its costliest producer that can still wait for the others. Pads, fills and broadcasts are copied into each
+dispatch that reads them, and reshapes between dispatches stay in the caller, where they cost nothing.
+Weights are arguments, so that layers of the same shape share one function.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from math import prod
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import is_side_effect_free
+
+from iree_lite.analysis.access import is_view
+from iree_lite.analysis.network import (
+    DISPATCH,
+    WEIGHT,
+    is_dispatch,
+    is_heavy,
+    is_weight,
+    moved_operand,
+)
+from iree_lite.analysis.structured import is_elementwise, spread_value
+from iree_lite.analysis.values import (
+    RESHAPES,
+    constant_of,
+    groups_of,
+    is_array,
+    is_static,
+    is_tensor,
+    static_shape,
+)
+from iree_lite.dialects import linalg_ext
+from iree_lite.dialects.upstream import arith, func, linalg, tensor
+from iree_lite.passes.base import Pass
+from iree_lite.passes.graph.annotate_dispatches import uses_bindings
+from iree_lite.passes.normalize.cse import structure_key
+from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.editing import erase_dead, needed_values, users
+from iree_lite.support.diagnostics import missed, remark
+from iree_lite.target.machines import Options
+
+_VIEWS = tensor.EmptyOp | tensor.ExtractSliceOp | RESHAPES
+
+
+@dataclass(eq=False)
+class Group:
+    number: int
+    """Groups run in the order of their numbers."""
+    work: int = 0
+    """The trips of its contraction or window, if it has one."""
+    is_read: bool = False
+    """Whether another group depends on it."""
+    ops: list[Operation] = field(default_factory=list)
+    views: list[Operation] = field(default_factory=list)
+    """The ops that are copied, and need this group's results but no later one's."""
+
+
+def why_stays(op: Operation) -> str | None:
+    """Why an op cannot move into a dispatch."""
+    values = [*needed_values(op), *op.results]
+    if not all(is_static(value) and is_tensor(value) for value in values if is_array(value)):
+        return "it has a memref or a dynamic size"
+    return None if is_side_effect_free(op) else "it has side effects"
+
+
+def _splits_rows(value: SSAValue) -> bool:
+    """Whether a reshape has split the last axis. Fusing across it would narrow the producer's tiles."""
+    if not isinstance(value.owner, tensor.ExpandShapeOp):
+        return False
+    return sum(static_shape(value)[axis] > 1 for group in groups_of(value.owner)[-1:] for axis in group) > 1
+
+
+def _is_read_through_maps(value: SSAValue) -> bool:
+    """Whether each user could read the elements in any other order just as well."""
+    return all(
+        _is_read_through_maps(user.results[0])
+        if isinstance(user, RESHAPES)
+        else isinstance(user, linalg.StructuredOp)
+        for user in users(value)
+    )
+
+
+def _is_copied(op: Operation) -> bool:
+    """Whether an op costs nothing once it is fused with whatever reads it."""
+    if isinstance(op, arith.ConstantOp):
+        return not is_tensor(op.result) or constant_of(op.result) is not None
+    source = moved_operand(op)
+    if source is not None and (is_weight(source) or spread_value(source.owner)):
+        return True
+    if source is not None and _splits_rows(source) and _is_read_through_maps(op.results[0]):
+        return True
+    return is_view(op) or isinstance(op, _VIEWS | linalg_ext.WinogradFilterOp)
+
+
+def _starts_group(op: Operation, latest: Group) -> bool:
+    if isinstance(op, linalg_ext.WinogradOp):
+        return isinstance(op, linalg_ext.WinogradInputOp)
+    if is_heavy(op):  # The product of a Winograd convolution stays between its transforms.
+        return not isinstance(latest.ops[-1], linalg_ext.WinogradInputOp)
+    is_reduction = isinstance(op, linalg.StructuredOp) and not is_elementwise(op)
+    is_reduction |= isinstance(op, linalg.SoftmaxOp)
+    return bool(latest.work) and (is_reduction or any(map(_splits_rows, op.operands)))
+
+
+def _host(producers: Sequence[Group]) -> Group | None:
+    """The group that an op may join: the latest, or one that can move behind it as nothing has read it."""
+    latest = max(producers, key=lambda group: group.number, default=None)
+    choices = (group for group in producers if group is latest or not group.is_read)
+    return max(choices, key=lambda group: (group.work, group.number), default=None)
+
+
+def plan_groups(block: Block) -> Iterator[tuple[list[Group], Operation]]:
+    """Runs of groups, each with the op that stays in the block and that they must run before."""
+    groups: list[Group] = []
+    source: dict[SSAValue, Group] = {}
+    numbers = count()
+    for op in block.ops:
+        producers = [source[value] for value in needed_values(op) if value in source]
+        is_work = isinstance(op, linalg.DestinationOp | tensor.InsertSliceOp | tensor.ConcatOp)
+        if (reason := why_stays(op)) and is_work:
+            missed(op, f"not put in a dispatch: {reason}")
+        is_copied = _is_copied(op)
+        if reason or op is block.last_op or (producers and not (is_work or is_copied)):
+            yield sorted(groups, key=lambda group: group.number), op
+            groups, source = [], {}
+            continue
+        if is_work and not is_copied:
+            if (group := _host(producers)) is None or _starts_group(op, group):
+                groups.append(group := Group(next(numbers)))
+            elif any(other.number > group.number for other in producers):
+                group.number = next(numbers)
+            group.ops.append(op)
+            if isinstance(op, linalg.StructuredOp) and is_heavy(op):
+                group.work += max(prod(op.loop_sizes), 1)
+        elif producers:
+            (group := max(producers, key=lambda group: group.number)).views.append(op)
+        else:
+            continue
+        source.update(dict.fromkeys(op.results, group))
+        for other in producers:
+            other.is_read |= other is not group
+
+
+def _is_constant(value: SSAValue) -> bool:
+    return isinstance(value.owner, arith.ConstantOp)
+
+
+class Outliner:
+    def __init__(self, caller: func.FuncOp, taken: set[object]) -> None:
+        self.caller, self.taken = caller, taken
+        self.names = (f"{caller.sym_name.data}_dispatch_{number}" for number in count())
+        self.known: dict[Hashable, str] = {}
+
+    def outline(self, group: Group, before: Operation, wanted: set[SSAValue]) -> dict[SSAValue, SSAValue]:
+        """Call a function of the group's ops. Returns what takes the place of each result that is wanted."""
+        block, inputs, mapping = Block(), list[SSAValue](), dict[SSAValue, SSAValue]()
+
+        def is_inside(value: SSAValue) -> bool:
+            if not isinstance(maker := value.owner, Operation) or not _is_copied(maker) or why_stays(maker):
+                return False
+            source = maker.operands[0] if isinstance(maker, RESHAPES) else None
+            return source is None or source.owner in group.ops or is_weight(source) or is_inside(source)
+
+        def copy(op: Operation) -> None:
+            for value in needed_values(op):
+                if value in mapping:
+                    continue
+                if is_inside(value):
+                    copy(value.owner)  # pyright: ignore
+                else:
+                    inputs.append(value)
+                    mapping[value] = block.insert_arg(value.type, len(block.args))
+            block.add_op(op.clone(mapping))
+
+        for op in group.ops:
+            copy(op)
+        results = [result for op in group.ops for result in op.results if result in wanted]
+        block.add_op(func.ReturnOp(*(mapping[result] for result in results)))
+        types = [result.type for result in results]
+        marks = [DictionaryAttr({WEIGHT: UnitAttr()} if _is_constant(value) else {}) for value in inputs]
+        function = func.FuncOp("", (block.arg_types, types), Region(block), "private")
+        function.arg_attrs = ArrayAttr(marks) if any(mark.data for mark in marks) else None
+        function.attributes.update({DISPATCH: UnitAttr(), "no_inline": UnitAttr()})
+        b = Builder(before)
+        b.location = function.location = group.ops[0].location
+        name = self._define(function)
+        for op in group.ops:
+            remark(op, f"put in the dispatch @{name}")
+        return dict(zip(results, b.insert(func.CallOp(name, inputs, types)).results))
+
+    def _define(self, function: func.FuncOp) -> str:
+        """The name of the function, or of an equal one that is there already."""
+        if (key := structure_key(function, {})) in self.known:
+            function.drop_all_references()
+            return self.known[key]
+        name = self.known[key] = next(name for name in self.names if StringAttr(name) not in self.taken)
+        function.sym_name = StringAttr(name)
+        self.taken.add(function.sym_name)
+        assert self.caller.parent is not None
+        self.caller.parent.insert_op_before(function, self.caller)
+        return name
+
+
+def _exported(group: Group) -> set[SSAValue]:
+    """The results that are read outside the group, perhaps through ops that are copied."""
+    members, block = set(group.ops), group.ops[0].parent
+    assert block is not None
+
+    def escapes(value: SSAValue) -> bool:
+        readers = {block.find_ancestor_op_in_block(use.operation) for use in value.uses} - members
+        return any(
+            op is None or not _is_copied(op) or why_stays(op) or any(map(escapes, op.results))
+            for op in readers
+        )
+
+    return {result for op in group.ops for result in op.results if escapes(result)}
+
+
+def form_dispatches(function: func.FuncOp, taken: set[object], least: int) -> None:
+    block = function.body.block
+    runs = list(plan_groups(block))
+    if sum(bool(group.work) for groups, _ in runs for group in groups) < least:
+        return
+    outliner, ops = Outliner(function, taken), list(block.ops)
+    for groups, end in runs:
+        for group, wanted in [(group, _exported(group)) for group in groups]:
+            for old, new in outliner.outline(group, end, wanted).items() if wanted else ():
+                new.name_hint = old.name_hint
+                old.replace_all_uses_with(new)
+            for op in group.views:
+                op.detach()
+                block.insert_op_before(op, end)
+    erase_dead(ops)
+
+
+@dataclass(frozen=True)
+class FormDispatches(Pass):
+    """Outline groups of fused ops as private functions, of which equal ones are merged.
+
+    A function with fewer than `least` contractions and windows is left whole.
+    """
+
+    name = "form-dispatches"
+    least: int = 0
+
+    def run(self, module: ModuleOp, options: Options) -> None:
+        taken: set[object] = {op.get_attr_or_prop("sym_name") for op in module.ops}
+        for function in [op for op in module.ops if isinstance(op, func.FuncOp)]:
+            is_kernel = is_dispatch(function) or uses_bindings(function)
+            if len(function.body.blocks) == 1 and not is_kernel:
+                form_dispatches(function, taken, self.least)

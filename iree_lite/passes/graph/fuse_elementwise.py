@@ -1,0 +1,258 @@
+"""Compute elementwise producers inside the body of their consumer, so that their results are never stored.
+
+    %p = generic ins(%x[i, j]) outs([j, i]) {exp}      =>   %r = generic ins(%x[j, i], %y[i]) outs([i]) {
+    %r = generic ins(%p[i, j], %y[i]) outs([i]) {...}             exp; ... }
+
+Each consumer plans its whole group, latest producer first, and is then built once. A producer is seen
+through a *view*: a map from the consumer's loops to its own.
+"""
+
+from dataclasses import dataclass, field
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.traits import is_side_effect_free
+
+from iree_lite.analysis.index import Index, apply_map, loop_indices, to_map
+from iree_lite.analysis.structured import is_elementwise, is_read, on_tensors, plain_dim
+from iree_lite.analysis.values import MAX_SIZE, constant_of, destination_of, element_of, static_shape
+from iree_lite.dialects.upstream import arith, linalg
+from iree_lite.passes.base import Pass
+from iree_lite.rewrite import shaped
+from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.editing import erase, erase_dead, find
+from iree_lite.rewrite.generics import (
+    Access,
+    accesses,
+    current_indices,
+    inline_body,
+    plain_dims,
+    prune,
+    uses_indices,
+    why_pinned,
+)
+from iree_lite.rewrite.sizes import resolve_dims
+from iree_lite.support.diagnostics import missed
+from iree_lite.support.walking import all_ops
+from iree_lite.target.machines import Options
+
+MAX_OPERANDS = 24
+"""More streams than this would spill their addresses and defeat the prefetcher."""
+
+
+def through(indexing: AffineMap, view: AffineMap) -> AffineMap:
+    """A producer's indexing map, on the consumer's loops."""
+    loops = loop_indices([Index(MAX_SIZE)] * view.num_dims)
+    return to_map(apply_map(indexing, apply_map(view, loops)), view.num_dims)
+
+
+def _view(result: SSAValue, indexing: AffineMap) -> AffineMap:
+    """The trip of its producer that makes the element of a result that `indexing` names."""
+    producer = result.owner
+    assert isinstance(producer, linalg.StructuredOp)
+    written = producer.maps[len(producer.inputs) + producer.results.index(result)]
+    by_loop = dict(zip(map(plain_dim, written.results), indexing.results))
+    return AffineMap(indexing.num_dims, 0, tuple(by_loop[dim] for dim in range(written.num_dims)))
+
+
+def _reads(op: linalg.StructuredOp, view: AffineMap) -> dict[int, Access]:
+    return {
+        n: (value, through(indexing, view))
+        for n, (value, indexing) in enumerate(accesses(op))
+        if is_read(op, n)
+    }
+
+
+def _only_moves(op: linalg.StructuredOp) -> bool:
+    return all(isinstance(inner, arith.ConstantOp | linalg.YieldOp) for inner in op.body.block.ops)
+
+
+def _is_producer(op: object) -> bool:
+    return isinstance(op, linalg.StructuredOp) and is_elementwise(op)
+
+
+@dataclass
+class Group:
+    """A consumer, and the producers that it will compute."""
+
+    root: linalg.StructuredOp
+    order: dict[Operation, int]
+    """The position of every op."""
+    recompute: bool
+    reads: dict[Access, None] = field(default_factory=dict)
+    """What the group takes from outside."""
+    members: list[tuple[linalg.StructuredOp, AffineMap]] = field(default_factory=list)
+    absorbed: set[Operation] = field(default_factory=set)
+    """The members that go away. The others are copied."""
+    exports: dict[SSAValue, Access] = field(default_factory=dict)
+    """The results of absorbed members that later ops need, and where each is written."""
+
+    def plan(self) -> None:
+        root, declined = self.root, set()
+        self.reads = dict.fromkeys(self._root_reads().values())
+        while producers := {
+            v.owner for v, _ in self.reads if v.owner not in declined and _is_producer(v.owner)
+        }:
+            producer = max(producers, key=self.order.__getitem__)  # pyright: ignore
+            assert isinstance(producer, linalg.StructuredOp)
+            if reason := why_pinned(root) or why_pinned(producer) or self._admit(producer):
+                missed(producer, f"not fused into its consumer: {reason}")
+                declined.add(producer)
+
+    def _root_reads(self) -> dict[int, Access]:
+        """A reduction's init is not among them: its element is read only on the first trip."""
+        root = self.root
+        count = len(root.operands if is_elementwise(root) else root.inputs)
+        return {n: access for n, access in enumerate(accesses(root)[:count]) if is_read(root, n)}
+
+    def _admit(self, producer: linalg.StructuredOp) -> str | None:
+        """Add a producer to the plan, or say why not."""
+        if not is_side_effect_free(producer):
+            return "its body has side effects"
+        taken = [access for access in self.reads if access[0].owner is producer]
+        views = list(dict.fromkeys(_view(*access) for access in taken))
+        is_free = self.recompute or _only_moves(producer)
+        is_once = len(views) == 1 and producer.parent is self.root.parent and self._covers_loops(views[0])
+        if not (is_once or is_free):
+            return "its elements would be computed more than once"
+        needed = [
+            result
+            for result in producer.results
+            if not all(self._is_inside(u.operation, u.index) for u in result.uses)
+        ]
+        is_absorbed = not needed or (
+            is_once and not _only_moves(producer) and self._may_export(needed, views[0])
+        )
+        if not (is_absorbed or is_free):
+            return "it has another user, which the consumer cannot supply"
+        if not all(self._keeps_sizes(producer, view) for view in views):
+            return "the composed map would give a loop another size"
+        reads = {access: None for access in self.reads if access not in taken}
+        reads.update((access, None) for view in views for access in _reads(producer, view).values())
+        count = sum(bool(static_shape(value)) for value, _ in reads) + (len(needed) if is_absorbed else 0)
+        if (
+            len(reads) + len(needed) > len(self.reads)
+            and count + len(self.exports) + len(self.root.outputs) > MAX_OPERANDS
+        ):
+            return f"the fused op would have more than {MAX_OPERANDS} operands"
+        self.reads = reads
+        self.members += ((producer, view) for view in views)
+        if is_absorbed:
+            self.absorbed.add(producer)
+            for result in needed:
+                init, indexing = accesses(producer)[len(producer.inputs) + result.index]
+                self.exports[result] = init, through(indexing, views[0])
+        return None
+
+    def _covers_loops(self, view: AffineMap) -> bool:
+        return {dim for dim, size in enumerate(self.root.loop_sizes) if size != 1} <= plain_dims(view)
+
+    def _is_inside(self, user: Operation, number: int) -> bool:
+        """Whether a use of a result goes away when its producer is absorbed."""
+        if user is self.root:
+            return number < len(self.root.inputs) or is_elementwise(self.root)
+        return user in self.absorbed
+
+    def _may_export(self, results: list[OpResult], view: AffineMap) -> bool:
+        """Whether the fused op would write each element once, and before any user of these results."""
+        if not is_elementwise(self.root) or not len(view.results) == len(plain_dims(view)) == view.num_dims:
+            return False
+        return all(
+            self._is_inside(use.operation, use.index) or self._comes_later(use.operation)
+            for result in results
+            for use in result.uses
+        )
+
+    def _comes_later(self, user: Operation) -> bool:
+        assert self.root.parent is not None
+        sibling = self.root.parent.find_ancestor_op_in_block(user)
+        return sibling is None or self.order[sibling] > self.order[self.root]
+
+    def _keeps_sizes(self, producer: linalg.StructuredOp, view: AffineMap) -> bool:
+        """Two expressions can cancel into a bare loop, which claims that the axis has the loop's size."""
+        for number, (value, composed) in _reads(producer, view).items():
+            for own, expr, size in zip(producer.maps[number].results, composed.results, static_shape(value)):
+                dim = plain_dim(expr) if plain_dim(own) is None else None
+                if dim is not None and (size == DYNAMIC_INDEX or size != self.root.loop_sizes[dim]):
+                    return False
+        return True
+
+    def _surviving(self, access: Access) -> Access:
+        """An operand that is wanted for its shape, traced back past the members that go away."""
+        value, indexing = access
+        while value.owner in self.absorbed and (earlier := destination_of(value)):
+            value = earlier
+        return value, indexing
+
+    def build(self) -> linalg.GenericOp:
+        root, b = self.root, Builder(self.root)
+        own, split = accesses(root), len(root.inputs)
+        inputs = list(dict.fromkeys([*self.reads, *map(self._surviving, own[:split])]))
+        outputs = [self._surviving(access) for access in (*own[split:], *self.exports.values())]
+
+        def body(arguments: list[SSAValue]) -> list[SSAValue]:
+            elements = {access: _uniform(b, access[0]) or arg for access, arg in zip(inputs, arguments)}
+            computed: dict[tuple[SSAValue, AffineMap], SSAValue] = {}
+
+            def element(access: Access) -> SSAValue:
+                return elements[access] if access in self.reads else computed[access[0], _view(*access)]
+
+            def trip(op: linalg.StructuredOp, view: AffineMap, given: dict[int, SSAValue]) -> list[SSAValue]:
+                return inline_body(b, op, given, current_indices(b, view) if uses_indices(op) else [])
+
+            for member, view in reversed(self.members):
+                values = trip(
+                    member, view, {n: element(access) for n, access in _reads(member, view).items()}
+                )
+                computed.update(((result, view), value) for result, value in zip(member.results, values))
+            given = dict(enumerate(arguments[len(inputs) :][: len(root.outputs)], split))
+            for number, access in self._root_reads().items():
+                if number < split or access not in self.reads:
+                    given[number] = element(access)
+            exported = [element((result, indexing)) for result, (_, indexing) in self.exports.items()]
+            return trip(root, AffineMap.identity(len(root.iterators)), given) + exported
+
+        fused = shaped.generic(b, inputs, outputs, body, root.iterators)
+        erase_dead(fused.body.block.ops)
+        fused.attributes.update(root.attributes)
+        for old, new in zip((*root.results, *self.exports), fused.results):
+            new.name_hint = old.name_hint
+            old.replace_uses_with_if(
+                new, lambda use: use.operation is not root and use.operation not in self.absorbed
+            )
+        erase(root)
+        return prune(fused)
+
+
+def _uniform(b: Builder, value: SSAValue) -> SSAValue | None:
+    """The one element of a scalar or a splat, which need not be an operand."""
+    if value.type == element_of(value.type):
+        return value
+    known = constant_of(value)
+    return b.constant(known, element_of(value.type)) if known is not None and known == known else None
+
+
+def fuse_elementwise(root: Operation, recompute: bool = False) -> None:
+    resolve_dims(root)
+    order = {op: number for number, op in enumerate(all_ops(root))}
+    for op in find(root, linalg.StructuredOp, reverse=True):
+        position = order[op]
+        if isinstance(op, linalg.GenericOp):
+            order[op := prune(op)] = position
+        if on_tensors(op):
+            group = Group(op, order, recompute)
+            group.plan()
+            if group.members:
+                order[group.build()] = position
+
+
+@dataclass(frozen=True)
+class FuseElementwise(Pass):
+    """Fuse elementwise ops into their consumers. With `recompute`, even if that repeats arithmetic."""
+
+    name = "fuse-elementwise"
+    recompute: bool = False
+
+    def run(self, module: ModuleOp, options: Options) -> None:
+        fuse_elementwise(module, self.recompute)

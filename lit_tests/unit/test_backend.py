@@ -10,7 +10,8 @@ from iree_lite.backend import jit
 from iree_lite.backend.emit import emit
 from iree_lite.backend.header import c_header
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.target.machines import _TRAITS, Options, host_can_run, target_for
+from iree_lite.target.cpus import CORES
+from iree_lite.target.machines import Options, host_can_run, target_for
 
 
 def run(*command, cwd):
@@ -53,7 +54,7 @@ def test_targets():
 
 def test_llvm_knows_every_cpu(capfd):
     module, _ = lowered("func.func @f() { return }")
-    for cpu in _TRAITS:
+    for cpu in CORES:
         assert emit(module, Options(target_for(cpu)), "obj").startswith(b"\x7fELF")
     assert capfd.readouterr().err == ""
 

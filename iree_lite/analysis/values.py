@@ -23,8 +23,11 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum, product, wrapped
 from iree_lite.dialects import dispatch_tensors, util
 from iree_lite.dialects.upstream import affine, arith, linalg, memref, scf, tensor, vector
-from iree_lite.dialects.upstream.common import element_of, shape_of
+from iree_lite.dialects.upstream.common import element_of as element_of
+from iree_lite.dialects.upstream.common import shape_of
 from iree_lite.dialects.upstream.slices import kept_dimensions
+from iree_lite.target.elements import bits_of as bits_of
+from iree_lite.target.elements import bytes_of as bytes_of
 
 CMPI, CMPF = tuple(CMPI_COMPARISON_OPERATIONS), tuple(CMPF_COMPARISON_OPERATIONS)
 MAX_SIZE = 2**48
@@ -46,15 +49,6 @@ def is_tensor(value: SSAValue) -> bool:
 
 def is_array(value: SSAValue) -> bool:
     return isinstance(value.type, TensorType | MemRefType)
-
-
-def bits_of(type: Attribute) -> int:
-    """The width of a scalar type, or of a shaped type's elements."""
-    return getattr(element_of(type), "bitwidth", 64)
-
-
-def bytes_of(type: Attribute) -> int:
-    return (bits_of(type) + 7) // 8
 
 
 def is_integer(type: Attribute) -> bool:

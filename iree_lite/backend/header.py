@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
-from xdsl.dialects.builtin import IntegerType, MemRefType, ModuleOp, Signedness, VectorType
+from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
 from xdsl.ir import Attribute
 
 from iree_lite.analysis.signature import (
@@ -16,6 +16,7 @@ from iree_lite.analysis.signature import (
     signatures,
     unique_names,
 )
+from iree_lite.target.elements import element
 
 _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
 co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
@@ -26,7 +27,6 @@ static_cast std struct switch template this thread_local throw true try typedef 
 typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq NULL"""
 # Keywords, and names that the compiler, <stdint.h> or this header may have taken.
 _TAKEN = "|".join([*_KEYWORDS.split(), r"\d.*|_[A-Z_].*|.*_t|[A-Z\d_]+_(MIN|MAX|C|WIDTH)|(?i:iree_lite_.*)"])
-_SCALARS = {"f16": "uint16_t", "bf16": "uint16_t", "f32": "float", "f64": "double", "index": "int64_t"}
 _WORKSPACE_NOTE = "Its contents do not matter. Calls that run at the same time need one each."
 
 _OPENING = """\
@@ -63,12 +63,8 @@ _CLOSING = """\
 """
 
 
-def _scalar(type: Any) -> str:
-    type = getattr(type, "element_type", type)
-    if not isinstance(type, IntegerType):
-        return _SCALARS[type.name]
-    unsigned = type.bitwidth == 1 or type.signedness.data == Signedness.UNSIGNED
-    return f"{'u' * unsigned}int{max(8, 1 << (type.bitwidth - 1).bit_length())}_t"
+def _scalar(type: Attribute) -> str:
+    return element(type).c_type
 
 
 def _descriptor_name(type: MemRefType) -> str:
@@ -76,8 +72,8 @@ def _descriptor_name(type: MemRefType) -> str:
 
 
 def _descriptor(type: MemRefType) -> str:
-    name, element, rank = _descriptor_name(type), _scalar(type), type.get_num_dims()
-    fields = [f"{element} *allocated", f"{element} *aligned", "int64_t offset"]
+    name, scalar, rank = _descriptor_name(type), _scalar(type), type.get_num_dims()
+    fields = [f"{scalar} *allocated", f"{scalar} *aligned", "int64_t offset"]
     fields += [f"int64_t sizes[{rank}]", f"int64_t strides[{rank}]"] if rank else []
     return f"#ifndef {name.upper()}\n#define {name.upper()}\n{_struct(name, fields)}\n#endif\n"
 

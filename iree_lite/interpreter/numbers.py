@@ -4,17 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute
 
-from iree_lite.interpreter.values import dtype_of, element_of
+from iree_lite.interpreter.values import dtype_of
+from iree_lite.target.elements import bits_of
 
 Function = Callable[..., Any]
 
 
 def width_of(type: Attribute) -> int:
-    element = element_of(type)
-    return element.width.data if isinstance(element, IntegerType) else 8 * dtype_of(type).itemsize
+    return bits_of(type)
 
 
 def signed(value: Any) -> Any:

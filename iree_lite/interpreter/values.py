@@ -6,21 +6,15 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from xdsl.dialects.builtin import IndexType, IntegerType, Signedness
 from xdsl.ir import Attribute, Operation
 
 from iree_lite.support.diagnostics import CompileError, Diagnostic, position_of
+from iree_lite.target.elements import ELEMENTS, find_element
 
 MAX_BYTES = 1 << 33
 POISON_TYPE = np.dtype(np.uint16)
-FLOATS = {
-    "f16": np.dtype(np.float16),
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "f32": np.dtype(np.float32),
-    "f64": np.dtype(np.float64),
-}
+FLOATS = {name: row.dtype for name, row in ELEMENTS.items() if row.kind == "float"}
 
 
 class Fault(CompileError):
@@ -158,15 +152,9 @@ def element_of(type: Attribute) -> Attribute:
 
 def dtype_of(type: Attribute) -> np.dtype:
     """How the elements of a type are held. An integer of odd width is extended to the next NumPy type."""
-    element = element_of(type)
-    if isinstance(element, IndexType):
-        return np.dtype(np.int64)
-    if isinstance(element, IntegerType) and 0 < (width := element.width.data) <= 64:
-        kind = "u" if element.signedness.data == Signedness.UNSIGNED else "i"
-        return np.dtype(bool if width == 1 else f"{kind}{next(n for n in (1, 2, 4, 8) if width <= 8 * n)}")
-    if element.name in FLOATS:
-        return FLOATS[element.name]
-    raise Unsupported(f"values of type {element} cannot be interpreted")
+    if row := find_element(type):
+        return row.dtype
+    raise Unsupported(f"values of type {element_of(type)} cannot be interpreted")
 
 
 def zeros(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:

@@ -11,18 +11,9 @@ from iree_lite.interpreter.numbers import rounded
 from iree_lite.interpreter.values import FLOATS, zeros
 from iree_lite.runtime.interface import type_of
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.target.elements import ELEMENTS
 
-_TYPED = re.compile(r"((?:\d+x)*)(b?f\d+|[su]?i\d+|index)(?:=(.*))?", re.DOTALL)
-_DTYPES = {
-    **FLOATS,
-    **{
-        f"{sign}i{8 * size}": np.dtype(f"{sign.strip('s') or 'i'}{size}")
-        for sign in ("", "s", "u")
-        for size in (1, 2, 4, 8)
-    },
-    "i1": np.dtype(bool),
-    "index": np.dtype(np.int64),
-}
+_TYPED = re.compile(r"((?:\d+x)*)(b?f\d\w*|[su]?i\d+|index|complex<\w+>)(?:=(.*))?", re.DOTALL)
 
 
 def parse_literal(text: str) -> np.ndarray | int | float:
@@ -34,9 +25,11 @@ def parse_literal(text: str) -> np.ndarray | int | float:
             return array.view(FLOATS["bf16"]) if array.dtype == "V2" else array  # .npy has no name for bf16.
         if not (match := _TYPED.fullmatch(text)):
             return int(text) if re.fullmatch(r"[-+]?\d+", text) else float(text)
-        if match[2] not in _DTYPES:
+        if match[2] not in ELEMENTS:
             raise ValueError(f"there is no element type {match[2]}")
-        return _elements(match[3] or "0", [int(size) for size in match[1].split("x")[:-1]], _DTYPES[match[2]])
+        return _elements(
+            match[3] or "0", [int(size) for size in match[1].split("x")[:-1]], ELEMENTS[match[2]].dtype
+        )
     except (OSError, ValueError, OverflowError, EOFError) as error:
         reason = getattr(error, "strerror", None) or error
         raise CompileError(None, f"cannot read the value '{text[:60]}': {reason}") from None

@@ -16,6 +16,7 @@ from iree_lite.passes.llvm.builder import Builder, Value, mlir_type
 from iree_lite.passes.llvm.lowering import Lowered, Lowering, Unsupported, lanes_of, llvm_type, lowers
 from iree_lite.passes.llvm.views import row_major
 from iree_lite.support.constants import float_bits, float_from_bits
+from iree_lite.target.elements import find_element
 
 _INTEGER = {
     **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
@@ -55,9 +56,10 @@ def _suffix(op: Operation) -> str:
 
 
 def wide_operands(lower: Lowering, op: Operation) -> list[Value]:
-    """The operands of an op that computes, which it cannot do on the bits of f16 or bf16."""
-    if any(element_of(value.type).name in ("f16", "bf16") for value in (*op.operands, *op.results)):
-        raise Unsupported("it computes on 16-bit floats; run --expand-narrow-floats first")
+    """The operands of an op that computes, which it cannot do on the bits of a narrow float."""
+    rows = [find_element(value.type) for value in (*op.operands, *op.results)]
+    if emulated := next((row for row in rows if row and row.is_emulated), None):
+        raise Unsupported(f"it computes on {emulated.bits}-bit floats; run --expand-narrow-floats first")
     return [lower.value(operand) for operand in op.operands]
 
 

@@ -20,6 +20,7 @@ from iree_lite.analysis.values import CMPF, CMPI
 from iree_lite.dialects.upstream import llvm
 from iree_lite.dialects.upstream.llvm_syntax import i32_array
 from iree_lite.support.constants import float_from_bits
+from iree_lite.target.elements import storage_bytes
 
 
 class Type(NamedTuple):
@@ -35,7 +36,7 @@ class Type(NamedTuple):
     @property
     def bytes(self) -> int:
         """The room that one element takes in memory."""
-        return 1 << ((self.bits + 7) // 8 - 1).bit_length()
+        return storage_bytes(self.bits)
 
     @property
     def is_float(self) -> bool:

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
-    IndexType,
-    IntegerType,
     MemRefType,
     NoneAttr,
+    ShapedType,
     StridedLayoutAttr,
     VectorType,
 )
@@ -25,6 +24,7 @@ from iree_lite.passes.llvm.builder import I32, I64, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.views import View, row_major
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.limits import MAX_LANES
+from iree_lite.target.elements import find_element
 from iree_lite.target.machines import Options
 
 Lowered = Value | Index | View
@@ -53,21 +53,15 @@ def cannot_lower(op: Operation, reason: object) -> CompileError:
     return CompileError(op, f"cannot convert '{op.name}' to the LLVM dialect: {reason}")
 
 
-_FLOATS = {"f16": Type("i16"), "bf16": Type("i16"), "f32": Type("f32"), "f64": Type("f64")}
-
-
 def llvm_type(type: Any) -> Type:
     """The type of a scalar or a vector. A vector of any rank is flat, in row-major order."""
     if isinstance(type, VectorType):
         if type.element_count() > MAX_LANES:
             raise Unsupported(f"{type} has more than {MAX_LANES} lanes")
         return llvm_type(type.element_type).times(type.element_count())
-    if isinstance(type, IndexType):
-        return I64
-    if isinstance(type, IntegerType) and 0 < type.bitwidth <= 64:
-        return Type(f"i{type.bitwidth}")
-    if type.name in _FLOATS:
-        return _FLOATS[type.name]
+    if not isinstance(type, ShapedType) and (row := find_element(type)):
+        is_native_float = row.kind == "float" and not row.is_emulated
+        return Type(row.name if is_native_float else f"i{row.bits}")
     raise Unsupported(f"{type} is not supported{'; bufferize first' if type.name == 'tensor' else ''}")
 
 

@@ -1,0 +1,145 @@
+"""The table of element types. Nothing else works out an element's size, C type or NumPy type.
+
+An element lies in memory in one of two ways. *Stored*, it takes the next larger C type: an `i4` is a byte
+and an `i24` is four. *Packed*, several share a byte, low bits first; see `passes/normalize/packed.py`.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from xdsl.dialects.builtin import ComplexType, IntegerType
+from xdsl.ir import Attribute
+
+if TYPE_CHECKING:
+    import numpy as np
+
+MAX_INTEGER_BITS = 64
+"""Wider integers are read and printed, but have no row: they are neither compiled nor interpreted."""
+
+
+@dataclass(frozen=True)
+class FloatFormat:
+    """How a float encodes numbers. Conversions to and from the compute type are derived from this."""
+
+    exponent_bits: int
+    fraction_bits: int
+    bias: int
+
+    @property
+    def precision(self) -> int:
+        """The significant bits of a normal number."""
+        return self.fraction_bits + 1
+
+
+@dataclass(frozen=True)
+class Element:
+    name: str
+    """As MLIR spells the type."""
+    kind: Literal["signless", "signed", "unsigned", "float", "complex"]
+    bits: int
+    compute: str
+    """The name of the type that arithmetic is done in. A type that the CPU has names itself."""
+    c_type: str
+    numpy_name: str
+    """The name of a type of NumPy or of ml_dtypes."""
+    format: FloatFormat | None = None
+
+    @property
+    def bytes(self) -> int:
+        """The room that one stored element takes."""
+        return storage_bytes(self.bits)
+
+    @property
+    def dtype(self) -> "np.dtype[Any]":
+        return _dtype(self.numpy_name)
+
+    @property
+    def is_emulated(self) -> bool:
+        """Whether values are kept as their bits, and converted to another type for arithmetic."""
+        return self.compute != self.name
+
+    @property
+    def extends_sign(self) -> bool:
+        """Whether the C type is a signed integer, whose spare bits repeat the sign. Others have zeros."""
+        return self.c_type.startswith("int")
+
+
+def storage_bytes(bits: int) -> int:
+    """The size of the smallest C type that holds so many bits. LLVM lays out integers in the same way."""
+    whole_bytes = (bits + 7) // 8
+    return 1 << (whole_bytes - 1).bit_length()
+
+
+@cache
+def _dtype(name: str) -> "np.dtype[Any]":
+    # NumPy is slow to import, and most compilations never need it.
+    import ml_dtypes
+    import numpy as np
+
+    return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def _integer(kind: Literal["signless", "signed", "unsigned"], bits: int) -> Element:
+    name = {"signless": "i", "signed": "si", "unsigned": "ui"}[kind] + str(bits)
+    if bits == 1:
+        return Element(name, kind, bits, name, "uint8_t", "bool")
+    stored = f"{'uint' if kind == 'unsigned' else 'int'}{8 * storage_bytes(bits)}"
+    return Element(name, kind, bits, name, f"{stored}_t", stored)
+
+
+_ROWS = [
+    *(
+        _integer(kind, bits)
+        for kind in ("signless", "signed", "unsigned")
+        for bits in range(1, MAX_INTEGER_BITS + 1)
+    ),
+    Element("index", "signless", 64, "index", "int64_t", "int64"),
+    Element("f16", "float", 16, "f32", "uint16_t", "float16", FloatFormat(5, 10, 15)),
+    Element("bf16", "float", 16, "f32", "uint16_t", "bfloat16", FloatFormat(8, 7, 127)),
+    Element("f32", "float", 32, "f32", "float", "float32", FloatFormat(8, 23, 127)),
+    Element("f64", "float", 64, "f64", "double", "float64", FloatFormat(11, 52, 1023)),
+]
+ELEMENTS = {row.name: row for row in _ROWS}
+
+
+def find_element(type: Attribute) -> Element | None:
+    """The row of a scalar type, or of the elements of a tensor, memref or vector. None if it has no row."""
+    if not isinstance(type, ComplexType):
+        type = getattr(type, "element_type", type)
+    return ELEMENTS.get(_name_of(type))
+
+
+def element(type: Attribute) -> Element:
+    """Like `find_element`, for a type that is known to have a row."""
+    row = find_element(type)
+    assert row is not None, f"{type} is not in the table of element types"
+    return row
+
+
+_INTEGER_PREFIXES = {"SIGNLESS": "i", "SIGNED": "si", "UNSIGNED": "ui"}
+
+
+def _name_of(type: Attribute) -> str:
+    """The spelling of a scalar type, without the cost of a printer."""
+    if isinstance(type, IntegerType):
+        return f"{_INTEGER_PREFIXES[type.signedness.data.name]}{type.width.data}"
+    if isinstance(type, ComplexType):
+        return f"complex<{_name_of(type.element_type)}>"
+    return type.name
+
+
+def bits_of(type: Attribute) -> int:
+    """The width of a scalar type, or of a shaped type's elements.
+
+    A type without a row has the width that MLIR gives it, or that of a pointer, so that it passes through
+    the early stages and is refused at its line by the one that would have to compute with it.
+    """
+    if row := find_element(type):
+        return row.bits
+    return getattr(getattr(type, "element_type", type), "bitwidth", 64)
+
+
+def bytes_of(type: Attribute) -> int:
+    """The room that one stored element of the type takes."""
+    return storage_bytes(bits_of(type))

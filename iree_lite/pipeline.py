@@ -1,10 +1,11 @@
 """The one table of passes, and the driver that times, dumps and verifies them."""
 
+import errno
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from iree_lite.dialects import new_context
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import Repeat, Step, parse_steps, spelling
-from iree_lite.support.diagnostics import CompileError, warning
+from iree_lite.support.diagnostics import CompileError, listening, warning
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
 from iree_lite.support.verification import verify
@@ -24,6 +25,7 @@ PASSES: dict[str, str] = {
     "unwrap-entry-points": "normalize.unwrap.UnwrapEntryPoints",
     "form-dispatches": "graph.form_dispatches.FormDispatches",
     "annotate-dispatches": "graph.annotate_dispatches.AnnotateDispatches",
+    "lift-cf-to-scf": "normalize.lift_branches.LiftCfToScf",
     "inline": "normalize.inline.Inline",
     "generalize": "normalize.generalize.Generalize",
     "fold-reshapes-by-expansion": "graph.expansion.FoldReshapesByExpansion",
@@ -63,6 +65,7 @@ PASSES: dict[str, str] = {
 # What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.
 COMPILE_PIPELINE: tuple[str, ...] = (
     "unwrap-entry-points",
+    "lift-cf-to-scf",
     "inline",
     "generalize",
     "fold-constants",
@@ -96,6 +99,8 @@ DEFAULT_CPU = "znver4"
 BACKEND = "the backend"
 _RECURSION_LIMIT = 10_000
 """Passes follow chains of values by recursion. This many calls fit in the usual stack."""
+_STREAM_ERRORS = (errno.EPIPE, errno.EBADF, errno.ENOSPC)
+"""What printing to a closed or full stream raises. That is no fault of the stage that printed."""
 
 
 class UnknownPass(LookupError):
@@ -150,6 +155,16 @@ class InternalError(Exception):
 
 
 @dataclass
+class _History:
+    """How a module came to be as it is: the text that it was read from, and the steps since."""
+
+    module: ModuleOp
+    source: tuple[str, str, bool]
+    """The arguments of `Driver.read`."""
+    steps: list[tuple[Step, Options]] = field(default_factory=list)
+
+
+@dataclass
 class Driver:
     """Takes modules through stages. Passes leave all timing, dumping and verifying to it."""
 
@@ -165,6 +180,7 @@ class Driver:
     current: str = ""
     """The stage that began last."""
     passes_run: int = 0
+    _history: _History | None = None
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -174,11 +190,13 @@ class Driver:
         sys.setrecursionlimit(max(depth, _RECURSION_LIMIT))
         try:
             yield
-        except (CompileError, InternalError, BrokenPipeError):
+        except (CompileError, InternalError):
             raise
         except MemoryError:
             raise CompileError(None, f"out of memory in {name}") from None
         except Exception as error:
+            if isinstance(error, OSError) and error.errno in _STREAM_ERRORS:
+                raise
             summary = str(error).strip().partition("\n")[0][:200]
             raise self._failure(name, f"{type(error).__name__}: {summary}") from error
         finally:
@@ -186,15 +204,32 @@ class Driver:
             self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
     def _failure(self, stage: str, problem: str) -> InternalError:
+        self._replay()
         error = InternalError(stage, problem)
         self.on_failure(error)
         return error
 
+    def _replay(self) -> None:
+        """Run all the steps again, verifying after each, and raise the first internal error.
+
+        A pass often crashes on IR that an earlier one broke, and it is the earlier one that is to blame.
+        """
+        history, self._history = self._history, None
+        if history is None or not history.steps or self.verify_each:
+            return
+        careful = replace(self, verify_each=True, print_before=(), print_after=(), after_pass=[])
+        with listening(lambda diagnostic: None):
+            module = careful.read(*history.source)
+            for step, options in history.steps:
+                careful.run([step], module, options)
+
     def read(self, text: str, filename: str, allow_unregistered: bool = False) -> ModuleOp:
+        self._history = None
         with self.stage("the parser"):
             module = parse_module(new_context(allow_unregistered), text, filename)
         with self.stage("the verifier"):
             verify(module)
+        self._history = _History(module, (text, filename, allow_unregistered))
         return module
 
     def verify_output(self, module: ModuleOp, culprit: str) -> None:
@@ -206,6 +241,8 @@ class Driver:
 
     def run(self, steps: Iterable[Step], module: ModuleOp, options: Options) -> None:
         for step in steps:
+            if self._history and self._history.module is module and not isinstance(step, Repeat):
+                self._history.steps.append((step, options))
             if isinstance(step, Repeat):
                 self._repeat(step, module, options)
             else:

@@ -8,6 +8,7 @@ from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from iree_lite.support.diagnostics import CompileError, Position
+from iree_lite.support.parsing import without_colours
 from iree_lite.support.signals import uninterrupted
 
 STANDARD_STREAM = "-"
@@ -27,7 +28,7 @@ def read_text(path: str) -> str:
         cure = "print it as text first, with `iree-opt FILE -o text.mlir`"
         raise CompileError(Position(name, 1, 1), f"this is MLIR bytecode; {cure}")
     try:
-        return TextIOWrapper(BytesIO(data), "utf-8-sig").read()
+        return without_colours(TextIOWrapper(BytesIO(data), "utf-8-sig").read())
     except UnicodeDecodeError as error:
         lines = error.object[: error.start].split(b"\n")
         cure = "convert it first, with `iconv -f ENCODING -t UTF-8`"

@@ -139,7 +139,7 @@ def main(
             module = driver.read(text, source.name, allow_unregistered_dialect)
             job.transform(driver, steps, module, reading)
             if steps and not job.verify_each:
-                driver.verify_output(module, "a pass (--verify-each says which)")
+                driver.verify_output(module, "the passes")
             with driver.stage("the printer"):
                 return printer(module).rstrip() + "\n"
 

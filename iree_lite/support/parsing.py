@@ -27,12 +27,18 @@ from iree_lite.support.verification import summary, verify_op
 
 _integer = cache(IntAttr)
 _FRONT_END = re.compile(r"'(torch|stablehlo|chlo|tosa|onnx)\.[^']*' is (unknown or )?not ")
+_COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;:]*[mK]|\(B)")
 _REWORDED = {"in block definition": "expected an operation, a block label or '}'"}
+
+
+def without_colours(text: str) -> str:
+    """The text without the codes that colour it on a terminal. MLIR never prints that character raw."""
+    return _COLOUR_CODE.sub("", text) if "\x1b" in text else text
 
 
 def parse_module(context: Context, text: str, filename: str, first_line: int = 1) -> ModuleOp:
     """Parse a file, or the part of one that starts at `first_line`. The result is not yet verified."""
-    text = text.removeprefix("\ufeff")
+    text = without_colours(text.removeprefix("\ufeff"))
     lines = _Lines(text, filename, first_line)
     parser = None
     try:

@@ -6,7 +6,7 @@ those of the nearest symbol table.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 
 from xdsl.dialects.builtin import (
@@ -20,6 +20,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator, OpTrait, SymbolTable
 from xdsl.utils.type import get_element_type_or_self
 
+from iree_lite.support.cfg import dominator_tree, successors
 from iree_lite.support.diagnostics import CompileError
 
 _MAX_MESSAGE = 400
@@ -68,46 +69,6 @@ def _blaming(op: Operation, check: Callable[..., None], *arguments: object) -> N
 @cache
 def _has(op_type: type[Operation], trait: type[OpTrait], if_unregistered: bool = False) -> bool:
     return op_type.has_trait(trait, value_if_unregistered=if_unregistered)
-
-
-def _successors(block: Block) -> list[Block]:
-    return list(block.last_op.successors) if block.last_op else []
-
-
-def _postorder(entry: Block) -> list[Block]:
-    order, seen, stack = list[Block](), {entry}, [(entry, iter(_successors(entry)))]
-    while stack:
-        block = next((block for block in stack[-1][1] if block not in seen), None)
-        if block is None:
-            order.append(stack.pop()[0])
-        else:
-            seen.add(block)
-            stack.append((block, iter(_successors(block))))
-    return order
-
-
-def _dominator_tree(entry: Block) -> dict[Block, list[Block]]:
-    """The children of each reachable block, by the iteration of Cooper, Harvey and Kennedy."""
-    order = _postorder(entry)
-    number = {block: index for index, block in enumerate(order)}
-    parent, changed = {entry: entry}, True
-
-    def common(a: Block, b: Block) -> Block:
-        while a is not b:
-            a, b = (parent[a], b) if number[a] < number[b] else (a, parent[b])
-        return a
-
-    while changed:
-        changed = False
-        for block in reversed(order[:-1]):
-            sources = (source for source in block.predecessors() if source in parent)
-            best = reduce(common, sorted(sources, key=number.__getitem__))  # Deepest first, to climb once.
-            changed |= parent.get(block) is not best
-            parent[block] = best
-    children: dict[Block, list[Block]] = {block: [] for block in order}
-    for block in order[:-1]:
-        children[parent[block]].append(block)
-    return children
 
 
 def _defined_in(block: Block) -> Iterator[SSAValue]:
@@ -172,7 +133,7 @@ class _Verifier:
             return
         for block in region.blocks:
             _check_ending(owner, block)
-        tree = _dominator_tree(entry) if entry.next_block else {entry: []}
+        tree = dominator_tree(entry) if entry.next_block else {entry: []}
         stack = [(entry, True)]
         while stack:
             block, entering = stack.pop()
@@ -209,6 +170,6 @@ def _check_ending(owner: Operation, block: Block) -> None:
             if last
             else _fault(owner, "has an empty block")
         )
-    for target in _successors(block):
+    for target in successors(block):
         if target.parent is not region or target is region.first_block:
             raise _fault(last or owner, "cannot branch to the entry block or out of its region")

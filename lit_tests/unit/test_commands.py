@@ -162,6 +162,38 @@ def test_a_closed_pipe_is_quiet():
     assert (result.returncode, result.stderr) == (1, b"")
 
 
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("opt <&-", 1, "error: cannot read <stdin>: Bad file descriptor\n"),
+        ("opt >&-", 1, "error: cannot write the standard output: Bad file descriptor\n"),
+        (
+            "run --interpret --input=4 >&-",
+            1,
+            "error: cannot write the standard output: Bad file descriptor\n",
+        ),
+        ("compile --mlir-timing -o out.ll >&- 2>&-", 0, ""),
+    ],
+)
+def test_a_closed_stream(command, status, message, tmp_path):
+    line = shlex.quote(str(script(""))) + command
+    result = subprocess.run(line, shell=True, cwd=tmp_path, input=PROGRAM, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (status, message)
+    assert status or "@twice" in (tmp_path / "out.ll").read_text()
+
+
+def test_colour_codes_are_dropped():
+    coloured = "\x1b[0;1;32m// banner\x1b(B\x1b[m\n" + PROGRAM.replace("addi", "\x1b[01;31m\x1b[Kaddi\x1b[m")
+    assert invoke(opt, text=coloured).stdout == invoke(opt).stdout != ""
+
+
+def test_a_crash_is_blamed_on_the_pass_that_broke_the_ir(tmp_path):
+    text = PROGRAM.replace("%y = arith.addi %x, %x", "%c = arith.constant 2 : i32\n%y = arith.muli %x, %c")
+    result = invoke(opt, PLUGIN, "--corrupt", "--convert-to-llvm", f"--reproducer={tmp_path}", text=text)
+    assert "internal error in --corrupt: the IR is no longer valid" in result.stderr
+    assert "--pass-pipeline=corrupt" in (tmp_path / "before.mlir").read_text()
+
+
 def test_an_object_is_not_written_to_a_terminal():
     ours, theirs = pty.openpty()
     command = [script("compile"), "--emit=obj"]

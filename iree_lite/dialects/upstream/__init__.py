@@ -16,6 +16,6 @@ class _OnFirstUse:
 
 
 if not TYPE_CHECKING:
-    bufferization, cf, math, memref, vector = map(
-        _OnFirstUse, ("bufferization", "cf", "math", "memref", "vector")
+    bufferization, cf, math, memref, ub, vector = map(
+        _OnFirstUse, ("bufferization", "cf", "math", "memref", "ub", "vector")
     )

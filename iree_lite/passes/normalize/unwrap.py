@@ -13,7 +13,14 @@ A module that launches dispatches is a host program, and stays as it is.
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    FunctionType,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+)
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -37,7 +44,9 @@ _WAITING = (
 
 def _awaited(function: util.FuncOp) -> str | None:
     """The callee, if a function only passes its arguments on with fences, waits, and returns its results."""
-    ops = [op for op in function.body.ops if not isinstance(op, _WAITING)] if function.body.blocks else []
+    if len(function.body.blocks) != 1:
+        return None
+    ops = [op for op in function.body.ops if not isinstance(op, _WAITING)]
     if len(ops) != 2 or not isinstance(call := ops[0], util.CallOp):
         return None
     passed = [value for value in call.operands if not isinstance(value.type, FenceType)]
@@ -72,12 +81,10 @@ def _import(view: SSAValue) -> None:
 
 
 def _unwrap(function: util.FuncOp, name: StringAttr) -> None:
-    for op in find(function, (hal_host.TensorBarrierOp, hal_host.TensorExportOp, util.CallOp, util.ReturnOp)):
+    for op in find(function, (hal_host.TensorBarrierOp, hal_host.TensorExportOp, util.ReturnOp)):
         if isinstance(op, hal_host.TensorExportOp):
             _check_encoding(op, op.source)
-        if isinstance(op, util.CallOp):
-            replace(op, Builder(op).insert(func.CallOp(op.callee, op.operands, op.result_types)).results)
-        elif isinstance(op, util.ReturnOp):
+        if isinstance(op, util.ReturnOp):
             Builder(op).insert(func.ReturnOp(*op.operands))
             erase(op)
         else:
@@ -94,10 +101,34 @@ def _unwrap(function: util.FuncOp, name: StringAttr) -> None:
         outputs = next((op.operand_types for op in find(function, func.ReturnOp)), outputs)
     is_private = function.properties.get("sym_visibility") == StringAttr("private")
     body = function.detach_region(function.body)
-    Builder(function).insert(
-        func.FuncOp(name.data, (inputs, outputs), body, "private" if is_private else None)
-    )
+    visibility = "private" if is_private or not body.blocks else None
+    unwrapped = Builder(function).insert(func.FuncOp(name.data, (inputs, outputs), body, visibility))
+    if not body.blocks:  # These say how the declared function is called.
+        unwrapped.attributes.update(function.attributes)
+        unwrapped.arg_attrs, unwrapped.res_attrs = function.arg_attrs, function.res_attrs
     erase(function)
+    _check_unwrapped(unwrapped)
+
+
+def _check_unwrapped(function: func.FuncOp) -> None:
+    """Buffer views and fences have no counterpart inside a function, so none may pass between its blocks."""
+    for block in list(function.body.blocks)[1:]:
+        if any(isinstance(type, BufferViewType | FenceType) for type in block.arg_types):
+            raise CompileError(block.first_op, "a block cannot take a buffer view or a fence; pass tensors")
+    for end in find(function, func.ReturnOp):
+        if tuple(end.operand_types) != function.function_type.outputs.data:
+            raise CompileError(end, "each return of a function must export the same types of tensor")
+
+
+def _convert_calls(module: ModuleOp) -> None:
+    """Turn each util.call into a func.call, also in a function that never was a util.func."""
+    types = {op.sym_name.data: op.function_type for op in module.ops if isinstance(op, func.FuncOp)}
+    for call in find(module, util.CallOp):
+        type = FunctionType.from_lists(call.operand_types, call.result_types)
+        if types.get(call.callee.root_reference.data) != type:
+            raise CompileError(call, "a call cannot pass buffer views or fences; pass tensors")
+        converted = Builder(call).insert(func.CallOp(call.callee, call.operands, call.result_types))
+        replace(call, converted.results)
 
 
 def _inline_globals(module: ModuleOp) -> None:
@@ -135,6 +166,7 @@ def unwrap_entry_points(module: ModuleOp) -> None:
     _inline_globals(module)
     for name, function in functions.items():
         _unwrap(function, names[name])
+    _convert_calls(module)
 
 
 @dataclass(frozen=True)

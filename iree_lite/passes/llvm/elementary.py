@@ -9,7 +9,7 @@ from math import inf, log, nan, pi
 from xdsl.dialects.builtin import f32, f64, i32
 
 from iree_lite.dialects.upstream import arith, math
-from iree_lite.passes.llvm.terms import Term
+from iree_lite.rewrite.terms import Term
 
 _EXP = (0.9999997, 0.49999154, 0.16667649, 0.041897465, 0.008289484)
 _EXP2 = (0.693147, 0.24022248, 0.055507112, 0.009671195, 0.0013269234)

@@ -18,7 +18,7 @@ from iree_lite.analysis.values import bits_of, constant_of, element_of, is_integ
 from iree_lite.dialects.upstream import arith, math
 from iree_lite.passes.base import Pass
 from iree_lite.passes.llvm import elementary
-from iree_lite.passes.llvm.terms import Term, expand
+from iree_lite.rewrite.terms import Term, expand
 from iree_lite.target.machines import Options
 
 

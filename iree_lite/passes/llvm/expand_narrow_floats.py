@@ -17,7 +17,7 @@ from iree_lite.analysis.values import bits_of, constant_of, element_of, static_s
 from iree_lite.dialects.upstream import arith, vector
 from iree_lite.dialects.upstream.common import with_element
 from iree_lite.passes.base import Pass
-from iree_lite.passes.llvm.terms import Term, expand
+from iree_lite.rewrite.terms import Term, expand
 from iree_lite.target.machines import Options, Target
 
 _MOVES = ("arith.constant", "arith.select", "arith.bitcast")

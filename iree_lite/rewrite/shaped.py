@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     BoolAttr,
     DenseArrayBase,
     IntegerAttr,
+    MemRefType,
     TensorType,
     UnitAttr,
     i32,
@@ -289,3 +290,25 @@ def materialize(b: Builder, value: SSAValue, view: SSAValue, *flags: str) -> Non
     value = cast(b, value, TensorType(element_of(view.type), view.type.get_shape()))  # pyright: ignore
     properties = dict.fromkeys(("writable", *flags), UnitAttr())
     b.create(bufferization.MaterializeInDestinationOp, [value, view], (), (), **properties)
+
+
+def through_tensors(
+    b: Builder,
+    op: Operation,
+    outputs: Sequence[SSAValue],
+    rule: Callable[[list[SSAValue]], Sequence[SSAValue]],
+) -> Sequence[SSAValue]:
+    """Apply a rewrite on tensors to an op that may have memref operands, and return the op's new results.
+
+    `rule` takes the operands, with a tensor for each memref, and returns the new value of each of `outputs`.
+    """
+    contents: dict[SSAValue, SSAValue] = {}
+    for operand in op.operands:
+        if isinstance(operand.type, MemRefType) and operand not in contents:
+            flags = ("restrict", "writable") if operand in outputs else ("restrict",)
+            contents[operand] = to_tensor(b, operand, *flags)
+    values = rule([contents.get(operand, operand) for operand in op.operands])
+    if contents:
+        for value, output in zip(values, outputs):
+            materialize(b, value, output)
+    return values[: len(op.results)]

@@ -12,6 +12,9 @@ from iree_lite.dialects.upstream import layouts, memref, slices
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 
+ALIGNMENT = 64
+"""Of every buffer that the compiler allocates or defines, in bytes: a cache line, and the widest vector."""
+
 
 def _type(view: SSAValue) -> MemRefType[Any]:
     return cast(MemRefType[Any], view.type)

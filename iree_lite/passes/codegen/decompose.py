@@ -14,9 +14,9 @@ from iree_lite.extensions.indexed import decompose_gather, decompose_scatter
 from iree_lite.extensions.rows import decompose_arg_compare, decompose_scan, decompose_sort, decompose_topk
 from iree_lite.extensions.winograd import decompose_winograd
 from iree_lite.passes.base import Pass
-from iree_lite.passes.memory.boundary import through_tensors
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, replace
+from iree_lite.rewrite.shaped import through_tensors
 from iree_lite.target.machines import Options
 
 

@@ -23,8 +23,9 @@ from iree_lite.passes.llvm.lowering import (
     llvm_type,
     lowers,
 )
-from iree_lite.passes.llvm.memrefs import ALIGNMENT, aligned, all_equal
+from iree_lite.passes.llvm.memrefs import aligned, all_equal
 from iree_lite.passes.llvm.views import View, from_memory, in_memory, to_memory
+from iree_lite.rewrite.views import ALIGNMENT
 from iree_lite.support.walking import all_ops
 from iree_lite.target.machines import Options
 

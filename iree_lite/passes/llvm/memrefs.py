@@ -12,8 +12,8 @@ from iree_lite.analysis.values import groups_of, kept_axes
 from iree_lite.passes.llvm.builder import I8, I64, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.lowering import OUT_OF_MEMORY, Lowered, Lowering, Unsupported, element_type, lowers
 from iree_lite.passes.llvm.views import View, from_memory, row_major, to_memory
+from iree_lite.rewrite.views import ALIGNMENT
 
-ALIGNMENT = 64
 MAX_FRAME_BYTES = 2**30
 _TOO_MANY_BYTES = 2**62
 _SLICE = ("static_offsets", "static_sizes", "static_strides")

@@ -1,202 +1,228 @@
-"""Give every tensor a place in memory: in place where that is provably safe, else in a copy.
+"""Give every tensor a buffer: that of its destination where no later read conflicts, else a copy.
 
     %e = tensor.empty()                         %v = memref.subview %d[%i] [4] [1]
     %t = linalg.generic outs(%e)          =>    linalg.generic outs(%v)
     %r = tensor.insert_slice %t into %d[%i]     (nothing: it is there already)
 
-One forward walk. `places.py` has the rule that makes it safe, `placement.py` the choices,
-`regions.py` control flow, and `boundary.py` arguments, results and bindings.
+`boundary.py` converts signatures and calls, and then one forward walk converts each body. `aliasing.py`
+finds conflicts, `placement.py` chooses buffers, and `control_flow.py` handles loops and branches.
 """
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp, TensorType, UnrankedTensorType
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.timeline import runs_once
-from iree_lite.analysis.values import element_of, is_tensor
+from iree_lite.analysis.values import is_tensor
 from iree_lite.dialects.upstream import arith, bufferization, func, linalg, memref, scf, tensor, vector
-from iree_lite.extensions.winograd import decompose_winograd
 from iree_lite.passes.base import Pass
-from iree_lite.passes.codegen.decompose import decompose_extensions
+from iree_lite.passes.codegen.decompose import DecomposeLinalgExt, DecomposeWinograd
 from iree_lite.passes.codegen.vectorize import store_views
+from iree_lite.passes.memory.aliasing import View
+from iree_lite.passes.memory.bindings import BufferizeBindings
 from iree_lite.passes.memory.boundary import convert_boundaries
-from iree_lite.passes.memory.constants import Constants
+from iree_lite.passes.memory.constants import ConstantGlobals
+from iree_lite.passes.memory.control_flow import ControlFlowBufferizer
 from iree_lite.passes.memory.placement import RESHAPES
-from iree_lite.passes.memory.places import Buffer, Place
-from iree_lite.passes.memory.regions import RegionWalker
 from iree_lite.passes.normalize.generalize import generalize_unstructured
 from iree_lite.rewrite import shaped, views
 from iree_lite.rewrite.editing import erase_dead, find
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.target.machines import Options
 
-
-def _holds_tensors(op: Operation) -> bool:
-    return any(
-        isinstance(value.type, TensorType | UnrankedTensorType) for value in (*op.operands, *op.results)
-    )
+_DESTINATION_STYLE = linalg.StructuredOp | vector.TransferWriteOp | vector.ScatterOp | tensor.InsertOp
 
 
-class _Bufferizer(RegionWalker):
-    def __init__(self, function: func.FuncOp, constants: Constants) -> None:
+def _has_tensors(op: Operation) -> bool:
+    return any(map(is_tensor, (*op.operands, *op.results)))
+
+
+class _Bufferizer(ControlFlowBufferizer):
+    def __init__(self, function: func.FuncOp, constants: ConstantGlobals) -> None:
         super().__init__(function)
         self.constants = constants
 
-    def op(self, op: Operation) -> None:
-        if not _holds_tensors(op):
-            self._regions(op)
-        elif any(isinstance(value.type, UnrankedTensorType) for value in (*op.operands, *op.results)):
-            raise CompileError(op, "unranked tensors are not supported")
+    def bufferize_op(self, op: Operation) -> None:
+        if not _has_tensors(op):
+            self._bufferize_regions(op)
         elif isinstance(op, vector.TransferReadOp | vector.GatherOp):
-            self.operands[op] = {0: self.place(op.operands[0], op).view}
+            self.new_operands[op] = {0: self.view_of(op, op.operands[0]).memref}
         elif isinstance(op, func.ReturnOp):
-            self.send_all(op)
+            self.pass_on_heap(op)
         elif isinstance(op, scf.ForOp | scf.ForallOp | scf.WhileOp) or runs_once(op):
-            self.structured(op)
+            self.bufferize_control_flow(op)
         else:
             self.obsolete.append(op)
-            if not (self._view(op) or self._write(op) or self._read(op)):
-                raise CompileError(op, f"cannot bufferize {op.name}")
+            self._replace(op)
 
-    def _regions(self, op: Operation) -> None:
+    def _bufferize_regions(self, op: Operation) -> None:
         for region in op.regions:
-            if len(region.blocks) > 1 and any(map(_holds_tensors, region.walk())):
+            if len(region.blocks) > 1 and any(map(_has_tensors, region.walk())):
                 raise CompileError(op, "tensors are not supported in a region of several blocks; use scf ops")
             for block in region.blocks:
-                self.block(block)
+                self.bufferize_block(block)
 
-    def _view(self, op: Operation) -> bool:
-        """Ops whose result is memory that is already there."""
-        if isinstance(op, tensor.EmptyOp):
-            return True
-        if isinstance(op, arith.ConstantOp):
-            self.settle(op.result, Place(self.constants.view(self.at(op), op), Buffer(writable=False)))
-        elif isinstance(op, bufferization.ToTensorOp):
-            place = self.external(op.operands[0])
-            if "writable" not in op.properties:
-                place = Place(place.view, Buffer(writable=False))
-            self.settle(op.results[0], place if "restrict" in op.properties else self.duplicate(op, place))
-        elif not isinstance(op, tensor.ExtractSliceOp | RESHAPES):
-            return False
-        elif (base := self.of.get(op.operands[0])) is not None:  # A view of an empty tensor is empty too.
-            result = op.results[0]
-            if isinstance(op, tensor.ExtractSliceOp):
-                place = self.box_of(op, base, op, result)
-            else:
-                place = self.reshaped(op, base, op, result) or self.reshaped(
-                    op, self.duplicate(op, base), op, result
-                )
-            assert place is not None
-            self.settle(result, place)
-        return True
-
-    def _write(self, op: Operation) -> bool:
-        if isinstance(op, tensor.InsertSliceOp):
-            self._insert(op)
-        elif isinstance(op, bufferization.MaterializeInDestinationOp):
-            self._materialize(op)
+    def _replace(self, op: Operation) -> None:
+        """Emit what takes the place of an op on tensors, and bind its results."""
+        if isinstance(op, _DESTINATION_STYLE):
+            self._destination_style(op)
+        elif isinstance(op, arith.ConstantOp):
+            constant = self.constants.get_global(self.before(op), op)
+            self.bind(op.result, View.of_new_buffer(constant, writable=False))
+        elif isinstance(op, tensor.ExtractSliceOp | RESHAPES):
+            self._slice_or_reshape(op)
+        elif isinstance(op, tensor.InsertSliceOp):
+            self._insert_slice(op)
+        elif isinstance(op, tensor.ExtractOp | tensor.DimOp):
+            self.replacements[op.results[0]] = self._extract_or_dim(op)
         elif isinstance(op, func.CallOp):
             self._call(op)
-        elif isinstance(
-            op, linalg.StructuredOp | vector.TransferWriteOp | vector.ScatterOp | tensor.InsertOp
-        ):
-            operands = list(op.operands)
-            updated = [number for number, operand in enumerate(operands) if is_tensor(operand)]
-            updated = updated[len(updated) - len(op.results) :]
-            for number, operand in enumerate(op.operands):
-                if is_tensor(operand) and number not in updated:
-                    operands[number] = self.place(operand, op).view
-            for number, result in zip(updated, op.results):
-                operands[number] = self.update(op, number, result).view
-            self._on_memrefs(op, operands)
-        else:
-            return False
-        return True
+        elif isinstance(op, bufferization.ToTensorOp):
+            self._to_tensor(op)
+        elif isinstance(op, bufferization.ToBufferOp):
+            self.replacements[op.results[0]] = self._to_buffer(op)
+        elif isinstance(op, bufferization.MaterializeInDestinationOp):
+            self._materialize(op)
+        elif not isinstance(op, tensor.EmptyOp):  # That gets a buffer from the op that fills it.
+            raise CompileError(op, f"cannot bufferize {op.name}")
+
+    def _destination_style(self, op: Operation) -> None:
+        """An op whose results are updated versions of its last tensor operands."""
+        operands = list(op.operands)
+        tensors = [number for number, operand in enumerate(operands) if is_tensor(operand)]
+        input_count = len(tensors) - len(op.results)
+        for number in tensors[:input_count]:
+            operands[number] = self.view_of(op, operands[number]).memref
+        for number, result in zip(tensors[input_count:], op.results):
+            operands[number] = self.bind_result(op, number, result).memref
+        self._rebuild_on_memrefs(op, operands)
 
     def _call(self, op: func.CallOp) -> None:
-        """A plain function only reads its arguments, and writes each result to dense memory of our choice."""
-        b, operands = self.at(op), list(op.operands)
+        """A call of a plain function, which only reads its arguments and takes a dense buffer per result."""
+        b = self.before(op)
         for result in op.results:
-            sizes = self.facts.shape(result)
-            place = self.fresh(result, op, sizes)
-            is_dense = views.is_dense(place.view)
-            self.settle(result, place if is_dense else self.allocate(op, sizes, element_of(result.type)))
-        for number, value in enumerate([*op.operands, *op.results]):
-            if is_tensor(value):
-                place = self.place(value, op)
-                view = (place if views.is_dense(place.view) else self.duplicate(op, place)).view
-                operands[number : number + 1] = [shaped.cast(b, view, views.dense_type(value.type))]
-        self._on_memrefs(op, operands)
+            view = self.out_of_place(op, result, self.facts.shape(result))
+            self.bind(result, view if views.is_dense(view.memref) else self.allocate_like(op, result))
 
-    def _on_memrefs(self, op: Operation, operands: list[SSAValue]) -> None:
-        self._regions(op)
+        operands = []
+        for value in (*op.operands, *op.results):
+            if not is_tensor(value):
+                operands.append(value)
+                continue
+            view = self.view_of(op, value)
+            if not views.is_dense(view.memref):
+                view = self.duplicate(op, view)
+            operands.append(shaped.cast(b, view.memref, views.dense_type(value.type)))
+        self._rebuild_on_memrefs(op, operands)
+
+    def _rebuild_on_memrefs(self, op: Operation, operands: list[SSAValue]) -> None:
+        """Emit the same op with these operands and no results."""
+        self._bufferize_regions(op)
         cls = memref.StoreOp if isinstance(op, tensor.InsertOp) else type(op)
-        new = self.at(op).create(cls, operands, (), (), **op.properties)
+        new = self.before(op).create(cls, operands, (), (), **op.properties)
         new.attributes.update(op.attributes)
-        self.heirs[op] = new
+        self.new_region_owners[op] = new
 
-    def _insert(self, op: tensor.InsertSliceOp) -> None:
-        source, whole = self.of.get(op.source), self.reserved.get(op) or self.of.get(op.dest)
+    def _slice_or_reshape(self, op: Operation) -> None:
+        base = self.views.get(op.operands[0])
+        if base is None:  # A view of an empty tensor is empty too.
+            return
+        result = op.results[0]
+        if isinstance(op, tensor.ExtractSliceOp):
+            view = self.subview(op, base, op, result)
+        else:
+            view = self.reshape(op, base, op, result) or self.reshape(
+                op, self.duplicate(op, base), op, result
+            )
+        assert view is not None
+        self.bind(result, view)
+
+    def _insert_slice(self, op: tensor.InsertSliceOp) -> None:
+        source = self.views.get(op.source)
+        whole = self.early_destinations.get(op) or self.views.get(op.dest)
         if source is not None and whole is not None:
-            step = self.facts.shape(whole.view), self.facts.slice(op)
-            if source == Place(source.view, whole.buffer, (*whole.path, step)):
-                return self.settle(op.results[0], whole)
-        whole = self.update(op, 1, op.results[0])
+            target = whole.subset.slice(self.facts.shape(whole.memref), self.facts.slice(op))
+            if source.subset is target:  # The source was built in place.
+                self.bind(op.results[0], whole)
+                return
+
+        whole = self.bind_result(op, 1, op.results[0])
         if source is not None:
-            self.copy(op, source, self.box_of(op, whole, op, op.source))
+            self.copy(op, source, self.subview(op, whole, op, op.source))
+
+    def _extract_or_dim(self, op: tensor.ExtractOp | tensor.DimOp) -> SSAValue:
+        b = self.before(op)
+        source, *indices = op.operands
+        if isinstance(op, tensor.DimOp) and (axis := self.facts.of(indices[0]).constant) is not None:
+            sizes = self.facts.shape(source)
+            return b.index(sizes[axis] if 0 <= axis < len(sizes) else 0)
+        cls = memref.DimOp if isinstance(op, tensor.DimOp) else memref.LoadOp
+        return b.create(cls, [self.view_of(op, source).memref, *indices], op.result_types).results[0]
+
+    def _to_tensor(self, op: Operation) -> None:
+        """Without `restrict`, other ops may change the memref, so the tensor is a copy."""
+        view = self.view_of_memref(op.operands[0])
+        if "writable" not in op.properties:
+            view = View.of_new_buffer(view.memref, writable=False)
+        if "restrict" not in op.properties:
+            view = self.duplicate(op, view)
+        self.bind(op.results[0], view)
+
+    def _to_buffer(self, op: Operation) -> SSAValue:
+        """The analysis does not follow memrefs, so this one is a copy unless neither side can write."""
+        view = self.view_of(op, op.operands[0])
+        is_read_only = "read_only" in op.properties and not view.buffer.writable
+        if not (is_read_only and views.is_dense(view.memref)):
+            view = self.duplicate(op, view)
+        return shaped.cast(self.before(op), view.memref, op.results[0].type)
 
     def _materialize(self, op: Operation) -> None:
         value, destination = op.operands
-        if op.results:
-            return self.settle(op.results[0], self.place(value, op))
-        target = self.external(destination)
-        if value in self.of and self.of[value] != target:
-            for tenant in list(self.endangered(target, op)):
-                self.settle(tenant, self.duplicate(op, self.of[tenant]))
-            self.copy(op, self.of[value], target)
-
-    def _read(self, op: Operation) -> bool:
-        b = self.at(op)
-        if isinstance(op, tensor.DimOp) and (axis := self.facts.of(op.operands[1]).constant) is not None:
-            sizes = self.facts.shape(op.operands[0])
-            new = b.index(sizes[axis] if 0 <= axis < len(sizes) else 0)
-        elif isinstance(op, tensor.ExtractOp | tensor.DimOp):
-            cls = memref.DimOp if isinstance(op, tensor.DimOp) else memref.LoadOp
-            new = b.create(
-                cls, [self.place(op.operands[0], op).view, *op.operands[1:]], op.result_types
-            ).results[0]
-        elif isinstance(op, bufferization.ToBufferOp):
-            # Memrefs are outside the analysis, so one gets a copy unless neither side can write.
-            place = self.place(op.operands[0], op)
-            is_shared = (
-                "read_only" in op.properties and not place.buffer.writable and views.is_dense(place.view)
-            )
-            new = shaped.cast(b, (place if is_shared else self.duplicate(op, place)).view, op.results[0].type)
-        else:
-            return False
-        self.replacements[op.results[0]] = new
-        return True
+        if op.results:  # The destination is a tensor, and so only a hint.
+            self.bind(op.results[0], self.view_of(op, value))
+            return
+        target = self.view_of_memref(destination)
+        if value in self.views and self.views[value] != target:
+            # This write cannot go elsewhere, so the tensors that it would change move out of its way.
+            for alias in list(self.conflicts(target, op)):
+                self.bind(alias, self.duplicate(op, self.views[alias]))
+            self.copy(op, self.views[value], target)
 
 
 @dataclass(frozen=True)
-class Bufferize(Pass):
+class BufferizeFunctions(Pass):
     """Turn tensors into memrefs, in place where that is provably safe.
 
     A function of static tensors gets its results as trailing arguments; any other returns heap buffers.
     """
 
+    name = "bufferize-functions"
+
+    def run(self, module: ModuleOp, options: Options) -> None:
+        convert_boundaries(module)
+        constants = ConstantGlobals()
+        for function in find(module, func.FuncOp):
+            bufferizer = _Bufferizer(function, constants)
+            bufferizer.bufferize_op(function)
+            bufferizer.commit()
+            erase_dead([function])
+
+
+@dataclass(frozen=True)
+class Bufferize(Pass):
+    """Turn tensors into memrefs, at any point of the pipeline.
+
+    Ops that have no form on memrefs are rewritten first: LinalgExt ops, pads, and all that --generalize
+    rewrites but the named linalg ops. Then --bufferize-bindings and --bufferize-functions run.
+    """
+
     name = "bufferize"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        decompose_extensions(module, options)
+        DecomposeLinalgExt().run(module, options)
         generalize_unstructured(module)
-        decompose_winograd(module)
+        DecomposeWinograd().run(module, options)
         store_views(module, options, (tensor.PadOp,))
-        convert_boundaries(module)
-        constants = Constants()
-        for function in find(module, func.FuncOp):
-            bufferizer = _Bufferizer(function, constants)
-            bufferizer.op(function)
-            bufferizer.commit()
-            erase_dead([function])
+        BufferizeBindings().run(module, options)
+        BufferizeFunctions().run(module, options)

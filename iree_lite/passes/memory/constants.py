@@ -1,4 +1,8 @@
-"""Constant tensors, as read-only globals."""
+"""Constant tensors, as read-only globals.
+
+%c = arith.constant dense<[1, 2]>     =>     memref.global constant @__constant_0 = dense<[1, 2]>
+                                             %c = memref.get_global @__constant_0
+"""
 
 from itertools import count
 
@@ -11,32 +15,37 @@ from iree_lite.rewrite import views
 from iree_lite.rewrite.builder import Builder
 
 
-class Constants:
+class ConstantGlobals:
+    """Makes one global for all the equal constants of a module."""
+
     def __init__(self) -> None:
-        self._names: dict[tuple[Operation, Attribute], str] = {}
-        self._taken: dict[Operation, set[Attribute | None]] = {}
+        self._names: dict[tuple[Operation, Attribute], StringAttr] = {}
+        self._symbols: dict[Operation, set[Attribute | None]] = {}
         self._numbers = count()
 
-    def view(self, b: Builder, op: arith.ConstantOp) -> SSAValue:
-        """A memref with the op's value. Equal constants of one module share a global."""
+    def get_global(self, b: Builder, op: arith.ConstantOp) -> SSAValue:
+        """Emit a memref that holds the op's value."""
         function = next(outer for outer in ancestors(op) if isinstance(outer.parent_op(), ModuleOp))
-        module, type = next(ancestors(function)), views.dense_type(op.result.type)
-        if (module, op.value) not in self._names:
-            if module not in self._taken:
-                self._taken[module] = {each.get_attr_or_prop("sym_name") for each in module.regions[0].ops}
-            names = (StringAttr(f"__constant_{number}") for number in self._numbers)
-            name = next(name for name in names if name not in self._taken[module])
-            self._names[module, op.value] = name.data
-            Builder(function).create(
+        module = next(ancestors(function))
+        type = views.dense_type(op.result.type)
+        key = module, op.value
+        if key not in self._names:
+            self._names[key] = self._unused_name(module)
+            definition = Builder(function).create(
                 memref.GlobalOp,
                 [],
-                sym_name=name,
+                sym_name=self._names[key],
                 sym_visibility=StringAttr("private"),
                 type=type,
                 initial_value=op.value,
                 constant=UnitAttr(),
-                alignment=IntegerAttr(64, i64),
-            ).location = op.location
-        return b.create(
-            memref.GetGlobalOp, [], [type], name=SymbolRefAttr(self._names[module, op.value])
-        ).results[0]
+                alignment=IntegerAttr(views.ALIGNMENT, i64),
+            )
+            definition.location = op.location
+        return b.create(memref.GetGlobalOp, [], [type], name=SymbolRefAttr(self._names[key])).results[0]
+
+    def _unused_name(self, module: Operation) -> StringAttr:
+        if module not in self._symbols:
+            self._symbols[module] = {op.get_attr_or_prop("sym_name") for op in module.regions[0].ops}
+        names = (StringAttr(f"__constant_{number}") for number in self._numbers)
+        return next(name for name in names if name not in self._symbols[module])

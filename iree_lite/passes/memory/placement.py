@@ -1,7 +1,13 @@
-"""Chooses the place of each new tensor, and makes the allocations and copies that follow from it."""
+"""Choose the buffer of each new tensor, and emit the allocations and copies that follow from it.
+
+In order of preference, an op writes its result
+
+1. in place, over its destination operand;
+2. into the buffer that a later op would copy the result to (MLIR calls this empty tensor elimination);
+3. into a new allocation, which is freed at the end of the block.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
@@ -18,156 +24,233 @@ from iree_lite.analysis.values import (
     static_shape,
 )
 from iree_lite.dialects.upstream import bufferization, memref, scf, tensor
-from iree_lite.passes.memory.places import INSERTIONS, Buffer, Place, Places, is_read
+from iree_lite.passes.memory.aliasing import INSERT_SLICES, AliasAnalysis, View, reads_elements
 from iree_lite.rewrite import shaped, views
 from iree_lite.rewrite.builder import Builder
 from iree_lite.support.diagnostics import remark
 
 RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp | tensor.CastOp
-_SMALL_BOUND = 1 << 18
+_COPYING_OPS = bufferization.MaterializeInDestinationOp | scf.YieldOp | INSERT_SLICES | RESHAPES
+
+_MAX_PADDED_ELEMENTS = 1 << 18
 """A dynamic buffer that is known to need at most so many elements gets a static one."""
+_MAX_LOOKAHEAD = 24
+"""How many reshapes and slices to follow in search of a tensor's final buffer. Giving up costs one copy."""
 
 
 def keeps_shape(result: SSAValue) -> bool:
-    """Whether a loop's carried tensor can stay in one place."""
+    """Whether a tensor that a loop carries has the same shape in every iteration."""
     return is_static(result) or destination_of(result) is not None
 
 
-def _statement(use: Use) -> Operation:
-    op = use.operation
-    return (op.parent_op() or op) if isinstance(op, tensor.ParallelInsertSliceOp) else op
+def _uses_in(block: Block | None, value: SSAValue) -> list[Use]:
+    """The uses by ops directly in `block`. A parallel_insert_slice counts as the terminator around it."""
+    found = []
+    for use in value.uses:
+        user = use.operation
+        if isinstance(user, tensor.ParallelInsertSliceOp):
+            user = user.parent_op() or user
+        if user.parent is block:
+            found.append(use)
+    return found
 
 
-class Placer(Places):
+def _next_version(value: SSAValue, block: Block | None) -> SSAValue | None:
+    """The result of an op in `block` that has `value` as its destination."""
+    for use in _uses_in(block, value):
+        for result in use.operation.results:
+            if is_tensor(result) and destination_of(result) is value:
+                return result
+    return None
+
+
+def _may_copy(use: Use) -> bool:
+    """Whether a use may lead to a copy of the tensor, and not just to an update of it."""
+    is_destination = isinstance(use.operation, INSERT_SLICES) and use.index != 0
+    return isinstance(use.operation, _COPYING_OPS) and not is_destination
+
+
+class Placer(AliasAnalysis):
+    """Each method emits its ops just before the `op` that it is given."""
+
     def __init__(self, function: Operation) -> None:
         super().__init__(function)
-        self.reserved: dict[Operation, Place] = {}
-        """For an insertion into an empty tensor, the place that its source was already built in."""
+        self.early_destinations: dict[Operation, View] = {}
+        """For an insert_slice into a tensor.empty, the buffer that was chosen when its source was built."""
         self.owned: dict[Block | None, list[SSAValue]] = {}
-        """What each block has to free at its end."""
+        """The allocations that each block frees at its end."""
+        self._copied_versions: dict[SSAValue, SSAValue | None] = {}
 
-    def at(self, op: Operation) -> Builder:
+    def before(self, op: Operation) -> Builder:
         return Builder(op, self.facts)
+
+    # Allocations and copies
 
     def allocate(
         self, op: Operation, sizes: Sequence[Index], element: Attribute, dense: bool = False
-    ) -> Place:
-        b, bounds = self.at(op), [max(size.high, 0) for size in sizes]
-        is_bounded = (
-            not dense and any(size.terms for size in sizes) and prod(filter(None, bounds)) <= _SMALL_BOUND
-        )
-        view = views.allocate(b, list(map(Index, bounds)) if is_bounded else sizes, element)
-        self.owned.setdefault(op.parent, []).append(view)
-        return Place(
-            views.subview(b, view, Slice.whole(sizes), range(len(sizes))) if is_bounded else view, Buffer()
-        )
+    ) -> View:
+        """A new buffer. Unless it must be `dense`, a small dynamic one is a corner of a static one."""
+        b = self.before(op)
+        bounds = [max(size.high, 0) for size in sizes]
+        is_dynamic = any(size.terms for size in sizes)
+        is_padded = is_dynamic and not dense and prod(filter(None, bounds)) <= _MAX_PADDED_ELEMENTS
 
-    def copy(self, op: Operation, source: Place, target: Place) -> None:
+        buffer = views.allocate(b, list(map(Index, bounds)) if is_padded else sizes, element)
+        self.owned.setdefault(op.parent, []).append(buffer)
+        if is_padded:
+            buffer = views.subview(b, buffer, Slice.whole(sizes), range(len(sizes)))
+        return View.of_new_buffer(buffer)
+
+    def allocate_like(self, op: Operation, value: SSAValue) -> View:
+        return self.allocate(op, self.facts.shape(value), element_of(value.type))
+
+    def copy(self, op: Operation, source: View, target: View) -> None:
         if source != target:
-            self.at(op).create(memref.CopyOp, [source.view, target.view])
+            self.before(op).create(memref.CopyOp, [source.memref, target.memref])
 
-    def duplicate(self, op: Operation, source: Place) -> Place:
-        """A dense copy, made before `op`."""
-        place = self.allocate(op, self.facts.shape(source.view), element_of(source.view.type), dense=True)
-        self.copy(op, source, place)
-        return place
+    def duplicate(self, op: Operation, source: View) -> View:
+        """A copy in a new, dense buffer."""
+        view = self.allocate(op, self.facts.shape(source.memref), element_of(source.memref.type), dense=True)
+        self.copy(op, source, view)
+        return view
 
-    def move_all(self, op: Operation, moves: Sequence[tuple[Place, Place]]) -> None:
-        """Copy each source to its target as if all at once."""
-        moves = [(source, target) for source, target in moves if source != target]
-        written = [target.buffer for _, target in moves]
-        for source, target in [(self.duplicate(op, s) if s.buffer in written else s, t) for s, t in moves]:
+    def parallel_copy(self, op: Operation, pairs: Sequence[tuple[View, View]]) -> None:
+        """Copy each (source, target) as if all at once: a source that would be overwritten is saved first."""
+        pairs = [(source, target) for source, target in pairs if source != target]
+        written = {target.buffer for _, target in pairs}
+        sources = [self.duplicate(op, source) if source.buffer in written else source for source, _ in pairs]
+        for source, (_, target) in zip(sources, pairs):
             self.copy(op, source, target)
 
-    def place(self, value: SSAValue, op: Operation) -> Place:
-        """Where `op` finds an operand. An empty tensor has no place until something needs one."""
-        return self.of.get(value) or self.allocate(op, self.facts.shape(value), element_of(value.type))
+    def release(self, op: Operation, value: SSAValue, view: View | None = None) -> SSAValue:
+        """A heap buffer that holds `value`, for `op` to pass to a new owner. `view` may already hold it."""
+        owned = self.owned.setdefault(op.parent, [])
+        view = view or self.view_of(op, value)
+        if op.next_op is not None or view.memref not in owned:
+            view = self.duplicate(op, view)
+        owned.remove(view.memref)
+        return shaped.cast(self.before(op), view.memref, views.dense_type(value.type))
 
-    def external(self, view: SSAValue) -> Place:
-        return self.of.setdefault(view, Place(view, Buffer()))
+    def acquire(self, value: SSAValue, buffer: SSAValue, owner: Block | None) -> None:
+        """Make a block the owner of a buffer that was released to it, and that holds `value`."""
+        self.owned.setdefault(owner, []).append(buffer)
+        self.bind(value, View.of_new_buffer(buffer))
 
-    def box_of(self, op: Operation, base: Place, slicer: Operation, part: SSAValue) -> Place:
-        b, box = self.at(op), self.facts.slice(slicer)
-        view = views.subview(b, base.view, shaped.spellable(b, box, base.view), kept_axes(slicer, part))
-        return Place(view, base.buffer, (*base.path, (self.facts.shape(base.view), box)))
+    # Views
 
-    def reshaped(self, op: Operation, base: Place, reshape: Operation, to: SSAValue) -> Place | None:
-        """A place in the shape of a reshape's operand or result, unless that takes a copy."""
-        b, shape = self.at(op), static_shape(to)
-        if isinstance(reshape, tensor.CastOp):
-            view = views.with_shape(b, base.view, list(map(max, shape, static_shape(base.view))))
-        elif len(shape) > len(static_shape(base.view)):
-            view = views.expand(b, base.view, groups_of(reshape), self.facts.shape(to))
+    def view_of(self, op: Operation, value: SSAValue) -> View:
+        """Where `op` finds a tensor. A tensor.empty has no buffer until an op needs one."""
+        return self.views.get(value) or self.allocate_like(op, value)
+
+    def view_of_memref(self, buffer: SSAValue) -> View:
+        """The view for a memref that was in the input."""
+        return self.views.setdefault(buffer, View.of_new_buffer(buffer))
+
+    def subview(self, op: Operation, base: View, slice_op: Operation, part: SSAValue) -> View:
+        """The part of `base` that an extract_slice or insert_slice names, in the shape of `part`."""
+        b = self.before(op)
+        box = self.facts.slice(slice_op)
+        sliced = views.subview(
+            b, base.memref, shaped.spellable(b, box, base.memref), kept_axes(slice_op, part)
+        )
+        return View(sliced, base.subset.slice(self.facts.shape(base.memref), box))
+
+    def reshape(self, op: Operation, base: View, reshape_op: Operation, like: SSAValue) -> View | None:
+        """`base` in the shape of `like`, the operand or result of a reshape. None if that needs a copy."""
+        b = self.before(op)
+        shape, base_shape = static_shape(like), static_shape(base.memref)
+        if isinstance(reshape_op, tensor.CastOp):
+            reshaped = views.with_shape(b, base.memref, list(map(max, shape, base_shape)))
+        elif len(shape) > len(base_shape):
+            reshaped = views.expand(b, base.memref, groups_of(reshape_op), self.facts.shape(like))
         else:
-            view = views.collapse(b, base.view, groups_of(reshape))
-        return None if view is None else replace(base, view=view)
+            reshaped = views.collapse(b, base.memref, groups_of(reshape_op))
+        return None if reshaped is None else View(reshaped, base.subset)
 
-    def update(self, op: Operation, number: int, result: SSAValue) -> Place:
-        """The place in which `op` turns an operand into a result."""
-        value = op.operands[number]
-        place = old = self.reserved.get(op) or self.of.get(value)
-        if place is None or not self._is_available(place, op, number):
-            place = self.fresh(result, op, self.facts.shape(value))
-            if old is not None and is_read(Use(op, number)):
+    # Where results go
+
+    def bind_result(self, op: Operation, destination: int, result: SSAValue) -> View:
+        """Choose where `op` updates its operand number `destination` to `result`: in place, or in a copy."""
+        operand = op.operands[destination]
+        original = self.early_destinations.get(op) or self.views.get(operand)
+        if original is not None and self._can_hold_result(original, op, destination):
+            view = original
+        else:
+            view = self.out_of_place(op, result, self.facts.shape(operand))
+            if original is not None and reads_elements(Use(op, destination)):
                 remark(op, "its destination is copied first, since it is read-only or is still needed")
-                self.copy(op, old, place)
-        self.settle(result, place)
-        return place
+                self.copy(op, original, view)
+        self.bind(result, view)
+        return view
 
-    def fresh(self, result: SSAValue, op: Operation, sizes: Sequence[Index]) -> Place:
-        """A place for a value that `op` is about to write: where it is wanted, if that is free."""
-        wanted = self._wanted(result, op)
-        if wanted is not None and self._is_available(wanted, op):
-            return wanted
+    def out_of_place(
+        self, op: Operation, result: SSAValue, sizes: Sequence[Index], lookahead: int = _MAX_LOOKAHEAD
+    ) -> View:
+        """Memory for a tensor that `op` starts to write: its final buffer if that is free, else a new one."""
+        final = self._final_view(op, result, lookahead)
+        if final is not None and self._can_hold_result(final, op):
+            return final
         return self.allocate(op, sizes, element_of(result.type))
 
-    def _is_available(self, place: Place, op: Operation, number: int | None = None) -> bool:
-        is_taken = any(self.of[result].buffer is place.buffer for result in op.results if result in self.of)
-        return not is_taken and self.is_free(place, op, number)
+    def _can_hold_result(self, view: View, op: Operation, destination: int | None = None) -> bool:
+        other_results = (self.views[result] for result in op.results if result in self.views)
+        if any(other.buffer is view.buffer for other in other_results):
+            return False
+        return self.can_write(view, op, destination)
 
-    def _wanted(self, value: SSAValue | None, op: Operation) -> Place | None:
-        """The place that a value, or a later version of it, is going to be copied to."""
-        while value is not None:
-            uses = [use for use in value.uses if _statement(use).parent is op.parent]
-            for use in uses:
-                if (place := self._target(value, use, op)) is not None:
-                    return place
-            later = (result for use in uses for result in use.operation.results if is_tensor(result))
-            value = next((result for result in later if destination_of(result) is value), None)
+    def _final_view(self, op: Operation, value: SSAValue, lookahead: int) -> View | None:
+        """The view that an op of the same block will copy `value` to, perhaps after in-place updates."""
+        version: SSAValue | None = value
+        for remaining in reversed(range(lookahead)):
+            version = self._first_copied_version(version, op.parent)
+            if version is None:
+                break
+            for use in _uses_in(op.parent, version):
+                if view := self._copy_target(op, version, use, remaining):
+                    return view
+            version = _next_version(version, op.parent)
         return None
 
-    def _target(self, value: SSAValue, use: Use, op: Operation) -> Place | None:
-        user, parent = use.operation, use.operation.parent_op()
+    def _first_copied_version(self, value: SSAValue | None, block: Block | None) -> SSAValue | None:
+        """Follow in-place updates from `value` to a tensor that may be copied. Each chain is walked once."""
+        skipped = []
+        while value is not None and not any(map(_may_copy, _uses_in(block, value))):
+            skipped.append(value)
+            if value in self._copied_versions:
+                value = self._copied_versions[value]
+                break
+            value = _next_version(value, block)
+        self._copied_versions.update(dict.fromkeys(skipped, value))
+        return value
+
+    def _copy_target(self, op: Operation, value: SSAValue, use: Use, lookahead: int) -> View | None:
+        """The view that `use` would copy `value` to, if that view can be made as early as `op`."""
+        user = use.operation
         if isinstance(user, bufferization.MaterializeInDestinationOp) and not user.results:
-            is_early = "restrict" in user.properties and self.is_known(user.operands[1], op)
-            return self.external(user.operands[1]) if is_early else None
-        if isinstance(user, scf.YieldOp) and isinstance(parent, scf.ForOp):
-            return (
-                self.of[parent.body.block.args[use.index + 1]]
-                if keeps_shape(parent.results[use.index])
-                else None
-            )
-        if isinstance(user, INSERTIONS) and use.index == 0:
-            whole = user.operands[1]
-            if not all(self.is_known(operand, op) for operand in user.operands[2:]):
-                return None
-            if isinstance(whole.owner, tensor.EmptyOp) and is_static(whole) and user not in self.reserved:
-                self.reserved[user] = self.fresh(user.results[0], op, self.facts.shape(whole))
-            base = self.reserved.get(user) or self.of.get(whole)
-            return self.box_of(op, base, user, value) if base and base.buffer.writable else None
-        if isinstance(user, RESHAPES) and is_static(value) and (place := self._wanted(user.results[0], op)):
-            return self.reshaped(op, place, user, value)
+            target = user.operands[1]
+            if "restrict" in user.properties and self.is_defined_before(target, op):
+                return self.view_of_memref(target)
+        elif isinstance(user, scf.YieldOp):
+            loop = user.parent_op()
+            if isinstance(loop, scf.ForOp) and keeps_shape(loop.results[use.index]):
+                return self.views[loop.body.block.args[use.index + 1]]
+        elif isinstance(user, INSERT_SLICES) and use.index == 0:
+            return self._insertion_target(op, user, lookahead)
+        elif isinstance(user, RESHAPES) and is_static(value):
+            final = self._final_view(op, user.results[0], lookahead)
+            return final and self.reshape(op, final, user, value)
         return None
 
-    def give(self, op: Operation, value: SSAValue, copy: Place | None = None) -> SSAValue:
-        """A heap buffer with the value in it, for `op` to hand to someone else, who frees it."""
-        owned, place = self.owned.setdefault(op.parent, []), copy or self.place(value, op)
-        if op.next_op is not None or place.view not in owned:
-            place = self.duplicate(op, place)
-        owned.remove(place.view)
-        return shaped.cast(self.at(op), place.view, views.dense_type(value.type))
-
-    def take(self, value: SSAValue, view: SSAValue, block: Block | None) -> None:
-        """The other side of `give`."""
-        self.owned.setdefault(block, []).append(view)
-        self.settle(value, Place(view, Buffer()))
+    def _insertion_target(self, op: Operation, insert: Operation, lookahead: int) -> View | None:
+        """The subview that a later insert_slice writes to. An empty destination gets its buffer now."""
+        source, destination, *bounds = insert.operands
+        if not all(self.is_defined_before(bound, op) for bound in bounds):
+            return None
+        is_empty = isinstance(destination.owner, tensor.EmptyOp) and is_static(destination)
+        if is_empty and insert not in self.early_destinations:
+            sizes = self.facts.shape(destination)
+            self.early_destinations[insert] = self.out_of_place(op, insert.results[0], sizes, lookahead)
+        base = self.early_destinations.get(insert) or self.views.get(destination)
+        if base is None or not base.buffer.writable:
+            return None
+        return self.subview(op, base, insert, source)

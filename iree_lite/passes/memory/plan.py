@@ -6,8 +6,8 @@
       ...                                    %large = memref.view %workspace[offset]
       memref.dealloc %small, %large
 
-Large buffers whose lives do not overlap share bytes of one workspace. Each trip of an scf.forall has its own.
-A formed dispatch gets its workspace from its caller, which plans it along with the tensors between them.
+Large buffers whose live ranges do not overlap share bytes of one workspace. Each iteration of an scf.forall
+has its own. A dispatch gets its workspace from its caller, which plans it along with its own buffers.
 """
 
 from collections.abc import Iterator
@@ -32,65 +32,84 @@ from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, users
 from iree_lite.target.machines import Options
 
-ALIGNMENT = 64
 STACK_BUFFER_BYTES = 32 << 10
+"""The largest buffer that goes on the stack."""
 STACK_BYTES = 64 << 10
 """The most that a function's buffers take of the stack."""
 
 
 @dataclass
 class Scratch:
+    """A static buffer that its own block frees."""
+
     alloc: memref.AllocOp
     dealloc: Operation
     size: int
-    first: int
-    last: int
+    """In bytes, rounded up to the alignment."""
+    live_from: int
+    live_to: int
+    """The live range, as numbers of the function's `Timeline`. Both ends are in it."""
     offset: int = 0
+    """Where it starts in the workspace."""
 
 
-def _touches(view: SSAValue) -> Iterator[Operation]:
+def _users_of_aliases(buffer: SSAValue) -> Iterator[Operation]:
     """The ops that use a buffer, or any memref that may be a view of it."""
-    pending, seen = [view], {view}
+    pending, seen = [buffer], {buffer}
     while pending:
         for user in users(pending.pop()):
             yield user
-            outer = user.parent_op() if user.next_op is None else None
-            for result in (*user.results, *(outer.results if outer else ())):
+            results = list(user.results)
+            if user.next_op is None and (parent := user.parent_op()):  # A terminator passes it outwards.
+                results += parent.results
+            for result in results:
                 if isinstance(result.type, MemRefType) and result not in seen:
                     seen.add(result)
                     pending.append(result)
 
 
-def _scratch(op: memref.AllocOp, timeline: Timeline) -> Scratch | None:
-    """The buffer, if its size is static and its own block frees it."""
-    frees = [user for user in users(op.memref) if isinstance(user, memref.DeallocOp)]
-    alignment = op.alignment.value.data if op.alignment else 1
-    if (
-        not is_static(op.memref)
-        or len(frees) != 1
-        or frees[0].parent is not op.parent
-        or alignment > ALIGNMENT
-    ):
+def _as_scratch(alloc: memref.AllocOp, timeline: Timeline) -> Scratch | None:
+    """The size and live range of an allocation, or None if it has to stay on the heap."""
+    block = alloc.parent
+    assert block is not None
+    deallocs = [user for user in users(alloc.memref) if isinstance(user, memref.DeallocOp)]
+    if not is_static(alloc.memref) or len(deallocs) != 1 or deallocs[0].parent is not block:
         return None
-    assert op.parent is not None
-    statements = [
-        op.parent.find_ancestor_op_in_block(user) or frees[0]
-        for user in _touches(op.memref)
-        if user is not frees[0]
-    ]
-    if any(user.name == "memref.extract_aligned_pointer_as_index" for user in _touches(op.memref)):
-        statements.append(frees[0])
-    size = -(-prod(static_shape(op.memref)) * bytes_of(op.memref.type) // ALIGNMENT) * ALIGNMENT
-    return Scratch(
-        op, frees[0], size, timeline.start[op], max(timeline.end[each] for each in (op, *statements))
-    )
+    if alloc.alignment and alloc.alignment.value.data > views.ALIGNMENT:
+        return None
+
+    [dealloc] = deallocs
+    live_to = timeline.end[alloc]
+    for user in _users_of_aliases(alloc.memref):
+        if user is dealloc:
+            continue
+        # A use in a loop lasts until the loop ends.
+        live_to = max(live_to, timeline.end[block.find_ancestor_op_in_block(user) or dealloc])
+        if user.name == "memref.extract_aligned_pointer_as_index":  # The pointer's uses cannot be followed.
+            live_to = max(live_to, timeline.end[dealloc])
+
+    size = prod(static_shape(alloc.memref)) * bytes_of(alloc.memref.type)
+    size += -size % views.ALIGNMENT
+    return Scratch(alloc, dealloc, size, timeline.start[alloc], live_to)
 
 
-def _pack(buffers: list[Scratch]) -> int:
-    """Give each buffer, in order of birth, the lowest offset that is free for its life. Returns the total."""
+def _scratch_by_scope(function: func.FuncOp) -> dict[Operation, list[Scratch]]:
+    """The scratch buffers in order, under the innermost scf.forall around them, or else the function."""
+    timeline = Timeline(function)
+    scopes: dict[Operation, list[Scratch]] = {}
+    for alloc in find(function, memref.AllocOp):
+        if buffer := _as_scratch(alloc, timeline):
+            scope = next((op for op in ancestors(alloc) if isinstance(op, scf.ForallOp)), function)
+            scopes.setdefault(scope, []).append(buffer)
+    return scopes
+
+
+def _assign_offsets(buffers: list[Scratch]) -> int:
+    """Give each buffer in turn the lowest offset that is free for its live range. Return the total size."""
     live: list[Scratch] = []
     for buffer in buffers:
-        live = sorted((other for other in live if other.last >= buffer.first), key=lambda other: other.offset)
+        live = [other for other in live if other.live_to >= buffer.live_from]
+        live.sort(key=lambda other: other.offset)
         for other in live:
             if other.offset < buffer.offset + buffer.size:
                 buffer.offset = max(buffer.offset, other.offset + other.size)
@@ -98,34 +117,43 @@ def _pack(buffers: list[Scratch]) -> int:
     return max((buffer.offset + buffer.size for buffer in buffers), default=0)
 
 
-def _plan(scope: Operation, buffers: list[Scratch]) -> SSAValue | None:
-    """Place the buffers, and return the workspace if there is one."""
-    block = scope.regions[0].blocks[0]
+def _place(scope: Operation, buffers: list[Scratch]) -> SSAValue | None:
+    """Move the smallest buffers to the stack and the rest to a workspace. Return that, if there is one."""
+    region = scope.regions[0]
+    block = region.blocks[0]
     assert block.first_op is not None and block.last_op is not None
-    entry, stack, placed, workspace = Builder(block.first_op), 0, {}, None
+    entry = Builder(block.first_op)
+    replacements: dict[Operation, SSAValue] = {}
+
+    stack_bytes = 0
     for buffer in sorted(buffers, key=lambda buffer: buffer.size):
-        if buffer.size <= STACK_BUFFER_BYTES and (stack := stack + buffer.size) <= STACK_BYTES:
-            op = entry.create(
-                memref.AllocaOp, [], [buffer.alloc.memref.type], operandSegmentSizes=shaped.segments(0, 0)
-            )
-            op.location, placed[buffer.alloc] = buffer.alloc.location, op.memref
-    if shared := [
-        buffer for buffer in buffers if buffer.alloc not in placed and len(scope.regions[0].blocks) == 1
-    ]:
-        workspace = views.allocate(entry, [Index(_pack(shared))], i8)
+        stack_bytes += buffer.size
+        if buffer.size > STACK_BUFFER_BYTES or stack_bytes > STACK_BYTES:
+            break
+        type = buffer.alloc.memref.type
+        alloca = entry.create(memref.AllocaOp, [], [type], operandSegmentSizes=shaped.segments(0, 0))
+        alloca.location = buffer.alloc.location
+        replacements[buffer.alloc] = alloca.memref
+
+    workspace = None
+    large = [buffer for buffer in buffers if buffer.alloc not in replacements]
+    if large and len(region.blocks) == 1:
+        workspace = views.allocate(entry, [Index(_assign_offsets(large))], i8)
         Builder(block.last_op).create(memref.DeallocOp, [workspace])
-        for buffer in shared:
+        for buffer in large:
             b = Builder(buffer.alloc)
             view = b.create(memref.ViewOp, [workspace, b.constant(buffer.offset)], [buffer.alloc.memref.type])
-            placed[buffer.alloc] = view.results[0]
+            replacements[buffer.alloc] = view.results[0]
+
     for buffer in buffers:
-        if buffer.alloc in placed:
+        if buffer.alloc in replacements:
             Rewriter.erase_op(buffer.dealloc)
-            Rewriter.replace_op(buffer.alloc, [], [placed[buffer.alloc]])
+            Rewriter.replace_op(buffer.alloc, [], [replacements[buffer.alloc]])
     return workspace
 
 
-def _may_have_twin(function: func.FuncOp) -> bool:
+def _needs_entry_point(function: func.FuncOp) -> bool:
+    """Whether a function is one for C to call, and has no form yet that takes a workspace."""
     return not (is_internal(function) or takes_workspace(function) or function.function_type.outputs.data)
 
 
@@ -141,23 +169,13 @@ class PlanMemory(Pass):
 
     def run(self, module: ModuleOp, options: Options) -> None:
         calls = calls_by_callee(module)
-        for function in sorted(find(module, func.FuncOp), key=lambda function: function not in calls):
-            timeline, scopes = Timeline(function), dict[Operation, list[Scratch]]()
-            for op in find(function, memref.AllocOp):
-                if buffer := _scratch(op, timeline):
-                    scope = next(
-                        outer
-                        for outer in ancestors(op)
-                        if outer is function or isinstance(outer, scf.ForallOp)
-                    )
-                    scopes.setdefault(scope, []).append(buffer)
-            for scope, buffers in scopes.items():
-                if (
-                    (workspace := _plan(scope, buffers))
-                    and scope is function
-                    and PLAIN in function.attributes
-                ):
-                    if function in calls:
-                        pass_workspace(function, workspace, calls[function])
-                    elif self.entry_points and _may_have_twin(function):
-                        add_entry_point(function, workspace)
+        callees_first = sorted(find(module, func.FuncOp), key=lambda function: function not in calls)
+        for function in callees_first:
+            for scope, buffers in _scratch_by_scope(function).items():
+                workspace = _place(scope, buffers)
+                if workspace is None or scope is not function or PLAIN not in function.attributes:
+                    continue
+                if function in calls:
+                    pass_workspace(function, workspace, calls[function])
+                elif self.entry_points and _needs_entry_point(function):
+                    add_entry_point(function, workspace)

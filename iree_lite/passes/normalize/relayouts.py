@@ -15,10 +15,10 @@ from xdsl.ir.affine import AffineMap
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Slice, element_of, static_shape
 from iree_lite.dialects.upstream import linalg, tensor
-from iree_lite.passes.memory.boundary import through_tensors
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.generics import current_indices
+from iree_lite.rewrite.shaped import through_tensors
 
 
 def _groups(op: linalg.RelayoutOp) -> tuple[list[list[int]], list[int]]:

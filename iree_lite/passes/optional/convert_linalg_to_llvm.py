@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from iree_lite.analysis.values import is_tensor
-from iree_lite.extensions.winograd import DecomposeWinograd
 from iree_lite.passes.base import Pass
+from iree_lite.passes.codegen.decompose import DecomposeWinograd
 from iree_lite.passes.codegen.vectorize import Vectorize
 from iree_lite.passes.llvm.convert_to_llvm import ConvertToLLVM
 from iree_lite.passes.llvm.expand_math import ExpandMath

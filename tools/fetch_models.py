@@ -22,6 +22,11 @@ from safetensors.numpy import load_file
 CACHE = Path.home() / ".cache" / "iree-lite" / "models"
 TOOLS = Path(sys.executable).parent
 OPSET = 17
+TO_INPUT = (
+    "--compile-to=input",
+    "--iree-input-demote-f64-to-f32=false",
+    "--iree-torch-emit-async-entry-points=false",
+)
 TO_LINALG = (
     "builtin.module(torch-onnx-to-torch-backend-pipeline,torch-backend-to-linalg-on-tensors-backend-pipeline)"
 )
@@ -93,7 +98,7 @@ def convert(folder: Path, make: Callable[[], onnx.ModelProto]) -> None:
     onnx.save(make(), folder / "model.onnx")
     for tool, *arguments in (
         ("iree-import-onnx", "model.onnx", "--opset-version", str(OPSET), "-o", "onnx.mlir"),
-        ("iree-compile", "onnx.mlir", "--compile-to=input", "-o", "input.mlir"),
+        ("iree-compile", "onnx.mlir", *TO_INPUT, "-o", "input.mlir"),
         ("iree-opt", "onnx.mlir", f"--pass-pipeline={TO_LINALG}", "-o", "partial.mlir"),
     ):
         subprocess.run([TOOLS / tool, *arguments], cwd=folder, check=True)

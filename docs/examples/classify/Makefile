@@ -14,4 +14,5 @@ main.o: model.h
 
 %.mlir: %.onnx
 	iree-import-onnx $< --opset-version 17 -o $*.onnx.mlir
-	iree-compile $*.onnx.mlir --compile-to=input -o $@
+	iree-compile $*.onnx.mlir --compile-to=input -o $@ \
+	    --iree-input-demote-f64-to-f32=false --iree-torch-emit-async-entry-points=false

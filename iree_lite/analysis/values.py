@@ -280,9 +280,10 @@ class Facts:
 
     def mixed(self, op: Operation, static: str, dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:
         """A list that is partly a property of the op and partly its operands."""
-        return self._merge(integers(op, static), dynamic)
+        return self.merge(integers(op, static), dynamic)
 
-    def _merge(self, static: Sequence[int], dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:
+    def merge(self, static: Sequence[int], dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:
+        """A list of numbers with the next of the values in the place of each `?`."""
         values = iter(dynamic)
         return tuple(self.of(next(values)) if n == DYNAMIC_INDEX else Index(n) for n in static)
 
@@ -339,11 +340,11 @@ class Facts:
     def _made_with(self, value: SSAValue) -> Sequence[Index]:
         op, static = value.owner, static_shape(value)
         if DYNAMIC_INDEX not in static or isinstance(op, tensor.EmptyOp | tensor.GenerateOp):
-            return self._merge(static, () if isinstance(op, Block) else op.operands)
+            return self.merge(static, () if isinstance(op, Block) else op.operands)
         if isinstance(op, memref.AllocOp | memref.AllocaOp):
-            return self._merge(static, op.operands)
+            return self.merge(static, op.operands)
         if isinstance(op, tensor.SplatOp):
-            return self._merge(static, op.operands[1:])
+            return self.merge(static, op.operands[1:])
         if isinstance(op, tensor.ExtractSliceOp | memref.SubviewOp | dispatch_tensors.TensorLoadOp):
             sizes = self.slice(op).sizes
             if len(kept := kept_axes(op, value)) == len(static):

@@ -3,7 +3,7 @@
 from xdsl.ir import Dialect
 from xdsl.irdl import irdl_attr_definition
 
-from iree_lite.dialects import dispatch_tensors
+from iree_lite.dialects import dispatch_tensors, flow_host
 from iree_lite.dialects.definition import op_definition
 
 
@@ -24,6 +24,10 @@ class WorkloadOrdinalOp(dispatch_tensors.WorkloadOrdinalOp):
     name = "iree_tensor_ext.dispatch.workload.ordinal"
 
 
+class BitcastOp(flow_host.TensorBitcastOp):
+    name = "iree_tensor_ext.bitcast"
+
+
 @op_definition
 class WorkgroupCountFromSliceOp(dispatch_tensors.WorkgroupCountOp):
     name = "iree_tensor_ext.dispatch.workgroup_count_from_slice"
@@ -32,6 +36,6 @@ class WorkgroupCountFromSliceOp(dispatch_tensors.WorkgroupCountOp):
 
 TensorExt = Dialect(
     "iree_tensor_ext",
-    [TensorLoadOp, TensorStoreOp, WorkloadOrdinalOp, WorkgroupCountFromSliceOp],
+    [TensorLoadOp, TensorStoreOp, WorkloadOrdinalOp, WorkgroupCountFromSliceOp, BitcastOp],
     [DispatchTensorType],
 )

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Attribute, Operation
 
+from iree_lite.dialects.upstream.common import is_sign_cast
 from iree_lite.interpreter.attributes import constant, held, shape_of
+from iree_lite.interpreter.bits import bits_in, with_bits
 from iree_lite.interpreter.machine import Machine, Step, direct, staged
 from iree_lite.interpreter.numbers import Function, rounded, signed, unsigned, width_of, wrapper
 from iree_lite.interpreter.values import (
     POISON_TYPE,
     Array,
+    Unsupported,
     computed,
     dtype_of,
     require_shape,
@@ -194,8 +197,15 @@ def _to_integer(machine: Machine, op: Operation, value: Array) -> Array:
 
 @staged("arith.bitcast", "tensor.bitcast", lanewise=True)
 def _bitcast(machine: Machine, op: Operation) -> Step:
-    dtype = dtype_of(op.results[0].type)
-    return _elementwise(op, lambda value: value.view(dtype))
+    source, target = op.operands[0].type, op.results[0].type
+    return _elementwise(op, lambda value: with_bits(bits_in(value, source), target))
+
+
+@staged("builtin.unrealized_conversion_cast", lanewise=True)
+def _sign_cast(machine: Machine, op: Operation) -> Step:
+    if not is_sign_cast(op):
+        raise Unsupported("only a cast between signless, signed and unsigned integers has a meaning")
+    return _bitcast(machine, op)
 
 
 @staged("iree_lite.pair_dot", lanewise=True)

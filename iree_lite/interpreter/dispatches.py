@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from iree_lite.interpreter.access import read, read_slice, write, write_slice
 from iree_lite.interpreter.attributes import filled, held, segments, shape_of
+from iree_lite.interpreter.bits import PackedBuffer, byte_count, reinterpreted
 from iree_lite.interpreter.control import results, symbol
 from iree_lite.interpreter.machine import MEANINGS, Machine, direct
 from iree_lite.interpreter.numbers import unsigned, width_of, wrapper
@@ -24,6 +25,7 @@ from iree_lite.interpreter.values import (
     require_shape,
     zeros,
 )
+from iree_lite.target.packing import bitcast_widths, packed_bits
 
 
 def contents(type: Attribute) -> Attribute:
@@ -37,16 +39,25 @@ class Subspan:
 
     binding: int
     offset: int
-    dtype: np.dtype
+    element: Attribute
     shape: tuple[int, ...]
+    packed_bits: int | None = None
+    """The width of the elements, if they share bytes."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        return dtype_of(self.element)
 
     @property
     def end(self) -> int:
-        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+        return self.offset + byte_count(self.shape, self.packed_bits or 8 * self.dtype.itemsize)
 
-    def within(self, storage: Storage, start: int) -> MemRef:
+    def within(self, storage: Storage, start: int) -> Array:
         """The array, given the storage of the binding's bytes from `start` on."""
-        return MemRef(storage, self.dtype, self.shape, base=self.offset - start)
+        if self.packed_bits is None:
+            return MemRef(storage, self.dtype, self.shape, base=self.offset - start)
+        raw = MemRef(storage, np.dtype(np.int8), [self.end - self.offset], base=self.offset - start)
+        return PackedBuffer(raw, self.element, self.shape, self.packed_bits)
 
 
 def is_read_only(subspan: Any) -> bool:
@@ -57,7 +68,8 @@ def is_read_only(subspan: Any) -> bool:
 def _subspan_of(machine: Machine, op: Any, operands: Any) -> Subspan:
     offsets, sizes = map(machine.integers, segments(op, operands))
     type = contents(op.result.type)
-    subspan = Subspan(op.binding_index, sum(offsets), dtype_of(type), tuple(filled(shape_of(type), sizes)))
+    element, shape = getattr(type, "element_type", type), tuple(filled(shape_of(type), sizes))
+    subspan = Subspan(op.binding_index, sum(offsets), element, shape, packed_bits(type, is_binding=True))
     zeros(subspan.shape, subspan.dtype)  # Refuses a negative or a huge size.
     if isinstance(type, MemRefType) and type.layout.name != "none":
         raise Unsupported("a binding with a layout cannot be interpreted")
@@ -82,7 +94,7 @@ def foreseen(machine: Machine, op: Operation) -> Subspan:
 
 
 @direct("hal.interface.binding.subspan")
-def _subspan(machine: Machine, op: Operation, *operands: Array) -> MemRef:
+def _subspan(machine: Machine, op: Operation, *operands: Array) -> Array:
     subspan = _subspan_of(machine, op, operands)
     if subspan.binding not in machine.bindings:
         raise Fault(f"the dispatch was not given binding {subspan.binding}")
@@ -159,7 +171,17 @@ MEANINGS["flow.tensor.empty"] = MEANINGS["tensor.empty"]
 MEANINGS["flow.tensor.splat"] = MEANINGS["tensor.splat"]
 
 
-@direct("flow.tensor.clone", "flow.tensor.reshape", "flow.tensor.bitcast")
+@direct("flow.tensor.bitcast", "iree_tensor_ext.bitcast")
+def _bitcast(machine: Machine, op: Operation, source: Array, *sizes: Array) -> Array:
+    old, new = op.operands[0].type, op.results[0].type
+    shape = result_shape(machine, op, sizes[len(sizes) - sum(size < 0 for size in shape_of(new)) :])
+    widths = bitcast_widths(old, new)
+    if widths is None or source.data.size * widths[0] != math.prod(shape) * widths[1]:
+        raise Fault(f"the bits of {source.data.size} elements do not make the shape {list(shape)}")
+    return reinterpreted(source, old, new, shape, widths)
+
+
+@direct("flow.tensor.clone", "flow.tensor.reshape")
 def _retype(machine: Machine, op: Operation, source: Array, *sizes: Array) -> Array:
     type = op.results[0].type
     shape = result_shape(machine, op, sizes[len(sizes) - sum(size < 0 for size in shape_of(type)) :])

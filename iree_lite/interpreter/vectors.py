@@ -1,6 +1,5 @@
 """The vector dialect. A masked-off lane touches no memory, and its index may be anything."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -13,9 +12,10 @@ from xdsl.ir.affine import AffineDimExpr
 from iree_lite.interpreter.access import read, write
 from iree_lite.interpreter.arithmetic import folded
 from iree_lite.interpreter.attributes import filled, held, integers, shape_of
+from iree_lite.interpreter.bits import reinterpreted
 from iree_lite.interpreter.control import results
 from iree_lite.interpreter.machine import Machine, Step, direct, staged
-from iree_lite.interpreter.numbers import width_of, wrapper
+from iree_lite.interpreter.numbers import width_of
 from iree_lite.interpreter.values import Array, Fault, computed, dtype_of, element_of, joined, selected
 
 Mask = Array | None
@@ -230,16 +230,8 @@ def _to_elements(machine: Machine, op: Operation, vector: Array) -> Any:
 
 @direct("vector.bitcast")
 def _bitcast(machine: Machine, op: Operation, vector: Array) -> Array:
-    shape, dtype = shape_of(op.results[0].type), dtype_of(op.results[0].type)
-    lanes, data = math.prod(shape), np.ravel(vector.data)
-    bits = data if data.dtype == bool else np.unpackbits(data.view(np.uint8), bitorder="little")
-    bits = bits.reshape(data.size, -1)[:, : width_of(op.operands[0].type)].reshape(lanes, -1)
-    whole = np.pad(bits.astype(np.uint8), ((0, 0), (0, 8 * dtype.itemsize - bits.shape[1])))
-    result = np.packbits(whole, bitorder="little").view(dtype).reshape(shape)
-    result = wrapper(op.results[0].type)(result) if dtype.kind == "i" else result
-    if vector.poison is None:
-        return Array(result)
-    return Array(result, np.repeat(vector.poison, lanes).reshape(lanes, -1).max(axis=1).reshape(shape))
+    source, target = op.operands[0].type, op.results[0].type
+    return reinterpreted(vector, source, target, shape_of(target), (width_of(source), width_of(target)))
 
 
 @direct("vector.reduction")

@@ -22,6 +22,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
+    Signedness,
     VectorType,
     i1,
     i64,
@@ -30,7 +31,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from iree_lite.analysis.index import Atom, Call, Index, Symbol, to_affine, wrapped
-from iree_lite.analysis.values import CMPF, CMPI, Facts, constant_of, element_of
+from iree_lite.analysis.values import CMPF, CMPI, Facts, bits_of, constant_of, element_of
 from iree_lite.dialects.upstream import affine, arith, memref, scf, tensor, vector
 from iree_lite.dialects.upstream.common import vector_type, with_element
 
@@ -48,8 +49,9 @@ def _literal(value: Number | Sequence[Number], type: Attribute) -> Attribute:
     element = element_of(type)
     values = list(value) if isinstance(value, Sequence) else [value]
     if isinstance(element, IntegerType | IndexType):
-        bits = element.bitwidth if isinstance(element, IntegerType) else 64
-        values = [wrapped(int(v), bits) for v in values]
+        bits = bits_of(element)
+        is_unsigned = isinstance(element, IntegerType) and element.signedness.data == Signedness.UNSIGNED
+        values = [int(v) % 2**bits if is_unsigned else wrapped(int(v), bits) for v in values]
         if not isinstance(type, VectorType):
             return IntegerAttr(int(values[0]), element)
     elif not isinstance(type, VectorType):

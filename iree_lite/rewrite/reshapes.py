@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from operator import mul
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseIntOrFPElementsAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
@@ -16,6 +16,7 @@ from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.generics import plain_dims, why_pinned
 from iree_lite.rewrite.sizes import deep
+from iree_lite.support.splats import splat_of
 
 Reshape = tensor.CollapseShapeOp | tensor.ExpandShapeOp
 
@@ -34,7 +35,7 @@ def refill(b: Builder, source: SSAValue, result: SSAValue) -> SSAValue | None:
     if isinstance(maker, arith.ConstantOp) and DYNAMIC_INDEX not in static_shape(result):
         known = constant_of(source)
         if known is not None and known == known and 0 not in static_shape(result):
-            literal = DenseIntOrFPElementsAttr.from_list(result.type, [known])  # pyright: ignore
+            literal = splat_of(result.type, known)
             return b.create(arith.ConstantOp, [], [result.type], value=literal).results[0]
     if (scalar := filled_with(source)) is not None:
         blank = shaped.empty(b, b.facts.shape(result), element)

@@ -11,11 +11,14 @@ from xdsl.ir import Attribute, Operation
 
 from iree_lite.analysis.signature import takes_workspace
 from iree_lite.interpreter.attributes import held, shape_of
+from iree_lite.interpreter.bits import bits_in, byte_count, packed, unpacked, with_bits
 from iree_lite.interpreter.buffers import allocated, fits
 from iree_lite.interpreter.dispatches import Subspan, contents, foreseen, is_read_only
 from iree_lite.interpreter.machine import Machine
 from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, dtype_of, element_of, zeros
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.target.elements import bits_of
+from iree_lite.target.packing import packed_bits
 
 BINDING_ALIGNMENT = 64
 
@@ -63,13 +66,38 @@ class Parameter:
     """A dynamic size is negative."""
     writable: bool = False
     is_scalar: bool = False
+    element: Attribute | None = None
+    """The type of the elements, if it is narrower than `dtype`."""
+    packed_bits: int | None = None
+    """The width of the elements, if they share bytes when they reach the function."""
 
     def __str__(self) -> str:
-        return spelled(self.shape, self.dtype)
+        if self.element is None:
+            return spelled(self.shape, self.dtype)
+        return "x".join([*("?" if size < 0 else str(size) for size in self.shape), str(self.element)])
+
+    def _from_bytes(self, array: np.ndarray) -> np.ndarray:
+        """The elements, if the array has another shape than theirs and can be their packed bytes."""
+        if not self.packed_bits or self.element is None or array.dtype not in (np.int8, np.uint8):
+            return array
+        if -1 in self.shape or array.shape == self.shape:
+            return array
+        if array.size != byte_count(self.shape, self.packed_bits):
+            return array
+        return unpacked(Array(array), self.element, self.shape, self.packed_bits).data
+
+    def extended(self, array: np.ndarray) -> np.ndarray:
+        """The array with the spare bits of each element set as the interpreter holds them."""
+        if self.element is None or self.dtype == bool:
+            return array
+        clean = np.asarray(with_bits(bits_in(array, self.element), self.element))
+        return array if clean.tobytes() == array.tobytes() else clean
 
     def accept(self, value: Any) -> np.ndarray | None:
         """The value as an array of this type, if it is one. A Python number is converted if it fits."""
-        array = np.asarray(value)
+        array = self._from_bytes(np.asarray(value))
+        if self.element is not None and array.dtype.name in ("int2", "int4", "uint2", "uint4"):
+            array = array.astype(np.int8)
         if type(value) in (bool, int, float) and (
             self.dtype in FLOATS.values() or array == array.astype(self.dtype)
         ):
@@ -86,9 +114,11 @@ class Parameter:
 class Call:
     """The memory that one run of a function works on."""
 
-    arguments: Sequence[np.ndarray] = ()
+    arguments: list[np.ndarray] = field(default_factory=list)
     bindings: dict[int, tuple[Storage, int]] = field(default_factory=dict)
     constants: Sequence[int] = ()
+    elements: dict[int, np.ndarray] = field(default_factory=dict)
+    """For each argument that is packed bytes, by position, the elements in them."""
 
 
 @dataclass
@@ -121,14 +151,12 @@ class Interface:
 
     def parameters(self, constants: Sequence[int] = ()) -> list[Parameter]:
         if self.is_dispatch:
-            return [Parameter(s.dtype, s.shape, writable) for s, writable in self._layout(constants).items()]
-        arguments = self.function.regions[0].blocks[0].args
-        with Machine(self.module).running(self.function):
             return [
-                _parameter(argument.type)
-                for argument in arguments
-                if not is_result(self.function, argument.index)
+                Parameter(s.dtype, s.shape, writable, False, _narrow(s.element), s.packed_bits)
+                for s, writable in self._layout(constants).items()
             ]
+        with Machine(self.module).running(self.function):
+            return [*map(_parameter, self._argument_types())]
 
     def _layout(self, constants: Sequence[int]) -> dict[Subspan, bool]:
         """Each distinct subspan, and whether it is writable."""
@@ -161,15 +189,21 @@ class Interface:
 
     def prepare(self, inputs: Sequence[np.ndarray], constants: Sequence[int] = ()) -> Call:
         """Lay out accepted inputs. The buffers of a dispatch are copies."""
+        inputs = [parameter.extended(array) for parameter, array in zip(self.parameters(constants), inputs)]
         if not self.is_dispatch:
-            return Call(inputs, constants=constants)
+            call = Call(list(inputs), constants=constants)
+            for position, type in enumerate(self._argument_types()):
+                if width := packed_bits(type):
+                    call.elements[position] = inputs[position]
+                    call.arguments[position] = packed(Array(inputs[position]), contents(type), width).data
+            return call
         layout, call = self._layout(constants), Call(constants=constants)
         for binding in {subspan.binding for subspan in layout}:
             own = [subspan for subspan in layout if subspan.binding == binding]
             start = own[0].offset // BINDING_ALIGNMENT * BINDING_ALIGNMENT
             call.bindings[binding] = Storage.of(_aligned(max(s.end for s in own) - start)), start
         for subspan, array in reversed(list(zip(layout, inputs))):
-            subspan.within(*call.bindings[subspan.binding]).data[...] = array
+            subspan.within(*call.bindings[subspan.binding]).assign(..., Array(array))
         return call
 
     def run(self, runner: Runner, inputs: Sequence[np.ndarray], constants: Sequence[int] = ()) -> Outcome:
@@ -182,14 +216,48 @@ class Interface:
             ]
             outcome.results = [view for view, writable in views if writable]
             outcome.arguments = [view for view, writable in views if not writable]
+            return outcome
+        result_types = held(self.function, "function_type").outputs.data
+        if len(outcome.results) == len(result_types):
+            outcome.results = [*map(_elements, outcome.results, result_types)]
+        shapes = [np.shape(array) for array in inputs]
+        outcome.arguments = [*map(_elements, outcome.arguments, self._argument_types(), shapes)]
         return outcome
+
+    def _argument_types(self) -> list[Attribute]:
+        arguments = self.function.regions[0].blocks[0].args
+        return [argument.type for argument in arguments if not is_result(self.function, argument.index)]
+
+
+def _narrow(type: Attribute) -> Attribute | None:
+    """The element type, if its NumPy type has bits to spare."""
+    is_narrow = bits_of(type) < 8 * dtype_of(type).itemsize
+    return element_of(type) if is_narrow else None
+
+
+def _elements(value: Array, type: Attribute, shape: Sequence[int] | None = None) -> Array:
+    """What a function left in an argument or a result of this type, unpacked if it is packed."""
+    if width := packed_bits(type):
+        if shape is None:  # A dynamic size is that of the bytes, as only the last axis is packed.
+            static = shape_of(type)
+            shape = [size if size >= 0 else value.data.shape[axis] for axis, size in enumerate(static)]
+        return unpacked(value, contents(type), shape, width)
+    return value
+
+
+def _bytes(value: Array, type: Attribute) -> Array:
+    """The reverse of `_elements`."""
+    width = packed_bits(type)
+    return packed(value, contents(type), width) if width else value
 
 
 def _parameter(type: Attribute) -> Parameter:
     shape = tuple(max(size, -1) for size in shape_of(contents(type)))
     writable = isinstance(type, MemRefType) or getattr(type, "access", "readonly") != "readonly"
     is_scalar = not isinstance(contents(type), ShapedType) or isinstance(type, VectorType)
-    return Parameter(dtype_of(contents(type)), shape, writable, is_scalar)
+    return Parameter(
+        dtype_of(contents(type)), shape, writable, is_scalar, _narrow(contents(type)), packed_bits(type)
+    )
 
 
 def _aligned(size: int) -> np.ndarray:
@@ -225,7 +293,7 @@ def interpreted(module: ModuleOp, function: Operation, max_trips: float = inf) -
     def run(call: Call) -> Outcome:
         machine = Machine(module, max_trips)
         machine.bindings, machine.constants = call.bindings, call.constants
-        inputs, outputs = [], []
+        inputs, outputs, input_types = [], [], []
         for argument in function.regions[0].blocks[0].args:
             type = argument.type
             if is_result(function, argument.index):
@@ -233,11 +301,14 @@ def interpreted(module: ModuleOp, function: Operation, max_trips: float = inf) -
             elif len(inputs) == len(call.arguments):
                 raise Fault("the function takes more arguments than it was given", at=function)
             else:
-                array = call.arguments[len(inputs)]
+                array = (call.elements if packed_bits(type) else call.arguments)[len(inputs)]
+                input_types.append(type)
                 is_buffer = isinstance(type, MemRefType) or contents(type) is not type
                 inputs.append(as_memref(array, type) if is_buffer else Array(array))
         returned = machine.call(function, inputs + outputs)
         with machine.running(function):
-            return Outcome([value.snapshot() for value in (*outputs, *returned)], inputs, machine.culprit)
+            returned = map(_bytes, returned, held(function, "function_type").outputs.data)
+            results = [value.snapshot() for value in (*outputs, *returned)]
+            return Outcome(results, [*map(_bytes, inputs, input_types)], machine.culprit)
 
     return run

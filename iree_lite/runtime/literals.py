@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from iree_lite.interpreter.bits import byte_count
 from iree_lite.interpreter.numbers import rounded
 from iree_lite.interpreter.values import FLOATS, zeros
 from iree_lite.runtime.interface import type_of
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.target.elements import ELEMENTS
+from iree_lite.target.elements import ELEMENTS, Element
 
 _TYPED = re.compile(r"((?:\d+x)*)(b?f\d\w*|[su]?i\d+|index|complex<\w+>)(?:=(.*))?", re.DOTALL)
 
@@ -28,25 +29,28 @@ def parse_literal(text: str) -> np.ndarray | int | float:
         if match[2] not in ELEMENTS:
             raise ValueError(f"there is no element type {match[2]}")
         return _elements(
-            match[3] or "0", [int(size) for size in match[1].split("x")[:-1]], ELEMENTS[match[2]].dtype
+            match[3] or "0", [int(size) for size in match[1].split("x")[:-1]], ELEMENTS[match[2]]
         )
     except (OSError, ValueError, OverflowError, EOFError) as error:
         reason = getattr(error, "strerror", None) or error
         raise CompileError(None, f"cannot read the value '{text[:60]}': {reason}") from None
 
 
-def _elements(text: str, shape: list[int], dtype: np.dtype) -> np.ndarray:
-    words = re.findall(r"[^\s,\[\]]+", text)
+def _elements(text: str, shape: list[int], element: Element) -> np.ndarray:
+    words, dtype = re.findall(r"[^\s,\[\]]+", text), element.dtype
     if text.startswith("@"):
-        values = np.frombuffer(Path(text[1:]).read_bytes(), dtype)
+        values = np.frombuffer(raw := Path(text[1:]).read_bytes(), dtype)
+        if element.bits < 8 and values.size == byte_count(shape, element.bits) < math.prod(shape):
+            return np.frombuffer(raw, np.uint8)  # Packed, as iree-run-module takes it.
     elif dtype in FLOATS.values():
         with np.errstate(over="ignore"):
             values = rounded(np.array([*map(float, words)]), dtype)
     else:
-        numbers, span = [*map(int, words)], 2 if dtype.kind == "b" else 256**dtype.itemsize
+        numbers, span = [*map(int, words)], 2**element.bits
         if not all(-span // 2 <= number < span for number in numbers):
             raise ValueError("a number does not fit the type")
-        values = np.array([number % span for number in numbers], np.uint64).astype(dtype)
+        sign = span // 2 if element.extends_sign else 0
+        values = np.array([(number + sign) % span - sign for number in numbers], dtype)
     if values.size not in (1, math.prod(shape)):
         raise ValueError(f"expected 1 or {math.prod(shape)} elements, but found {values.size}")
     array = zeros(shape, dtype)

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ArrayAttr,
     IntegerAttr,
+    IntegerType,
     MemRefType,
     ShapedType,
     TensorType,
@@ -171,3 +172,14 @@ class WritesIfMemRef(MemoryEffect):
     @classmethod
     def get_effects(cls, op: Operation) -> frozenset[EffectInstance]:
         return frozenset(MemoryWriteEffect.get_effects(op) if _has_memref(op) else ())
+
+
+def is_sign_cast(op: Operation) -> bool:
+    """Whether an op only changes integers between signless, signed and unsigned, as from i8 to ui8."""
+    if op.name != "builtin.unrealized_conversion_cast" or len(op.operands) != 1 or len(op.results) != 1:
+        return False
+    source, result = op.operands[0].type, op.results[0].type
+    old, new = element_of(source), element_of(result)
+    if isinstance(source, MemRefType) or not (isinstance(old, IntegerType) and isinstance(new, IntegerType)):
+        return False
+    return old.bitwidth == new.bitwidth and with_element(source, new) == result

@@ -22,6 +22,7 @@ from iree_lite.analysis.values import (
     unknown,
 )
 from iree_lite.dialects.upstream import arith, cf, linalg, tensor, vector
+from iree_lite.dialects.upstream.common import is_sign_cast
 from iree_lite.passes.codegen.lanes import Lanes, mask_of, value_of
 from iree_lite.rewrite.builder import Builder, vector_type
 
@@ -36,6 +37,7 @@ def _is_scalar(type: Attribute) -> bool:
 
 def _is_lanewise(op: Operation) -> bool:
     is_listed = op.name.startswith(("arith.", "math.", "iree_lite.")) or isinstance(op, AFFINE_OPS)
+    is_listed = is_listed or is_sign_cast(op)
     return is_listed and all(_is_scalar(value.type) for value in (*op.operands, *op.results))
 
 

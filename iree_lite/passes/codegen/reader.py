@@ -3,6 +3,7 @@
     stride 0        a scalar, broadcast where a vector is needed
     stride 1        a contiguous load
     stride -1       a contiguous load with the lanes, and so the mask, in reverse, then a shuffle
+    stride 1 / n    a shorter load, then a shuffle that repeats each element (the bytes of packed elements)
     anything else   a gather
 
 Operands, `tensor.extract`, loop tails and pads all come here. An operand has two more ways to avoid
@@ -42,6 +43,19 @@ def _moving_axis(source: SSAValue, position: Position) -> tuple[int, int] | None
     if len(moving) != 1 or (stride := strides[moving[0]]) is None:
         return None
     return (moving[0], stride) if all(size == 1 for size in shape[moving[0] + 1 :]) else None
+
+
+def _repeats(position: Position, width: int) -> int | None:
+    """If the lanes walk along the last axis and read each element a few times, as `j / 2` does: how often."""
+    if any(map(varies, position[:-1])):
+        return None
+    first, *others = (in_lane(position[-1:], lane)[0] for lane in range(width))
+    if varies(first):
+        return None
+    steps = [0, *((other - first).constant for other in others)]
+    repeats = steps.count(0)
+    is_even = repeats > 1 and steps == [lane // repeats for lane in range(width)]
+    return repeats if is_even else None
 
 
 class Reader:
@@ -201,6 +215,10 @@ class Reader:
 
             picks = [lane * 2 + (lane * 2 >= width) for lane in range(width)]
             return b.shuffle(half(0), half(width - 1), picks), f"two {masked}contiguous loads and a shuffle"
+        if (repeats := _repeats(position, width)) and not masked:
+            row = shaped.read_row(b, source, in_lane(position, 0), -(-width // repeats), None, padding)
+            picks = [lane // repeats for lane in range(width)]
+            return b.shuffle(row, row, picks), "a contiguous load and a shuffle"
         return self._gather(
             source, position, mask_of(b, bounds, width), b.splat(padding, width)
         ), f"a {masked}gather"

@@ -89,8 +89,16 @@ def _trips(loop: Operation | None) -> range:
     return range(0) if trips[MAX_TRIPS:] else trips
 
 
+def _unpacks(op: Operation) -> bool:
+    """Whether an op reads narrow elements out of a table. Packed weights are to stay packed."""
+    is_narrow = isinstance(op, linalg.StructuredOp) and bits_of(op.results[0].type) in (2, 4)
+    return is_narrow and any(isinstance(inner, tensor.ExtractOp) for inner in op.regions[0].block.ops)
+
+
 def _is_computable(op: Operation) -> bool:
     if not op.results or not (isinstance(op, _WORK | _FREE) or has_index_meaning(op)):
+        return False
+    if _unpacks(op):
         return False
     is_reduction = isinstance(op, linalg.StructuredOp) and not is_elementwise(op)
     return not is_reduction and all(is_tensor(v) and is_static(v) for v in op.results if is_array(v))

@@ -113,7 +113,8 @@ class Group:
         taken = [access for access in self.reads if access[0].owner is producer]
         views = list(dict.fromkeys(_view(*access) for access in taken))
         is_free = self.recompute or _only_moves(producer)
-        is_once = len(views) == 1 and producer.parent is self.root.parent and self._covers_loops(views[0])
+        is_single = len(views) == 1 and self._covers_loops(views[0])
+        is_once = producer.parent is self.root.parent and (is_single or self._interleave(views))
         if not (is_once or is_free):
             return "its elements would be computed more than once"
         needed = [
@@ -122,7 +123,7 @@ class Group:
             if not all(self._is_inside(u.operation, u.index) for u in result.uses)
         ]
         is_absorbed = not needed or (
-            is_once and not _only_moves(producer) and self._may_export(needed, views[0])
+            is_once and is_single and not _only_moves(producer) and self._may_export(needed, views[0])
         )
         if not (is_absorbed or is_free):
             return "it has another user, which the consumer cannot supply"
@@ -147,6 +148,15 @@ class Group:
 
     def _covers_loops(self, view: AffineMap) -> bool:
         return {dim for dim, size in enumerate(self.root.loop_sizes) if size != 1} <= plain_dims(view)
+
+    def _interleave(self, views: list[AffineMap]) -> bool:
+        """Whether the views read each element once between them, as `(i, 2 * j)` and `(i, 2 * j + 1)` do."""
+        same = AffineMap.identity(len(self.root.iterators))
+        if len(views) < 2 or not same.results:
+            return False
+        *outer, inner = same.results
+        phases = [AffineMap(same.num_dims, 0, (*outer, inner * len(views) + n)) for n in range(len(views))]
+        return {through(view, same) for view in views} == {through(phase, same) for phase in phases}
 
     def _is_inside(self, user: Operation, number: int) -> bool:
         """Whether a use of a result goes away when its producer is absorbed."""

@@ -12,6 +12,7 @@ from xdsl.ir.affine import AffineBinaryOpKind, AffineConstantExpr, AffineDimExpr
 
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import CMPF, CMPI, element_of
+from iree_lite.dialects.upstream.common import is_sign_cast
 from iree_lite.passes.llvm.builder import Builder, Value, mlir_type
 from iree_lite.passes.llvm.lowering import Lowered, Lowering, Unsupported, lanes_of, llvm_type, lowers
 from iree_lite.passes.llvm.views import row_major
@@ -197,6 +198,13 @@ def _convert(lower: Lowering, op: Operation) -> Value:
 def _index_cast(lower: Lowering, op: Operation) -> Value:
     extension = "sext" if op.name == "arith.index_cast" else "zext"
     return lower.b.resize(lower.value(op.operands[0]), llvm_type(op.results[0].type).element, extension)
+
+
+@lowers("builtin.unrealized_conversion_cast")
+def _sign_cast(lower: Lowering, op: Operation) -> Value:
+    if not is_sign_cast(op):
+        raise Unsupported("it does not cast between signless, signed and unsigned integers")
+    return lower.value(op.operands[0])
 
 
 @lowers("arith.bitcast", "vector.bitcast")

@@ -24,6 +24,7 @@ from iree_lite.dialects import flow, hal
 from iree_lite.dialects.upstream import arith, func, tensor
 from iree_lite.dialects.upstream.common import shape_of
 from iree_lite.passes.base import Pass
+from iree_lite.passes.normalize.packed import refuse_packed
 from iree_lite.rewrite import shaped, views
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, replace, users
@@ -185,6 +186,7 @@ class BufferizeBindings(Pass):
 
     def run(self, module: ModuleOp, options: Options) -> None:
         for function in find(module, func.FuncOp):
+            refuse_packed(function)
             inputs = function.function_type.inputs.data
             if function.body.blocks and any(isinstance(type, flow.DispatchTensorType) for type in inputs):
                 _arguments_to_interface(function)

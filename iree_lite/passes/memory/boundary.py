@@ -29,6 +29,7 @@ from xdsl.rewriter import Rewriter
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import element_of, is_tensor, static_shape
 from iree_lite.dialects.upstream import bufferization, func, memref, vector
+from iree_lite.passes.normalize.packed import refuse_packed
 from iree_lite.rewrite import views
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find
@@ -148,6 +149,7 @@ def convert_boundaries(module: ModuleOp) -> None:
     Those calls are left to the bufferizer, which can pass the results' final buffers.
     """
     for function in find(module, func.FuncOp):
+        refuse_packed(function)
         type = function.function_type
         if signature := _bufferized_signature(type.inputs.data, type.outputs.data):
             _convert_function(function, signature)

@@ -26,6 +26,8 @@ from iree_lite.passes.memory.constants import ConstantGlobals
 from iree_lite.passes.memory.control_flow import ControlFlowBufferizer
 from iree_lite.passes.memory.placement import RESHAPES
 from iree_lite.passes.normalize.generalize import generalize_unstructured
+from iree_lite.passes.normalize.packed import UnpackElements
+from iree_lite.passes.normalize.splats import splats_to_fills
 from iree_lite.rewrite import shaped, views
 from iree_lite.rewrite.editing import erase_dead, find
 from iree_lite.support.diagnostics import CompileError
@@ -214,7 +216,8 @@ class Bufferize(Pass):
     """Turn tensors into memrefs, at any point of the pipeline.
 
     Ops that have no form on memrefs are rewritten first: LinalgExt ops, pads, and all that --generalize
-    rewrites but the named linalg ops. Then --bufferize-bindings and --bufferize-functions run.
+    rewrites but the named linalg ops. Then --unpack-elements, --bufferize-bindings and
+    --bufferize-functions run.
     """
 
     name = "bufferize"
@@ -222,6 +225,8 @@ class Bufferize(Pass):
     def run(self, module: ModuleOp, options: Options) -> None:
         DecomposeLinalgExt().run(module, options)
         generalize_unstructured(module)
+        splats_to_fills(module)
+        UnpackElements().run(module, options)
         DecomposeWinograd().run(module, options)
         store_views(module, options, (tensor.PadOp,))
         BufferizeBindings().run(module, options)

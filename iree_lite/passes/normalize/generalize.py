@@ -7,6 +7,7 @@ LinalgExt gather, arg_compare     =>  linalg.generic
 arith and math ops on tensors     =>  linalg.generic
 tensor.concat, from_elements      =>  insertions into a tensor.empty
 tensor.reshape                    =>  tensor.collapse_shape, then tensor.expand_shape
+a large splat constant            =>  linalg.generic
 tensor.rank                       =>  a constant
 affine.(de)linearize_index        =>  affine.apply
 linalg.range, linalg.slice        =>  memref.subview
@@ -21,10 +22,8 @@ from typing import Any
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
-    IntegerType,
     MemRefType,
     ModuleOp,
-    Signedness,
     f32,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -34,19 +33,21 @@ from iree_lite.analysis.index import Index, delinearize, linearize
 from iree_lite.analysis.values import Slice, bits_of, element_of, is_tensor, static_shape
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import affine, arith, linalg, math, memref, tensor, vector
+from iree_lite.dialects.upstream.common import is_sign_cast
 from iree_lite.extensions.indexed import decompose_gather
 from iree_lite.extensions.rows import decompose_arg_compare
 from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize import relayouts
 from iree_lite.passes.normalize import vector_folds as folds
 from iree_lite.passes.normalize.ranges import lower_ranges
+from iree_lite.passes.normalize.splats import splats_to_fills
 from iree_lite.rewrite import shaped
+from iree_lite.rewrite.bits import bitcast
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, replace
 from iree_lite.rewrite.generics import current_indices, generalize_named
 from iree_lite.rewrite.pads import border_at
 from iree_lite.rewrite.sizes import ShallowFacts
-from iree_lite.support.diagnostics import missed
 from iree_lite.target.machines import Options
 
 
@@ -123,11 +124,12 @@ def _bitcast(b: Builder, op: Operation) -> Sequence[SSAValue]:
     source, element = op.operands[0], element_of(op.results[0].type)
     same = AffineMap.identity(len(static_shape(source)))
     inputs, outputs = [(source, same)], [(shaped.empty_like(b, source, element), same)]
-    return shaped.generic(b, inputs, outputs, lambda xs: [b.cast(arith.BitcastOp, xs[0], element)]).results
+    return shaped.generic(b, inputs, outputs, lambda xs: [bitcast(b, xs[0], element)]).results
 
 
 def _is_elementwise(op: Operation) -> bool:
-    return op.name.startswith(("arith.", "math.")) and bool(op.operands) and is_tensor(op.operands[-1])
+    is_listed = op.name.startswith(("arith.", "math.")) or is_sign_cast(op)
+    return is_listed and bool(op.operands) and is_tensor(op.operands[-1])
 
 
 def _elementwise(b: Builder, op: Operation) -> Sequence[SSAValue]:
@@ -220,16 +222,6 @@ _ONE_GENERIC: dict[type[Operation], Callable[..., Sequence[SSAValue]]] = {
 }
 
 
-def why_not_generalized(op: Operation) -> str | None:
-    types = (*op.operand_types, *op.result_types)
-    if isinstance(op, tensor.BitcastOp) and any(
-        isinstance(element, IntegerType) and element.signedness.data != Signedness.SIGNLESS
-        for element in map(element_of, types)
-    ):
-        return "arith has no cast for signed or unsigned integer types"
-    return None
-
-
 def generalize(root: Operation) -> None:
     for op in reversed(list(find(root, linalg.StructuredOp))):  # Inner ops first, as bodies are copied.
         generalize_named(op)
@@ -237,15 +229,14 @@ def generalize(root: Operation) -> None:
         if op.results and type(op) in _ONE_GENERIC:
             replace(op, _ONE_GENERIC[type(op)](Builder(op), op, op.operands))
     generalize_unstructured(root)
+    splats_to_fills(root)
 
 
 def generalize_unstructured(root: Operation) -> None:
     lower_ranges(root)
     facts = ShallowFacts()
     for op in [op for op in root.walk(region_first=True) if type(op) in _REWRITES or _is_elementwise(op)]:
-        if reason := why_not_generalized(op):
-            missed(op, reason)
-        elif op.parent is not None and not isinstance(op.parent_op(), vector.MaskOp):
+        if op.parent is not None and not isinstance(op.parent_op(), vector.MaskOp):
             replace(op, _REWRITES.get(type(op), _elementwise)(Builder(op, facts), op))
 
 

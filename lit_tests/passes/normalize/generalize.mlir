@@ -71,8 +71,22 @@ func.func @indices(%i: index, %n: index) -> (index, index, index, index) {
   return %l, %d#0, %d#1, %d#2 : index, index, index, index
 }
 
-func.func private @signed(%x: tensor<2xui32>) -> tensor<2xi32> {
-  // expected-remark @+1 {{arith has no cast}}
-  %r = tensor.bitcast %x : tensor<2xui32> to tensor<2xi32>
-  return %r : tensor<2xi32>
+// CHECK-LABEL: @unsigned
+// CHECK: %[[BITS:.*]] = arith.bitcast %{{.*}} : f32 to i32
+// CHECK: builtin.unrealized_conversion_cast %[[BITS]] : i32 to ui32
+func.func @unsigned(%x: tensor<2xf32>) -> tensor<2xui32> {
+  %r = tensor.bitcast %x : tensor<2xf32> to tensor<2xui32>
+  return %r : tensor<2xui32>
+}
+
+// CHECK-LABEL: @large_splat
+// CHECK-NEXT: %[[C:.*]] = arith.constant 2.5{{.*}} : f32
+// CHECK-NEXT: tensor.empty() : tensor<3xf32>
+// CHECK-NEXT: %[[PART:.*]] = linalg.generic
+// CHECK: return %[[C]], %[[PART]]
+func.func @large_splat(%i: index) -> (f32, tensor<3xf32>) {
+  %c = arith.constant dense<0.25> : tensor<300x300xf32>
+  %x = tensor.extract %c[%i, %i] : tensor<300x300xf32>
+  %s = tensor.extract_slice %c[%i, 0] [1, 3] [1, 1] : tensor<300x300xf32> to tensor<3xf32>
+  return %x, %s : f32, tensor<3xf32>
 }

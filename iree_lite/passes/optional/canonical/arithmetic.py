@@ -19,6 +19,7 @@ from iree_lite.dialects.upstream import arith
 from iree_lite.passes.optional.canonical.numbers import Number, evaluate
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.sizes import deep
+from iree_lite.support.splats import splat_of
 
 MAX_ELEMENTS = 4096
 """Larger constants are weights, which are slow to fold and may be shared."""
@@ -76,7 +77,10 @@ def literal(b: Builder, numbers: Sequence[Number], type: Attribute) -> SSAValue 
         return b.constant(numbers[0], type)
     if DYNAMIC_INDEX in type.get_shape() or not prod(type.get_shape()):
         return None
-    value = DenseIntOrFPElementsAttr.from_list(type, numbers)  # pyright: ignore
+    if len(numbers) == 1:
+        value = splat_of(type, numbers[0])
+    else:
+        value = DenseIntOrFPElementsAttr.from_list(type, numbers)  # pyright: ignore
     return b.create(arith.ConstantOp, [], [type], value=value).results[0]
 
 

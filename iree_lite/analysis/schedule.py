@@ -19,6 +19,10 @@ from iree_lite.support.diagnostics import CompileError
 
 KEY = "lowering_config"
 MAX_LANES = 64
+STREAM = "iree_lite.stream"
+"""Marks a vector write that goes past the caches."""
+PREFETCH = "iree_lite.prefetch"
+"""On a read or a write: the prefetch distance of the schedule that made it, unless that is the default."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,12 @@ class Core:
     l2_bytes_per_cycle: int = 24
     memory_bytes_per_cycle: int = 16
     """How fast one core moves data that is not in its own caches."""
+    page_bytes: int = 4096
+    """Addresses this far apart compete for the same ways of the L1 cache."""
+    prefetcher_run_bytes: int = 2048
+    """The hardware prefetcher picks up a run of this length by itself."""
+    prefetcher_streams: int = 8
+    """How many runs it follows at once."""
     streams_well: bool = False
     """Whether one core writes memory faster past the caches. On Intel's servers it does not."""
     fma_ports: int = 2

@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import Position, contiguous_axis
 from iree_lite.analysis.index import Index, Symbol, apply_map, minimum
-from iree_lite.analysis.schedule import Schedule
+from iree_lite.analysis.schedule import STREAM, Schedule
 from iree_lite.analysis.values import bytes_of, element_of, is_array, is_tensor
 from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import linalg, tensor, vector
@@ -29,8 +29,6 @@ from iree_lite.passes.codegen.transposes import block_size, columns_to_rows, pow
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder, vector_type
 from iree_lite.target.machines import Target
-
-STREAM = "iree_lite.stream"
 
 
 @dataclass(frozen=True)

@@ -25,3 +25,20 @@ func.func @block(%a: memref<416x160xf32>, %b: memref<160x8xf32>, %c: memref<416x
   linalg.matmul {lowering_config = {vector = [8, 8, 1], lane = 1}} ins(%a, %b : memref<416x160xf32>, memref<160x8xf32>) outs(%c : memref<416x8xf32>)
   return
 }
+
+// Where a row starts depends on an index that the loops load, so the next row cannot be fetched.
+// CHECK-LABEL: @lookup
+// CHECK-NOT: memref.prefetch
+func.func private @lookup(%table: memref<160x512xf32> {iree_lite.weight}, %ids: memref<4xi8>, %rows: memref<4x512xf32>) attributes {iree_lite.dispatch} {
+  linalg.generic {indexing_maps = [affine_map<(t, j) -> (t)>, affine_map<(t, j) -> (t, j)>], iterator_types = ["parallel", "parallel"]}
+      ins(%ids : memref<4xi8>) outs(%rows : memref<4x512xf32>) {
+  ^bb0(%id: i8, %out: f32):
+    %seven_bits = arith.constant 127 : i8
+    %small = arith.andi %id, %seven_bits : i8
+    %row = arith.index_cast %small : i8 to index
+    %column = linalg.index 1 : index
+    %value = memref.load %table[%row, %column] : memref<160x512xf32>
+    linalg.yield %value : f32
+  }
+  return
+}

@@ -1,0 +1,183 @@
+"""Chooses what to prefetch: the accesses that the hardware would fetch too late.
+
+A *strided* access goes through a buffer in runs too short for the hardware to follow. It is fetched a few
+trips ahead:
+
+    scf.for %c { scf.for %w = 0 to 128 step 16 { read %x[%c, %w]     + prefetch %x[%c + 2, %w]
+
+A *panel* is a run that a reduction reads, perhaps many times. Meanwhile the next one is fetched, bit by bit:
+
+    scf.for %n { scf.for %m { scf.for %k { read %w[%n, %k, 0]        + prefetch %w[%n + 1, progress]
+
+Past a dispatch's last panel of weights lie those of the next dispatch. The choice needs the buffers, so it is
+made after bufferization, from the distance that each op's schedule left on its accesses.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from iree_lite.analysis.index import Index
+from iree_lite.analysis.network import is_weight
+from iree_lite.analysis.schedule import PREFETCH
+from iree_lite.analysis.values import Facts, bytes_of
+from iree_lite.dialects.upstream import memref
+from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.uncached import Loop, UncachedAccess, uncached_accesses
+from iree_lite.support.integers import ceil_div
+from iree_lite.target.machines import Target
+
+
+@dataclass(frozen=True)
+class StridedPrefetch:
+    """Just before an access, fetch another position of its buffer into the L1 cache."""
+
+    access: UncachedAccess
+    position: Sequence[Index]
+
+
+@dataclass(frozen=True)
+class PanelPrefetch:
+    """At the top of a loop's body, fetch some offsets of a flattened buffer into the L2 cache."""
+
+    loop: Loop
+    buffer: SSAValue
+    offsets: Sequence[Index]
+
+
+def _lines_ahead(access: UncachedAccess) -> int:
+    """The prefetch distance of the schedule that made an access."""
+    distance = access.op.attributes.get(PREFETCH)
+    return distance.value.data if isinstance(distance, IntegerAttr) else tuning.PREFETCH_LINES
+
+
+def _line_elements(buffer: SSAValue, target: Target) -> int:
+    return max(target.line_bytes // bytes_of(buffer.type), 1)
+
+
+def _striding_loop(access: UncachedAccess, target: Target) -> tuple[Loop, int] | None:
+    """The innermost loop that jumps away from a short run, and the cache lines that one trip of it touches.
+
+    None if the run is long enough for the hardware, or if a loop repeats it, which keeps it in the cache.
+    """
+    element_bytes = bytes_of(access.buffer.type)
+    run_bytes = touched_bytes = access.length * element_bytes
+    for loop in access.loops:
+        stride = abs(access.stride(loop)) * element_bytes
+        if not stride:
+            return None
+        if stride > max(2 * run_bytes, tuning.JUMP_LINES * target.line_bytes):
+            return loop, round(max(touched_bytes / target.line_bytes, 1))
+        run_bytes += stride * (loop.trips - 1)
+        touched_bytes *= loop.trips
+        if run_bytes >= target.prefetcher_run_bytes:
+            return None
+    return None
+
+
+def _strided_prefetches(accesses: Sequence[UncachedAccess], target: Target) -> Iterator[StridedPrefetch]:
+    """One for each cache line. The accesses of a loop share its distance: each goes less far if many do."""
+    by_line: dict[object, UncachedAccess] = {}
+    for access in accesses:
+        line = access.offset - access.offset.offset % _line_elements(access.buffer, target)
+        by_line.setdefault((access.op.parent, access.buffer, line), access)
+
+    strided: list[tuple[UncachedAccess, Loop]] = []
+    lines_per_trip = Counter[Operation]()
+    for access in by_line.values():
+        if found := _striding_loop(access, target):
+            loop, lines = found
+            strided.append((access, loop))
+            lines_per_trip[loop.op] += lines
+
+    for access, loop in strided:
+        lines = _lines_ahead(access) * (1 if access.is_read else tuning.WRITE_PREFETCH_FACTOR)
+        longest = max(loop.trips // tuning.PREFETCH_LOOP_FRACTION, 1)
+        trips = min(ceil_div(lines, lines_per_trip[loop.op]), longest)
+        ahead = {loop.counter: loop.index + loop.step * trips}
+        yield StridedPrefetch(access, [index.substitute(ahead) for index in access.position])
+
+
+@dataclass(frozen=True)
+class _Panel:
+    buffer: SSAValue
+    start: Index
+    length: int
+    loops: Sequence[Loop]
+    """Outermost first: those that repeat the panel, and then those that go through it."""
+
+
+def _is_known_before(loop: Loop, buffer: SSAValue, offset: Index) -> bool:
+    """Whether an address can be computed before a loop starts. One that depends on a load in it cannot."""
+    keys = (symbol.key for symbol in offset.symbols())
+    values = [buffer, *(key[0] if isinstance(key, tuple) else key for key in keys)]
+    return not any(isinstance(value, SSAValue) and loop.op.is_ancestor(value.owner) for value in values)
+
+
+def _panel(reads: Sequence[UncachedAccess], target: Target) -> _Panel | None:
+    """The panel that the reads of one buffer in one block go through, if the next one is worth fetching.
+
+    It grows outwards, loop by loop, until a parallel loop moves on from a run that was reduced or reused.
+    """
+    first = min(reads, key=lambda read: read.offset.offset)
+    start = first.offset
+    length = max(read.offset.offset + read.length for read in reads) - start.offset
+    touched = sum(read.length for read in reads)
+    loops: list[Loop] = []
+    distance_to_next = 0
+    for loop in first.loops:
+        stride = first.stride(loop)
+        is_consumed = any(inner.is_reduction or not first.stride(inner) for inner in loops)
+        if stride and is_consumed and not loop.is_reduction:
+            distance_to_next = stride
+            break
+        loops.insert(0, loop)
+        length += abs(stride) * (loop.trips - 1)
+        touched *= loop.trips if stride else 1
+        start = start.substitute({loop.counter: loop.start})
+
+    is_next_wanted = distance_to_next == length or is_weight(first.buffer)
+    fits = target.prefetcher_run_bytes <= length * bytes_of(first.buffer.type) <= target.l2_bytes
+    if is_next_wanted and fits and touched >= length and _is_known_before(loops[0], first.buffer, start):
+        return _Panel(first.buffer, start, length, loops)
+    return None
+
+
+def _panel_prefetch(panel: _Panel, target: Target) -> PanelPrefetch:
+    """Spread the next panel over the trips of the outermost loop whose share of it is small enough."""
+    line = _line_elements(panel.buffer, target)
+    burst = tuning.BURST_LINES * line
+    trips_done, share, loop = Index(), panel.length, panel.loops[0]
+    for loop in panel.loops:
+        trips_done = trips_done * loop.trips + (loop.index - loop.start) // loop.step
+        share = ceil_div(share, loop.trips)
+        if share <= burst:
+            break
+    start = panel.start + panel.length + trips_done * share
+    return PanelPrefetch(loop, panel.buffer, [start + at for at in range(0, min(share, burst), line)])
+
+
+def plan_prefetches(
+    module: ModuleOp, facts: Facts, target: Target
+) -> tuple[list[StridedPrefetch], list[PanelPrefetch]]:
+    """All the prefetches of a bufferized module."""
+    vector_accesses: list[UncachedAccess] = []
+    panel_reads: dict[object, list[UncachedAccess]] = {}
+    for access in filter(_lines_ahead, uncached_accesses(module, facts, target)):
+        if access.is_read and (access.loops[0].is_reduction or is_weight(access.buffer)):
+            panel_reads.setdefault((access.op.parent, access.buffer), []).append(access)
+        elif not isinstance(access.op, memref.LoadOp):
+            vector_accesses.append(access)
+
+    # Of the nests that go through one panel, such as those of a peeled loop, the longest has the most time.
+    panels = [panel for reads in panel_reads.values() if (panel := _panel(reads, target))]
+    panels.sort(key=lambda panel: prod(loop.trips for loop in panel.loops))
+    longest = {(panel.buffer, panel.start): panel for panel in panels}
+    return (
+        list(_strided_prefetches(vector_accesses, target)),
+        [_panel_prefetch(panel, target) for panel in longest.values()],
+    )

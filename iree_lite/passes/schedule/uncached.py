@@ -1,0 +1,109 @@
+"""Finds the accesses to buffers that are too large for the L2 cache, and how their loops move them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
+from xdsl.ir import Operation, SSAValue
+
+from iree_lite.analysis.access import Position, resolve
+from iree_lite.analysis.index import Index, Symbol, linearize
+from iree_lite.analysis.network import calls_by_callee, is_weight
+from iree_lite.analysis.schedule import STREAM
+from iree_lite.analysis.timeline import ancestors
+from iree_lite.analysis.values import Facts, bytes_of, is_static, static_shape
+from iree_lite.dialects.upstream import memref, scf, vector
+from iree_lite.rewrite import views
+from iree_lite.rewrite.editing import find
+from iree_lite.target.machines import Target
+
+
+@dataclass(frozen=True)
+class Loop:
+    """An scf.for with a constant step."""
+
+    op: scf.ForOp
+    counter: Symbol
+    """The induction variable, as a key for substitutions."""
+    index: Index
+    """The induction variable, with its range."""
+    start: Index
+    step: int
+    trips: int
+    """The most that it may make."""
+
+    @property
+    def is_reduction(self) -> bool:
+        """Whether it carries accumulators in vector registers."""
+        return any(isinstance(type, VectorType) for type in self.op.result_types)
+
+
+@dataclass(frozen=True)
+class UncachedAccess:
+    """A read or write inside loops. Its offset, length and strides count elements of a dense buffer."""
+
+    op: Operation
+    buffer: SSAValue
+    position: Position
+    offset: Index
+    length: int
+    loops: Sequence[Loop]
+    """The loops around it, innermost first."""
+
+    @property
+    def is_read(self) -> bool:
+        return bool(self.op.results)
+
+    def stride(self, loop: Loop) -> int:
+        """How far the access moves from the first trip of a loop to the second."""
+        first = {each.counter: Index(each.start.low) for each in self.loops}
+        second = first | {loop.counter: first[loop.counter] + loop.step}
+        return (self.offset.substitute(second) - self.offset.substitute(first)).constant or 0
+
+
+def _loops_around(op: Operation, facts: Facts) -> Iterator[Loop]:
+    """The loops around an op, innermost first, up to one whose step is not a constant."""
+    for loop in ancestors(op):
+        if not isinstance(loop, scf.ForOp):
+            continue
+        step = facts.of(loop.step).constant or 0
+        if step < 1:
+            return
+        start, variable = facts.of(loop.lb), loop.body.block.args[0]
+        trips = (facts.of(loop.ub) - start).ceildiv(step).high
+        yield Loop(loop, Symbol(variable), facts.of(variable), start, step, max(trips, 1))
+
+
+def _buffer_bytes(buffer: SSAValue) -> int:
+    return prod(static_shape(buffer)) * bytes_of(buffer.type)
+
+
+def _network_weight_bytes(module: ModuleOp) -> int:
+    """The bytes of weights that one run of a network reads."""
+    return sum(
+        _buffer_bytes(argument) * len(calls)
+        for function, calls in calls_by_callee(module).items()
+        for argument in function.args
+        if is_weight(argument)
+    )
+
+
+def uncached_accesses(module: ModuleOp, facts: Facts, target: Target) -> Iterator[UncachedAccess]:
+    """The accesses in loops to large static buffers. Weights count together, as each run reads them all."""
+    weight_bytes = _network_weight_bytes(module)
+    for op in find(module, (vector.TransferReadOp, vector.TransferWriteOp, memref.LoadOp)):
+        source, *others = op.operands if op.results else op.operands[1:]
+        if not isinstance(source.type, MemRefType) or STREAM in op.attributes:
+            continue
+        indices = [facts.of(index) for index in others[: len(static_shape(source))]]
+        access = resolve(source, indices, facts, lambda *_: True)
+        buffer = access.source
+        if not is_static(buffer) or not views.is_dense(buffer):
+            continue
+        if max(_buffer_bytes(buffer), weight_bytes if is_weight(buffer) else 0) <= target.l2_bytes:
+            continue
+        if loops := list(_loops_around(op, facts)):
+            offset = linearize(access.position, facts.shape(buffer))
+            moved = op.results[0] if op.results else op.operands[0]
+            yield UncachedAccess(op, buffer, access.position, offset, prod(static_shape(moved)), loops)

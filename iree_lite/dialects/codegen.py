@@ -3,10 +3,12 @@
 from typing import ClassVar
 
 from xdsl.dialects.builtin import DictionaryAttr
-from xdsl.ir import Dialect
+from xdsl.ir import Attribute, Data, Dialect, Operation
 from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
 
-from iree_lite.dialects.records import RecordAttr, Value
+from iree_lite.dialects.records import Record, RecordAttr, Value
 from iree_lite.dialects.upstream.common import require
 
 
@@ -79,5 +81,46 @@ class TranslationInfoAttr(RecordAttr):
     FIELDS: ClassVar = {0: str, "pipeline": str | CPUPipelineAttr, 1: DictionaryAttr}
 
 
-Codegen = Dialect("iree_codegen", [], [LoweringConfigAttr, TranslationInfoAttr])
+@irdl_attr_definition
+class CompilationInfoAttr(RecordAttr):
+    """A user's choice of tiles and pipeline, on an op that is not yet in a dispatch."""
+
+    name = "iree_codegen.compilation_info"
+    FIELDS: ClassVar = {
+        "lowering_config": LoweringConfigAttr | CPULoweringConfigAttr,
+        "translation_info": TranslationInfoAttr | Record,
+    }
+    REQUIRED = ("lowering_config", "translation_info")
+
+    @property
+    def lowering_config(self) -> Attribute:
+        return self.data.get("lowering_config")
+
+
+@irdl_attr_definition
+class WorkgroupMappingAttr(Data[str]):
+    """`<x>`, `<y>`, `<z>` or `<z:1>`: the axis of the workgroups along which a loop of an scf.forall runs."""
+
+    name = "iree_codegen.workgroup_mapping"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        with parser.in_angle_brackets():
+            axis = parser.parse_keyword_in(("x", "y", "z"))
+            return f"{axis}:{parser.parse_integer()}" if parser.parse_optional_punctuation(":") else axis
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+def why_ukernel(op: Operation) -> str | None:
+    """The refusal of an op that calls or declares one of IREE's hand-written kernels, or else None."""
+    name = op.properties.get("sym_name" if "hal.import.bitcode" in op.attributes else "u_kernel_fn_name")
+    if name is None:
+        return None
+    return f"IREE's ukernel {name} is not supported; give IREE --iree-llvmcpu-enable-ukernels=none"
+
+
+ATTRIBUTES = (LoweringConfigAttr, TranslationInfoAttr, CompilationInfoAttr, WorkgroupMappingAttr)
+Codegen = Dialect("iree_codegen", [], [*ATTRIBUTES])
 CPU = Dialect("iree_cpu", [], [CPULoweringConfigAttr, CPUPipelineAttr, CPUEncodingResolverAttr])

@@ -28,6 +28,7 @@ from iree_lite.dialects.dispatch_tensors import (
     WorkgroupCountFromSliceOp,
     WorkloadOrdinalOp,
 )
+from iree_lite.dialects.encoding import TensorEncodeOp
 
 __all__ = ["DispatchTensorType", "TensorLoadOp", "TensorStoreOp", "TieShapeOp", "WorkloadOrdinalOp"]
 
@@ -86,7 +87,7 @@ Flow = Dialect(
     "flow",
     [
         *(TensorLoadOp, TensorStoreOp, WorkgroupCountFromSliceOp, WorkloadOrdinalOp, TieShapeOp),
-        *(ExecutableOp, ExecutableEndOp, ExportOp, ReturnOp, *flow_host.OPS),
+        *(ExecutableOp, ExecutableEndOp, ExportOp, ReturnOp, TensorEncodeOp, *flow_host.OPS),
     ],
     [FlowDispatchTensorType],
 )

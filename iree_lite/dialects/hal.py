@@ -28,7 +28,7 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
-from iree_lite.dialects import executables, hal_host
+from iree_lite.dialects import executables, hal_host, hal_workgroups
 from iree_lite.dialects.common import SEGMENTS
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.dispatch_tensors import DispatchTensorType, verify_dynamic_dims
@@ -197,6 +197,11 @@ class BindingSubspanOp(InterfaceOp):
         return 0 if self.set is None else self.set.value.data, self.binding.value.data
 
     @property
+    def is_read_only(self) -> bool:
+        is_flagged = self.descriptor_flags is not None and self.descriptor_flags.value.data & 1
+        return bool(is_flagged) or getattr(self.result.type, "access", "") == "readonly"
+
+    @property
     def binding_index(self) -> int:
         """Where the binding is in the array that the dispatch receives.
 
@@ -298,7 +303,7 @@ HAL = Dialect(
     "hal",
     [
         *(ExecutableOp, ExecutableEndOp, VariantOp, VariantEndOp, ExportOp, ReturnOp),
-        *(BindingSubspanOp, ConstantLoadOp, *hal_host.OPS),
+        *(BindingSubspanOp, ConstantLoadOp, *hal_host.OPS, *hal_workgroups.OPS),
     ],
     [*ATTRIBUTES],
 )

@@ -8,7 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
 
-from xdsl.dialects.builtin import BoolAttr, DenseArrayBase, IndexType, IntegerAttr, IntegerType, i64
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    BoolAttr,
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    i64,
+)
 from xdsl.ir import Attribute, Data, Operation
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -16,7 +24,7 @@ from xdsl.printer import Printer
 from iree_lite.dialects.upstream.common import require
 
 Value: TypeAlias = "int | str | Attribute | Record | tuple[Value, ...]"
-"""A `str` is a bare keyword, and a tuple is a list in square brackets."""
+"""A `str` is a bare keyword or `?`, and a tuple is a list in square brackets."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +56,11 @@ def _field(parser: AttrParser) -> tuple[str | None, Value]:
 
 def _value(parser: AttrParser) -> Value:
     if (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
-        return number
-    if keyword := parser.parse_optional_identifier():
+        return IntegerAttr(number, parser.parse_type()) if parser.parse_optional_punctuation(":") else number  # pyright: ignore
+    if parser.parse_optional_keyword("affine_map"):
+        with parser.in_angle_brackets():
+            return AffineMapAttr(parser.parse_affine_map())
+    if keyword := parser.parse_optional_identifier() or parser.parse_optional_punctuation("?"):
         return keyword
     items = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: _value(parser))
     if items is not None:

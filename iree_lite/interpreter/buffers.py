@@ -92,7 +92,9 @@ def _get_global(machine: Machine, op: Operation) -> Array:
     return machine.globals[definition]
 
 
-@direct("memref.copy", "bufferization.materialize_in_destination", reader=True)
+@direct(
+    "memref.copy", "bufferization.materialize_in_destination", "iree_codegen.store_to_buffer", reader=True
+)
 def _copy(machine: Machine, op: Operation, source: Array, target: Array) -> Array:
     require_shape(source.data.shape, target.data.shape)
     target = target.writable()
@@ -176,9 +178,9 @@ def _alloc_tensor(machine: Machine, op: Operation, *operands: Array) -> Array:
     return undefined(result_shape(machine, op, sizes), dtype_of(op.results[0].type), machine.origin(op))
 
 
-@direct("bufferization.to_tensor")
+@direct("bufferization.to_tensor", "iree_codegen.load_from_buffer")
 def _to_tensor(machine: Machine, op: Operation, source: MemRef) -> Array:
-    return source.snapshot()
+    return typed(op, source.snapshot())
 
 
 @direct("bufferization.to_buffer", reader=True)

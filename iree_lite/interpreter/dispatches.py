@@ -1,18 +1,23 @@
 """IREE's ops: how a dispatch gets its buffers and constants, and the host ops that launch dispatches."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from iree_lite.dialects.codegen import why_ukernel
+from iree_lite.dialects.encoding import Tiles, binding_tiles
 from iree_lite.interpreter.access import read, read_slice, write, write_slice
 from iree_lite.interpreter.attributes import filled, held, segments, shape_of
 from iree_lite.interpreter.bits import PackedBuffer, byte_count, reinterpreted
 from iree_lite.interpreter.control import results, symbol
-from iree_lite.interpreter.machine import MEANINGS, Machine, direct
+from iree_lite.interpreter.encodings import tiled_shape
+from iree_lite.interpreter.machine import MEANINGS, Machine, direct, staged
 from iree_lite.interpreter.numbers import unsigned, width_of, wrapper
 from iree_lite.interpreter.tensors import result_shape
 from iree_lite.interpreter.values import (
@@ -22,7 +27,9 @@ from iree_lite.interpreter.values import (
     Storage,
     Unsupported,
     dtype_of,
+    index,
     require_shape,
+    row_major,
     zeros,
 )
 from iree_lite.target.packing import bitcast_widths, packed_bits
@@ -43,6 +50,8 @@ class Subspan:
     shape: tuple[int, ...]
     packed_bits: int | None = None
     """The width of the elements, if they share bytes."""
+    tiled: tuple[Tiles, tuple[int, ...]] | None = field(default=None, compare=False)
+    """If the array holds a tensor in tiles: those, and the tensor's shape."""
 
     @property
     def dtype(self) -> np.dtype:
@@ -70,27 +79,40 @@ def _subspan_of(machine: Machine, op: Any, operands: Any) -> Subspan:
     type = contents(op.result.type)
     element, shape = getattr(type, "element_type", type), tuple(filled(shape_of(type), sizes))
     subspan = Subspan(op.binding_index, sum(offsets), element, shape, packed_bits(type, is_binding=True))
+    if tiles := binding_tiles(op, op.result.type):
+        subspan = replace(subspan, shape=tiled_shape(tiles, shape), tiled=(tiles, shape))
     zeros(subspan.shape, subspan.dtype)  # Refuses a negative or a huge size.
     if isinstance(type, MemRefType) and type.layout.name != "none":
-        raise Unsupported("a binding with a layout cannot be interpreted")
+        promised = type.get_strides() or [0]
+        if any(stride not in (None, dense) for stride, dense in zip(promised, row_major(shape))):
+            raise Unsupported("a binding that is not in row-major order cannot be interpreted")
     if subspan.offset < 0:
         raise Fault(f"the offset {subspan.offset} is negative")
     return subspan
 
 
-def foreseen(machine: Machine, op: Operation) -> Subspan:
-    """What a subspan op will ask for, worked out from the push constants before the dispatch runs."""
+def from_constants(
+    machine: Machine, wanted: Sequence[SSAValue], same_as: Mapping[SSAValue, SSAValue] = {}
+) -> list[Array]:
+    """Work out values from the push constants, before the dispatch runs. `same_as` binds block arguments."""
 
+    @cache
     def value(operand: SSAValue) -> Array:
+        operand = same_as.get(operand, operand)
         source: Any = operand.owner
-        if not isinstance(source, Operation) or source.regions:
-            raise Unsupported("a binding that varies while the dispatch runs cannot be laid out", at=op)
+        if not isinstance(source, Operation) or source.regions or ".workgroup.id" in source.name:
+            raise Unsupported("a binding that varies while the dispatch runs cannot be laid out")
         with machine.running(source):
             outcome = machine.step(source)(*map(value, source.operands))
         return outcome if len(source.results) == 1 else outcome[source.results.index(operand)]
 
+    return [*map(value, wanted)]
+
+
+def foreseen(machine: Machine, op: Operation) -> Subspan:
+    """What a subspan op will ask for."""
     with machine.running(op):
-        return _subspan_of(machine, op, [*map(value, op.operands)])
+        return _subspan_of(machine, op, from_constants(machine, op.operands))
 
 
 @direct("hal.interface.binding.subspan")
@@ -99,7 +121,29 @@ def _subspan(machine: Machine, op: Operation, *operands: Array) -> Array:
     if subspan.binding not in machine.bindings:
         raise Fault(f"the dispatch was not given binding {subspan.binding}")
     whole, start = machine.bindings[subspan.binding]
-    return subspan.within(Storage(whole.bytes, whole.poison, is_read_only(op)), start)
+    view = subspan.within(Storage(whole.bytes, whole.poison, is_read_only(op)), start)
+    type = op.results[0].type
+    if not isinstance(view, MemRef) or not isinstance(type, MemRefType) or type.get_offset() == 0:
+        return view
+    # A memref with an offset counts it from the start of the binding.
+    offset = type.get_offset() or subspan.offset // view.dtype.itemsize
+    base = view.base - offset * view.dtype.itemsize
+    return MemRef(view.storage, view.dtype, subspan.shape, offset=offset, base=base)
+
+
+@direct(*(f"hal.interface.workgroup.{question}" for question in ("id", "count", "size")))
+def _workgroup(machine: Machine, op: Operation) -> Array:
+    return index(machine.workgroup[op.name.rpartition(".")[2]][held(op, "dimension").value.data])
+
+
+@direct("iree_codegen.workgroup_count_hint")
+def _count_hint(machine: Machine, op: Operation, *sizes: Array) -> None:
+    """Whoever runs the workgroups has read it."""
+
+
+@staged("iree_codegen.ukernel.generic")
+def _ukernel(machine: Machine, op: Operation) -> Any:
+    raise Unsupported(why_ukernel(op) or "")
 
 
 @direct("hal.interface.constant.load")

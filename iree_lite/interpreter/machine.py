@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp, ShapedType, TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
+from iree_lite.dialects.codegen import why_ukernel
 from iree_lite.interpreter.values import POISON_TYPE, Array, Fault, Storage, Unsupported
 from iree_lite.support.diagnostics import position_of
 
@@ -65,6 +66,10 @@ class Machine:
         self.bindings: Mapping[int, tuple[Storage, int]] = {}
         """For each binding of a dispatch, the bytes that it uses and the offset of the first of them."""
         self.constants: Sequence[int] = ()
+        self.workgroup: dict[str, Sequence[int]] = {"id": (0, 0, 0), "count": (1, 1, 1), "size": (1, 1, 1)}
+        """What the running workgroup is told, along x, y and z."""
+        self.reads_past_the_end = False
+        """Whether the lanes of a vector that are out of bounds read undefined values, rather than fault."""
         self.globals: dict[Operation, Array] = {}
         self.point: Sequence[Any] = ()
         """The loop indices of the structured op whose body is running."""
@@ -78,7 +83,8 @@ class Machine:
 
     def call(self, function: Operation, arguments: Sequence[Array]) -> Sequence[Array]:
         if not function.regions[0].blocks:
-            raise Unsupported("the function is only declared, so it cannot be interpreted")
+            reason = why_ukernel(function) or "the function is only declared, so it cannot be interpreted"
+            raise Unsupported(reason)
         body = self.body(function.regions[0])
         outer = list(self._values) if function in self._callers else []
         self._callers.append(function)
@@ -103,6 +109,8 @@ class Machine:
         op = list(self._origins)[origin - 1]
         if op.name == "func.func":
             return op, "what its buffer held before the call"
+        if op.name in READERS and op.name.startswith("vector."):
+            return op, f"a lane out of bounds in the {op.name}"
         kind = "a poison value" if op.name.startswith(("arith.", "ub.")) else "uninitialised data"
         return op, f"{kind} from the {op.name}"
 

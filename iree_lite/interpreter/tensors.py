@@ -67,17 +67,13 @@ def _insert(machine: Machine, op: Operation, value: Array, target: Array, *indic
     return target
 
 
-@staged(
-    "tensor.extract_slice", "flow.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.load", reader=True
-)
+@staged("tensor.extract_slice", reader=True)
 def _extract_slice(machine: Machine, op: Operation) -> Step:
     slice_of, kept = slice_reader(machine, op), kept_axes(op, shape_of(op.results[0].type))
     return lambda *operands: typed(op, read_slice(operands[0], slice_of(operands), kept))
 
 
-@staged(
-    "tensor.insert_slice", "flow.dispatch.tensor.store", "iree_tensor_ext.dispatch.tensor.store", reader=True
-)
+@staged("tensor.insert_slice", reader=True)
 def _insert_slice(machine: Machine, op: Operation) -> Step:
     slice_of, kept = slice_reader(machine, op), kept_axes(op, shape_of(op.operands[0].type))
 

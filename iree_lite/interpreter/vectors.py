@@ -16,9 +16,28 @@ from iree_lite.interpreter.bits import reinterpreted
 from iree_lite.interpreter.control import results
 from iree_lite.interpreter.machine import Machine, Step, direct, staged
 from iree_lite.interpreter.numbers import width_of
-from iree_lite.interpreter.values import Array, Fault, computed, dtype_of, element_of, joined, selected
+from iree_lite.interpreter.values import (
+    Array,
+    Fault,
+    computed,
+    dtype_of,
+    element_of,
+    joined,
+    selected,
+    undefined,
+)
 
 Mask = Array | None
+
+
+def _read_lanes(machine: Machine, op: Operation, memory: Array, coordinates: list[Any], live: Any) -> Array:
+    if not machine.reads_past_the_end:
+        return read(memory, coordinates, live)
+    inside = np.ones(np.shape(live), bool)
+    for at, size in zip(coordinates, memory.data.shape):
+        inside &= (at >= 0) & (at < size)
+    garbage = undefined((), memory.data.dtype, machine.origin(op))
+    return selected(Array(inside), read(memory, coordinates, live & inside), garbage)
 
 
 class _Transfer:
@@ -28,6 +47,7 @@ class _Transfer:
     def __init__(self, machine: Machine, op: Operation, vector: Attribute, memory: Attribute) -> None:
         if isinstance(element_of(memory), VectorType):
             dtype_of(memory)  # Refuses it.
+        self.op = op
         self.machine, self.shape, self.rank = machine, shape_of(vector), len(shape_of(memory))
         minor = list(range(self.rank - len(self.shape), self.rank))
         self.axes: Sequence[int | None] = minor
@@ -70,7 +90,7 @@ class _Transfer:
             live = self.machine.defined(mask)
         else:
             coordinates, live = self.lanes(memory, at, mask)
-            value = read(memory, coordinates, live)
+            value = _read_lanes(self.machine, self.op, memory, coordinates, live)
         return selected(Array(live), value, value if padding is None else padding)
 
     def write(self, memory: Array, indices: Sequence[Array], mask: Mask, value: Array) -> Array:
@@ -126,7 +146,7 @@ def _scattered(machine: Machine, memory: Array, operands: Sequence[Array]) -> tu
 @direct("vector.gather", reader=True)
 def _gather(machine: Machine, op: Operation, memory: Array, *rest: Array) -> Array:
     coordinates, live = _scattered(machine, memory, rest)
-    return selected(Array(live), read(memory, coordinates, live), rest[-1])
+    return selected(Array(live), _read_lanes(machine, op, memory, coordinates, live), rest[-1])
 
 
 @direct("vector.scatter")

@@ -137,7 +137,12 @@ def _subspan(lower: Lowering, op: Any) -> View:
     b = lower.b
     binding = b.load(b.advance(lower.interface[0], op.binding_index, PTR), PTR)
     offset = lower.index(op.byte_offset) if op.byte_offset else 0
-    return lower.dense(op.results[0].type, b.advance(binding, offset), op.dynamic_dims)
+    view = lower.dense(type := op.results[0].type, b.advance(binding, offset), op.dynamic_dims)
+    if type.get_offset() is not None:
+        return view
+    # A memref with a dynamic offset counts it from the start of the binding.
+    elements = Index.of(offset) // view.stored.bytes
+    return replace(view, aligned=b.advance(view.aligned, elements * -view.stored.bytes), offset=elements)
 
 
 @lowers("hal.interface.constant.load")

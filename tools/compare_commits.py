@@ -91,12 +91,14 @@ def benchmark_programs() -> Iterator[Program]:
 
 
 def _drawn_programs() -> Iterator[Program]:
-    from fuzzer.cases import batch
+    from fuzzer.cases import draw
 
-    for seed in itertools.count():
-        for number, case in enumerate(batch(seed, 4)):
-            flags = ["--strict-fp"] * case.strict_fp + [f"--tile-sizes={','.join(map(str, case.tile_sizes))}"]
-            yield Program(f"fuzz/{seed}_{number}", case.program().text, flags)
+    for number in itertools.count():
+        case = draw(0, number)
+        flags = case.flags() + ["--winograd"] * case.winograd
+        flags += [f"--tile-sizes={','.join(map(str, case.tile_sizes))}"] * bool(case.tile_sizes)
+        if program := case.program():
+            yield Program(f"fuzz/0_{number}", program.text, flags)
 
 
 def fuzzer_programs(count: int, base: Path) -> list[Program]:

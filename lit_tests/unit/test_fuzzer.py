@@ -1,53 +1,116 @@
 """A seeded slice of the fuzzer's campaign, and that the fuzzer finds, shrinks and reports a fault."""
 
+import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
 
 sys.path.append(str(Path(__file__).parents[2] / "tools"))
 
-from fuzzer.campaign import Verdict, check_each_pass, check_native, judge_apart, shrink, warm_up
-from fuzzer.cases import batch
+from fuzzer.aarch64 import Emulator
+from fuzzer.campaign import Campaign, warm_up
+from fuzzer.cases import draw
+from fuzzer.checks import Verdict, check_each_pass, check_native
 
 from iree_lite.dialects.upstream import arith
 from iree_lite.rewrite.editing import find
 from iree_lite.runtime.interface import entry_points, interpreted
 
 
-@pytest.fixture(scope="module")
-def cases():
+@pytest.fixture(scope="module", autouse=True)
+def warm():
+    environment = dict(os.environ)
     warm_up()
-    return batch(seed=1, length=3)
+    yield
+    os.environ.clear()
+    os.environ.update(environment)
 
 
-@pytest.mark.parametrize(("check", "part"), [(check_native, slice(16)), (check_each_pass, slice(16, 20))])
-def test_random_programs(cases, check, part):
-    verdicts = list(judge_apart(cases[part], check))
-    for case, verdict in zip(cases[part], verdicts):
-        assert not verdict.is_failure, verdict.lit_test(case)
-    assert sum(verdict.kind == "passed" for verdict in verdicts) > len(verdicts) * 0.7
+def small_cases(count, **choices):
+    return [replace(draw(1, number, 2, **choices), largest=9) for number in range(count)]
 
 
-def test_a_miscompile_is_found_and_shrunk_to_a_lit_test(cases, tmp_path):
-    def with_a_fault(case, module, reference):
-        """Swaps the operands of each subtraction."""
-        for op in (ops := list(find(module, (arith.SubiOp, arith.SubfOp)))):
-            op.operands = op.operands[::-1]
-        problem = ops and reference.mismatch(interpreted(module, entry_points(module)[0]))
+def require_all_pass(check, cases):
+    verdicts = list(Campaign(check, jobs=2).judge(cases))
+    assert [case for case, _ in verdicts] == cases
+    for case, verdict in verdicts:
+        assert not verdict.is_failure, f"{case}\n{verdict.problem}"
+    assert sum(verdict.kind == "passed" for _, verdict in verdicts) > len(cases) * 0.7
+
+
+@pytest.mark.parametrize(("check", "count"), [(check_native, 16), (check_each_pass, 3)])
+def test_random_programs(check, count):
+    require_all_pass(check, small_cases(count, families=["usual"]))
+
+
+def swap_subtractions(module):
+    ops = list(find(module, (arith.SubiOp, arith.SubfOp)))
+    for op in ops:
+        op.operands = op.operands[::-1]
+    return bool(ops)
+
+
+@cache
+def with_subtractions():
+    cases = small_cases(200, families=["usual"], recipes=["elementwise"])
+    return [case for case in cases if "arith.sub" in case.program().text]
+
+
+def test_aarch64_code_runs_under_qemu_in_each_abi(tmp_path):
+    if not (emulator := Emulator.build(tmp_path)):
+        pytest.skip("needs qemu-user and a cross compiler")
+
+    def with_a_fault(case, module, reference, phase):
+        swap_subtractions(module)
+        return check_native(case, module, reference, phase, emulator)
+
+    cases = [replace(case, cpu="neoverse-n1", threads=False) for case in with_subtractions()]
+    for is_dispatch, dynamic_share in ((False, 0), (False, 0.9), (True, 0.5)):
+        variants = [replace(case, is_dispatch=is_dispatch, dynamic_share=dynamic_share) for case in cases]
+        case = next(
+            case for case, verdict in Campaign(with_a_fault).judge(variants) if verdict.kind == "wrong"
+        )
+        require_all_pass(partial(check_native, emulator=emulator), [case])
+
+
+def test_a_crash_and_an_endless_compile_are_verdicts():
+    def check(case, module, reference, phase):
+        phase("compiling")
+        if case.cpu == "crashes":
+            os.kill(os.getpid(), signal.SIGKILL)
+        while case.cpu == "hangs":
+            pass
+        return Verdict("passed")
+
+    cases = [replace(with_subtractions()[0], cpu=cpu) for cpu in ("crashes", "hangs", "host")]
+    assert [verdict for _, verdict in Campaign(check, limit=1).judge(cases)] == [
+        Verdict("crashed", "it died of SIGKILL while compiling"),
+        Verdict("slow", "compiling took over 1 s"),
+        Verdict("passed"),
+    ]
+
+
+def test_a_miscompile_is_found_and_shrunk_to_a_lit_test(tmp_path):
+    def with_a_fault(case, module, reference, phase):
+        problem = swap_subtractions(module) and reference.mismatch(
+            interpreted(module, entry_points(module)[0])
+        )
         return Verdict("wrong", problem) if problem else Verdict("passed")
 
-    longer = [replace(case, steps=(*case.steps, ("made", "needless"))) for case in cases]
-    verdicts = zip(longer, judge_apart(longer, with_a_fault))
-    case, verdict = next((case, verdict) for case, verdict in verdicts if verdict.kind == "wrong")
-    small, same = shrink(case, verdict, with_a_fault)
+    campaign = Campaign(with_a_fault)
+    longer = [replace(case, steps=(*case.steps, ("made", "needless"))) for case in with_subtractions()]
+    case, verdict = next(pair for pair in campaign.judge(longer) if pair[1].kind == "wrong")
+    small, same = campaign.shrink(case, verdict)
     assert same.signature == verdict.signature
     assert len(small.program().text) < len(case.program().text)
 
     # The real compiler has no such fault, so the test that was written passes.
-    (tmp_path / "case.mlir").write_text(same.lit_test(small))
+    same.save(small, tmp_path / "case.mlir")
     config = (Path(__file__).parents[1] / "lit.cfg.py").read_text()
     (tmp_path / "lit.cfg.py").write_text(f"{config}\nconfig.test_exec_root = {str(tmp_path)!r}")
     subprocess.run([Path(sys.executable).with_name("lit"), "-v", tmp_path], check=True)

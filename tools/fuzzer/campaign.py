@@ -1,125 +1,38 @@
-"""Tries cases against the interpreter, and shrinks those that fail."""
+"""Judges many cases in worker processes, which may crash or hang, and shrinks those that fail."""
 
+import ctypes
 import gc
 import multiprocessing
+import os
 import pkgutil
-import re
-import traceback
-from collections.abc import Callable, Generator, Sequence
+import signal
+import time
+from collections import Counter
+from collections.abc import Generator, Iterable
 from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
 from importlib import import_module
-from multiprocessing.connection import Connection
-
-from xdsl.dialects.builtin import ModuleOp
+from multiprocessing.connection import Connection, wait
 
 import iree_lite
 from fuzzer.cases import TOOLBOX, Case
+from fuzzer.checks import Check, Verdict, judge
 from iree_lite import dialects
-from iree_lite.interpreter.values import Fault
 from iree_lite.passes.syntax import parse_steps
-from iree_lite.pipeline import Driver, compile_steps, find_pass, lowers_to_llvm
-from iree_lite.runtime import native
-from iree_lite.runtime.comparison import Reference
-from iree_lite.runtime.guards import run_between_guards
-from iree_lite.runtime.interface import Interface, entry_points, interpreted
-from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.printing import print_module
-from iree_lite.target.machines import Options, target_for
+from iree_lite.pipeline import find_pass
 
-SECONDS_PER_CASE = 300
-
-
-@dataclass(frozen=True)
-class Verdict:
-    kind: str
-    """One of passed, discarded, wrong, refused and crashed."""
-    problem: str = ""
-    first: tuple[str, ...] | None = None
-    """The passes to blame, if they are not the case's own."""
-
-    @property
-    def is_failure(self) -> bool:
-        return self.kind not in ("passed", "discarded")
-
-    @property
-    def signature(self) -> str:
-        """The same for failures that are likely to have one cause."""
-        words = re.sub(r"[-\d.]*\d|<.*>|\[.*\]", "", self.problem.partition("\n")[0])
-        return f"{self.kind}: {' '.join(words.split())[:120]}"
-
-    def lit_test(self, case: Case) -> str:
-        return replace(case, first=self.first or case.first).lit_test(self.problem)
-
-
-Check = Callable[[Case, ModuleOp, Reference], Verdict]
-
-
-def _compared(problem: str | None) -> Verdict:
-    return Verdict("wrong", problem) if problem else Verdict("passed")
-
-
-def _attempt(work: Callable[[], Verdict]) -> Verdict:
-    try:
-        return work()
-    except Fault as fault:
-        return Verdict("wrong", fault.diagnostic.message)
-    except CompileError as error:
-        return Verdict("refused", f"{error.diagnostic.message}\nat {error.diagnostic.position}")
-    except Exception as error:
-        frames = traceback.format_tb((error.__cause__ or error).__traceback__, -3)
-        return Verdict("crashed", f"{error}\n{''.join(frames)}")
-
-
-def check_native(case: Case, module: ModuleOp, reference: Reference) -> Verdict:
-    """Compile the program, and run it between guard pages. A stray access ends this process."""
-    driver, (first, pipeline) = Driver(), case.stages()
-    options, codegen = (Options(target_for(cpu), case.strict_fp) for cpu in (case.cpu, case.codegen_cpu))
-    if first:
-        driver.run(first, module, options)
-        module = driver.read(print_module(module), "printed.mlir")
-    driver.run(pipeline, module, options)
-    driver.run(filter(lowers_to_llvm, compile_steps()), module, codegen)
-    run = partial(run_between_guards, native.load(module, codegen)["main"])
-    problems = (reference.mismatch(partial(run, at_end=at_end)) for at_end in (False, True))
-    return _compared(next(filter(None, problems), None))
-
-
-def check_each_pass(case: Case, module: ModuleOp, reference: Reference) -> Verdict:
-    """Run each pass of the toolbox alone on the program, and interpret what it leaves."""
-    driver, options, before = Driver(), Options(target_for(case.cpu), case.strict_fp), print_module(module)
-
-    def check(name: str) -> Verdict:
-        driver.run(replace(case, first=(name,)).stages()[0], copy := module.clone(), options)
-        if (text := print_module(copy)) == before:
-            return Verdict("passed")
-        copy = driver.read(text, "printed.mlir")
-        return _compared(reference.mismatch(interpreted(copy, entry_points(copy)[0])))
-
-    for name in TOOLBOX:
-        if (verdict := _attempt(partial(check, name))).is_failure:
-            return Verdict(verdict.kind, f"after {name}: {verdict.problem}", (name,))
-    return Verdict("passed")
-
-
-def judge(case: Case, check: Check) -> Verdict:
-    def work() -> Verdict:
-        if (program := case.program()) is None:
-            return Verdict("discarded", "it has no ops")
-        module = Driver().read(program.text, "fuzz.mlir")
-        interface = Interface(original := module.clone(), entry_points(original)[0])
-        try:
-            reference = Reference(interface, program.inputs, program.constants, case.is_strided)
-        except CompileError as error:
-            return Verdict("discarded", error.diagnostic.message)
-        return check(case, module, reference)
-
-    return _attempt(work)
+COMPILE_SECONDS = 20
+_IDLE_SECONDS = 600
+"""By the clock, and so long that only a deadlock reaches it. The other limits are in CPU time."""
+_CASES_PER_WORKER = 300
+"""Then it is replaced, which frees whatever LLVM keeps."""
+_FORK = multiprocessing.get_context("fork")
 
 
 def warm_up() -> None:
-    """Do once what each child process would otherwise do again."""
+    """Do once what each worker would otherwise do again."""
+    # Three threads split work unevenly. They sleep while they wait, as spinning would count as running.
+    os.environ.update(OMP_NUM_THREADS="3", OMP_WAIT_POLICY="passive")
     for module in pkgutil.walk_packages(dialects.__path__, f"{dialects.__name__}."):
         import_module(module.name)
     parse_steps(",".join(TOOLBOX), find_pass)
@@ -127,38 +40,107 @@ def warm_up() -> None:
     gc.freeze()
 
 
-def judge_apart(cases: Sequence[Case], check: Check) -> Generator[Verdict, None, None]:
-    """Judge in a child process, and in a new one after a crash or an endless loop."""
+def _cpu_seconds() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
-    def work(sender: Connection, rest: Sequence[Case]) -> None:
+
+class _Worker:
+    """A process that judges one case after another."""
+
+    def __init__(self, check: Check, limit: float) -> None:
+        self.check, self.limit = check, limit
+        self.judged = 0
+        self._phase = _FORK.RawArray(ctypes.c_char, 32)  # Shared, so that it outlasts a crash.
+        self.connection, theirs = _FORK.Pipe()
+        self._process = _FORK.Process(target=self._serve, args=(theirs,), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def _enter(self, phase: str) -> None:
+        now = _cpu_seconds()
+        self._seconds[self._phase.value.decode()] += now - self._since
+        self._since, self._phase.value = now, phase.encode()
+        signal.setitimer(signal.ITIMER_PROF, self.limit)  # Its signal ends the process, even inside LLVM.
+
+    def _serve(self, connection: Connection) -> None:
+        self.connection.close()
         gc.disable()
-        for case in rest:
-            sender.send(judge(case, check))
+        self._since = _cpu_seconds()
+        while True:
+            case, self._seconds = connection.recv(), Counter[str]()
+            signal.alarm(_IDLE_SECONDS)
+            verdict = judge(case, self.check, self._enter)
+            self._enter("freeing")
+            gc.collect(0)
+            self._enter("writing")
+            signal.alarm(0)
+            connection.send((verdict, self._seconds))
 
-    context, done = multiprocessing.get_context("fork"), 0
-    while done < len(cases):
-        receiver, sender = context.Pipe(duplex=False)
-        child = context.Process(target=work, args=(sender, cases[done:]))
-        child.start()
-        sender.close()
+    def answer(self) -> tuple[Verdict, Counter[str]]:
+        """The verdict on the case that was sent last, and the CPU time of each phase."""
+        self.judged += 1
         try:
-            while done < len(cases):
-                done += 1
-                if not receiver.poll(SECONDS_PER_CASE):
-                    yield Verdict("crashed", "it took too long")
-                    break
-                yield receiver.recv()
+            return self.connection.recv()
         except EOFError:
-            yield Verdict("crashed", "the compiler or the code died")
+            self._process.join()
+        phase, status = self._phase.value.decode(), self._process.exitcode or 0
+        if status == -signal.SIGPROF:
+            return Verdict("slow", f"{phase} took over {self.limit} s"), Counter({phase: self.limit})
+        cause = signal.Signals(-status).name if status < 0 else f"status {status}"
+        return Verdict("crashed", f"it died of {cause} while {phase}"), Counter()
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.connection.close()
+
+
+@dataclass
+class Campaign:
+    check: Check
+    jobs: int = 1
+    limit: float = COMPILE_SECONDS
+    """The CPU time that compiling one program may take, as may each other phase."""
+    seconds: Counter[str] = field(default_factory=Counter)
+    """The CPU time that each phase has taken so far."""
+
+    def judge(self, cases: Iterable[Case]) -> Generator[tuple[Case, Verdict], None, None]:
+        """Each case with its verdict, in the order given."""
+        waiting = enumerate(cases)
+        idle: list[_Worker] = []
+        busy: dict[object, tuple[_Worker, int, Case]] = {}
+        finished: dict[int, tuple[Case, Verdict]] = {}
+        given = 0
+        try:
+            while True:
+                while len(busy) < self.jobs and (job := next(waiting, None)):
+                    worker = idle.pop() if idle else _Worker(self.check, self.limit)
+                    worker.connection.send(job[1])
+                    busy[worker.connection] = (worker, *job)
+                if not busy:
+                    return
+
+                for connection in wait([worker.connection for worker, _, _ in busy.values()]):
+                    worker, number, case = busy.pop(connection)
+                    verdict, seconds = worker.answer()
+                    self.seconds.update(seconds)
+                    finished[number] = case, verdict
+                    # Wrong code may have damaged the worker's heap.
+                    if verdict.kind in ("wrong", "crashed", "slow") or worker.judged == _CASES_PER_WORKER:
+                        worker.stop()
+                    else:
+                        idle.append(worker)
+
+                while given in finished:
+                    yield finished.pop(given)
+                    given += 1
         finally:
-            child.kill()
-            child.join()
+            for worker in (*idle, *(worker for worker, _, _ in busy.values())):
+                worker.stop()
 
-
-def shrink(case: Case, verdict: Verdict, check: Check) -> tuple[Case, Verdict]:
-    """Simplify a case for as long as it fails in the same way."""
-    candidates = list(case.simpler())
-    with closing(judge_apart(candidates, check)) as verdicts:
-        alike = (pair for pair in zip(candidates, verdicts) if pair[1].signature == verdict.signature)
-        found = next(alike, None)
-    return shrink(*found, check) if found else (case, verdict)
+    def shrink(self, case: Case, verdict: Verdict) -> tuple[Case, Verdict]:
+        """Simplify a case for as long as it fails in the same way."""
+        with closing(self.judge(case.simpler())) as verdicts:
+            found = next((pair for pair in verdicts if pair[1].signature == verdict.signature), None)
+        return self.shrink(*found) if found else (case, verdict)

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from math import prod
 
+from fuzzer.elements import is_opaque
 from fuzzer.scalars import converted, looked_up, mixed
-from fuzzer.writer import EXACT, SMALL, Value, Writer, dynamic_axes, listed, typed
+from fuzzer.writer import SMALL, Value, Writer, dynamic_axes, listed, typed
 
 SOME_AXES = range(1, 7)
 
@@ -28,7 +29,7 @@ def pad(w: Writer) -> list[Value]:
     result = replace(x, shape=tuple(map(sum, zip(x.shape, *amounts))), dynamic=dynamic)
     nofold = "nofold " * w.chance(0.05)
     result = w.define(result, f"tensor.pad {x.name} {nofold}low[{listed(low)}] high[{listed(high)}] {{")
-    _by_position(w, result, w.chance(0.7), f"}} : {x.type} to {result.type}")
+    _by_position(w, result, w.chance(0.7) or is_opaque(x.element), f"}} : {x.type} to {result.type}")
     return [result]
 
 
@@ -176,7 +177,6 @@ def made(w: Writer) -> list[Value]:
     def literal(shape: tuple[int, ...]) -> str:
         if shape:
             return f"[{listed(literal(shape[1:]) for _ in range(shape[0]))}]"
-        number = w.between(-SMALL, SMALL)
-        return str(float(number) if x.element in EXACT else number % 2 if x.element == "i1" else number)
+        return str(w.literal(w.between(-SMALL, SMALL), x.element))
 
     return [w.define(x, f"arith.constant dense<{literal(x.shape * (prod(x.shape) < 40))}> : {x.type}")]

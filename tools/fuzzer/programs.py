@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-import ml_dtypes
 import numpy as np
 
-from fuzzer import movement, structured
+from fuzzer import conversions, extensions, movement, networks, structured
+from fuzzer.elements import EXACT, dtype_of, random_array
 from fuzzer.scalars import compared, converted, looked_up, mixed
-from fuzzer.writer import BITS, EXACT, SMALL, Value, Writer, listed, typed
+from fuzzer.writer import SMALL, Value, Writer, listed, typed
 
 
 def update(w: Writer) -> list[Value]:
@@ -25,7 +25,7 @@ def update(w: Writer) -> list[Value]:
 def _nested(w: Writer, models: Sequence[Value]) -> list[Value]:
     """The ops of a region, and new values of these types and magnitudes."""
     for _ in range(w.one(0, 1, 1, 2) if w.depth < 4 else 0):
-        w.tensors += w.one(*[update] * 12, *RECIPES.values())(w)
+        w.tensors += w.one(*[update] * 12, *(RECIPES[name] for name in WEIGHTED))(w)
     values = [w.cast(w.like(model.shape, model.element), model.dynamic) for model in models]
     return [structured.limited(w, value, model.bound) for value, model in zip(values, models)]
 
@@ -159,9 +159,20 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
         *(movement.expand, movement.reshape, movement.transpose, movement.broadcast, movement.concat),
         *(movement.cast, movement.made, movement.transfer),
         *(update, for_loop, ragged_loop, while_loop, forall, branch, buffer),
+        *(conversions.bitcast, conversions.repack, conversions.round_floats, conversions.complex_numbers),
+        *(extensions.sort, extensions.scan, extensions.topk, extensions.arg_compare),
+        *(extensions.gather_slices, extensions.scatter, extensions.attention),
+        *(networks.constant, networks.large_splat, networks.embedding),
+        *(networks.dense_network, networks.convolutional_network),
     )
 }
-COMMON = ("elementwise", "elementwise", "gather", "reduction", "pad", "pad", "extract_slice", "for_loop")
+LARGE = ("large_splat", "embedding", "attention", "dense_network", "dense_network", "convolutional_network")
+"""These cost several times as much as the others, and only start a program."""
+WEIGHTED = (
+    *(name for name in RECIPES if name not in (*LARGE, "complex_numbers")),
+    *("elementwise", "elementwise", "gather", "reduction", "reduction", "matmul", "window"),
+    *("pad", "pad", "extract_slice", "for_loop"),
+)
 
 
 @dataclass(frozen=True)
@@ -171,20 +182,13 @@ class Program:
     constants: list[int]
 
 
-def _dtype(element: str) -> np.dtype:
-    named = {"bf16": ml_dtypes.bfloat16, "i1": bool, "index": np.int64}
-    return np.dtype(named.get(element) or f"{element[0]}{int(element[1:]) // 8}")
-
-
-def _data(w: Writer, x: Value, text: str) -> np.ndarray:
-    most = SMALL if x.element in EXACT else 2 ** min(BITS[x.element] - 1, w.one(3, 7, 40))
-    random = np.random.default_rng(w.between(0, 999))
-    numbers = random.integers(-most, most, x.shape)
-    # How far a NaN spreads in a Winograd tile depends on whether zero coefficients are skipped.
-    if x.element in EXACT and w.chance(0.15) and "winograd" not in text:
-        specials = random.choice([np.nan, np.inf, -np.inf], x.shape)
-        numbers = np.where(random.random(x.shape) < 0.05, specials, numbers)
-    return np.asarray(numbers).astype(_dtype(x.element))
+def _data(w: Writer, x: Value) -> np.ndarray:
+    random = w.generator()
+    array = random_array(random, x.shape, x.element, SMALL)
+    if x.element in EXACT and w.chance(0.15) and not w.is_finite:
+        specials = np.asarray(random.choice([np.nan, np.inf, -np.inf], x.shape)).astype(array.dtype)
+        return np.where(random.random(x.shape) < 0.05, specials, array)
+    return array
 
 
 def function(w: Writer, results: Sequence[Value]) -> Program:
@@ -192,7 +196,7 @@ def function(w: Writer, results: Sequence[Value]) -> Program:
     head = f"func.func @main({listed(parameters)}) -> ({listed(x.type for x in results)}) {{"
     text = "\n".join([head, *w.lines, f"  return {typed(results)}", "}\n"])
     numbers = [np.asarray(number, np.int64) for number in w.numbers.values()]
-    return Program(text, [*(_data(w, x, text) for x in w.arguments), *numbers], [])
+    return Program(text, [*(_data(w, x) for x in w.arguments), *numbers], [])
 
 
 def dispatch(w: Writer, results: Sequence[Value]) -> Program:
@@ -222,7 +226,7 @@ def dispatch(w: Writer, results: Sequence[Value]) -> Program:
         if number in stores:
             operands = f"{stores[number].name}, {span}, {box}"
             ends.append(f"  iree_tensor_ext.dispatch.tensor.store {operands} : {x.type} -> {type}")
-        offset += (prod(x.shape) * _dtype(x.element).itemsize // 64 + 1) * 64
+        offset += (prod(x.shape) * dtype_of(x.element).itemsize // 64 + 1) * 64
     spans, w.lines = w.lines, []
     for ordinal, name in enumerate(w.numbers):
         word = w.op(f"hal.interface.constant.load layout(#layout) ordinal({ordinal}) : i32")
@@ -230,7 +234,7 @@ def dispatch(w: Writer, results: Sequence[Value]) -> Program:
     bindings = listed(["#hal.pipeline.binding<storage_buffer>"] * (binding + 1))
     head = f"#layout = #hal.pipeline.layout<constants = {len(w.numbers)}, bindings = [{bindings}]>"
     text = "\n".join([head, "func.func @main() {", *w.lines, *spans, *body, *ends, "  return", "}\n"])
-    return Program(text, [_data(w, x, text) for x in tensors], list(w.numbers.values()))
+    return Program(text, [_data(w, x) for x in tensors], list(w.numbers.values()))
 
 
 def write(w: Writer, steps: Sequence[tuple[str, str]], salt: str, is_dispatch: bool) -> Program | None:

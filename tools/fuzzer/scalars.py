@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fuzzer.writer import BITS, EXACT, SMALL, Value, Writer, listed
+from fuzzer.elements import BITS, EXACT
+from fuzzer.writer import SMALL, Value, Writer, listed
 
 _INTEGER_OPS = ("addi", "addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui")
 _DIVISIONS = ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi")
@@ -76,7 +77,8 @@ def mixed(w: Writer, values: Sequence[Value], element: str) -> Value:
             total = selected(w, compared(w, total, x), x, total)
         elif BITS.get(element, 0) > 1 and w.chance(0.15):
             odd = binary(w, "ori", x, Value(w.constant(1, element), element))
-            divisor = binary(w, "andi", odd, Value(w.constant(SMALL, element), element))
+            mask = SMALL if BITS[element] > SMALL else 3 if BITS[element] > 3 else 1  # Below the width.
+            divisor = binary(w, "andi", odd, Value(w.constant(mask, element), element))
             total = binary(w, w.one(*_DIVISIONS, "shli", "shrsi", "shrui"), total, divisor)
         else:
             total = binary(w, operator(w, total, x), total, x)
@@ -132,7 +134,7 @@ def _position(
 def looked_up(w: Writer, indices: Sequence[str], domain: Sequence[int], data: Sequence[Value]) -> Value:
     """A tensor.extract."""
     table = w.chance(0.7) and w.pick(lambda x: 0 not in x.shape)
-    table = table or w.argument([size or 1 for size in w.shape(w.between(0, 3))], w.one("f32", "i32", "i8"))
+    table = table or w.argument([size or 1 for size in w.shape(w.between(0, 3))], w.one(*w.number_types()))
     position = listed([_position(w, size, indices, domain, data) for size in table.shape])
     element = Value("", table.element, bound=table.bound)
     return w.define(element, f"tensor.extract {table.name}[{position}] : {table.type}")

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf, prod
 
+from fuzzer.elements import EXACT
 from fuzzer.scalars import binary, compared, converted, looked_up, mixed, operator, selected, walk
-from fuzzer.writer import ELEMENTS, EXACT, MAX_ELEMENTS, SMALL, Value, Writer, listed, typed
+from fuzzer.writer import SMALL, Value, Writer, listed, typed
 
 Operand = tuple[Value, Sequence[str]]
 """A tensor and the results of its indexing map."""
@@ -45,7 +46,7 @@ def mapped(w: Writer, x: Value, element: str, function: Callable[[Value], Value]
 def _input(w: Writer, domain: Sequence[int]) -> Operand:
     if domain and 0 not in domain and w.chance(0.3):
         walks = [walk(w, domain) for _ in range(w.between(1, 2))]
-        if prod(size for _, size in walks) <= MAX_ELEMENTS:
+        if prod(size for _, size in walks) <= w.max_elements:
             return w.like([size for _, size in walks]), [text for text, _ in walks]
     loops = [loop for loop in range(len(domain)) if w.chance(0.8)]
     loops = w.shuffled(loops) if w.chance(0.3) else loops
@@ -71,7 +72,7 @@ def elementwise(w: Writer, lookups: int = 0, x: Value | None = None) -> list[Val
     reads = [True] * len(outputs)
     for _ in range(w.one(1, 1, 1, 2) - len(outputs)):
         order = w.shuffled(loops) if w.chance(0.3) else loops
-        shape, element = [first.shape[n] for n in order], w.one(*[first.element] * 3, w.one(*ELEMENTS))
+        shape, element = [first.shape[n] for n in order], w.one(*[first.element] * 3, w.one(*w.elements()))
         reads.append(w.chance(0.3))
         output = (
             w.like(shape, element)
@@ -95,11 +96,11 @@ def gather(w: Writer) -> list[Value]:
 
 def reduction(w: Writer) -> list[Value]:
     x = w.any(range(1, 6))
-    folded = w.shuffled(range(x.rank))[: w.one(1, 1, 1, 2, 3)]
+    folded = w.shuffled(range(x.rank))[: w.one(1, 1, 1, 2, 3, 3)]
     free, count = [n for n in range(x.rank) if n not in folded], max(prod(x.shape[n] for n in folded), 2)
     inputs = [(x, dims(range(x.rank))), *(_input(w, x.shape) for _ in range(w.one(0, 0, 1)))]
     orders = [w.shuffled(free) if w.chance(0.2) else free for _ in range(w.one(1, 1, 2))]
-    element = w.one(x.element, x.element, w.one(*ELEMENTS))
+    element = w.one(x.element, x.element, w.one(*w.elements()))
     outputs = [(w.filled([x.shape[n] for n in order], element), dims(order)) for order in orders]
 
     def fold(term: Value, total: Value) -> Value:
@@ -128,7 +129,7 @@ def _named(
     element = w.one(ins[0].element, "f32" if ins[0].element in EXACT else "i32")
     init = w.filled(shape, element)
     bound = init.bound + terms * ins[0].bound * ins[1].bound if element in EXACT else SMALL
-    if bound > EXACT.get(element, inf) or prod(shape) * terms > 100 * MAX_ELEMENTS:
+    if bound > EXACT.get(element, inf) or prod(shape) * terms > 100 * w.max_elements:
         return []
     name, _, attributes = head.partition(" ")
     entries = listed(filter(None, [attributes, w.config(loops, 3).strip()[1:-1]]))
@@ -137,11 +138,8 @@ def _named(
     return [w.define(replace(init, bound=bound), text)]
 
 
-_NUMBERS = ("f32", "f32", "f32", "f64", "f16", "bf16", "i8", "i32")
-
-
 def matmul(w: Writer) -> list[Value]:
-    x = w.any((2, 3), _NUMBERS)
+    x = w.any((2, 3), w.number_types())
     *batch, rows, depth = x.shape
     columns = [w.extent()] if batch or w.chance(0.8) else []
     name = "batch_matmul" if batch else "matmul" if columns else "matvec"
@@ -165,7 +163,7 @@ _WINDOWS = {
 def window(w: Writer) -> list[Value]:
     """A convolution or a pooling."""
     image, kernel, result = _WINDOWS[name := w.one(*_WINDOWS)]
-    if 0 in (x := w.any([len(image)], _NUMBERS)).shape:
+    if 0 in (x := w.any([len(image)], w.number_types())).shape:
         return []
     sizes, stride, dilation = dict(zip(image, x.shape), f=w.extent()), w.one(1, 1, 2, 3), w.one(1, 1, 1, 2)
     spatial = [axis for axis in "hw" if axis in image]
@@ -178,11 +176,26 @@ def window(w: Writer) -> list[Value]:
         w.like([sizes[a] for a in kernel], x.element),
         prod(sizes[a] for a in kernel if a not in result),
     )
-    return _named(w, head, [x, y], [sizes[axis] for axis in result], terms, len({*kernel, *result}))
+    results = _named(w, head, [x, y], [sizes[axis] for axis in result], terms, len({*kernel, *result}))
+    return [without_winograd_error(w, z) if name.startswith("conv_2d") else z for z in results]
 
 
-def softmax(w: Writer) -> list[Value]:
-    x = w.any(range(1, 5), ["f32"])
+def without_winograd_error(w: Writer, x: Value) -> Value:
+    """Round a convolution's result to the whole numbers that it should hold."""
+    if not w.winograd or x.element not in EXACT:
+        return x
+    w.is_finite = True
+    if x.bound > 2**14:
+        return replace(x, bound=inf)
+
+    def rounded(y: Value) -> Value:
+        return w.define(y, f"math.roundeven {y.name} : {y.element}")
+
+    return mapped(w, x, x.element, rounded)
+
+
+def softmax(w: Writer, x: Value | None = None) -> list[Value]:
+    x = x or w.any(range(1, 5), ["f32"])
     blank = w.empty(x.shape, w.sizes(x), x.element)
     text = f"dimension({w.between(0, x.rank - 1)}) ins({typed([x])}) outs({typed([blank])}) -> {blank.type}"
     return [w.define(replace(blank, bound=inf), f"linalg.softmax {text}")]
@@ -229,6 +242,7 @@ def _winograd_operands(w: Writer, kind: str, element: str) -> tuple[str, list[in
 
 
 def winograd(w: Writer) -> list[Value]:
+    w.is_finite = True  # How far a NaN spreads in a tile depends on whether zero coefficients are skipped.
     kind, element = (
         w.one("input", "input", "filter", "output"),
         w.one("f32", "f32", "f32", "f16", "f64", "bf16"),

@@ -11,13 +11,12 @@ from math import inf, prod
 from random import Random
 from typing import TypeVar
 
-EXACT = {"bf16": 2**8, "f16": 2**11, "f32": 2**24, "f64": 2**24}
-"""Each float type, and a magnitude up to which it holds every whole number."""
-BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "index": 64}
-ELEMENTS = ("f32",) * 6 + ("i32",) * 2 + (*EXACT, *BITS)
+import numpy as np
+
+from fuzzer.elements import EXACT, FLOAT_BITS, USUAL, is_opaque, wrapped
+
 SMALL = 7
 """The magnitude of float inputs and constants."""
-MAX_ELEMENTS = 6000
 T = TypeVar("T")
 Number = int | str
 """A literal, or the name of an index."""
@@ -41,6 +40,11 @@ class Value:
         return len(self.shape)
 
     @property
+    def is_exact(self) -> bool:
+        """Whether arith may compute with it."""
+        return self.bound < inf and not is_opaque(self.element)
+
+    @property
     def type(self) -> str:
         sizes = ("?" if axis in self.dynamic else size for axis, size in enumerate(self.shape))
         return f"tensor<{''.join(f'{size}x' for size in sizes)}{self.element}>"
@@ -60,6 +64,12 @@ class Writer:
     """The size of a long axis."""
     dynamic_share: float
     config_share: float
+    unusual: tuple[str, ...] = ()
+    """The element types that the program has besides the usual ones."""
+    winograd: bool = False
+    """Whether convolutions may be rewritten, and so be rounded."""
+    is_finite: bool = False
+    """Set by a recipe that needs inputs without NaNs and infinities."""
     random: Random = field(default_factory=Random)
     lines: list[str] = field(default_factory=list)
     arguments: list[Value] = field(default_factory=list)
@@ -85,6 +95,22 @@ class Writer:
     def shuffled(self, items: Iterable[T]) -> list[T]:
         return sorted(items, key=lambda _: self.random.random())
 
+    def generator(self) -> np.random.Generator:
+        return np.random.default_rng(self.between(0, 999))
+
+    def elements(self, inexact: bool = False) -> tuple[str, ...]:
+        """The types to choose from, each as often as it should come up. With `inexact`, opaque ones too."""
+        return USUAL + tuple(each for each in self.unusual if inexact or not is_opaque(each)) * len(USUAL)
+
+    def number_types(self) -> tuple[str, ...]:
+        """The types of a contraction's operands."""
+        unusual = tuple(each for each in self.unusual if not is_opaque(each))
+        return ("f32", "f32", "f32", "f64", "f16", "bf16", "i8", "i32", *unusual * 8)
+
+    @property
+    def max_elements(self) -> int:
+        return max(6500, self.largest**2 // 2)
+
     def extent(self) -> int:
         if self.chance(0.2):  # Beside a whole number of vectors, where the tail has one lane or lacks one.
             return 2 ** self.between(1, self.largest.bit_length() - 1) + self.one(-1, 0, 1, 1)
@@ -92,7 +118,7 @@ class Writer:
 
     def shape(self, rank: int) -> tuple[int, ...]:
         sizes = [self.extent() for _ in range(rank)]
-        while prod(sizes) > MAX_ELEMENTS:
+        while prod(sizes) > self.max_elements:
             sizes[sizes.index(max(sizes))] //= 2
         return tuple(sizes)
 
@@ -128,11 +154,15 @@ class Writer:
 
     # Scalars
 
+    def literal(self, value: int, element: str) -> float:
+        return float(value) if element in EXACT else wrapped(value, element)
+
     def constant(self, value: int, element: str = "index") -> str:
-        literal = float(value) if element in EXACT else value % 2 if element == "i1" else value
-        return self.op(f"arith.constant {literal} : {element}")
+        return self.op(f"arith.constant {self.literal(value, element)} : {element}")
 
     def scalar(self, element: str) -> str:
+        if is_opaque(element):
+            return self.op(f"tensor.extract {self.argument((), element).name}[] : tensor<{element}>")
         return self.constant(self.between(-SMALL, SMALL), element)
 
     def unknown(self, value: int) -> str:
@@ -169,22 +199,25 @@ class Writer:
 
     def argument(self, shape: Sequence[int], element: str) -> Value:
         dynamic = frozenset(axis for axis in range(len(shape)) if self.chance(self.dynamic_share))
-        self.arguments.append(Value(self.name(), element, tuple(shape), dynamic))
+        bound = inf if is_opaque(element) and element in FLOAT_BITS else SMALL
+        self.arguments.append(Value(self.name(), element, tuple(shape), dynamic, bound))
         return self.arguments[-1]
 
     def pick(self, accepts: Callable[[Value], bool], inexact: bool = False) -> Value | None:
-        """A visible tensor, most often the newest."""
-        found = [x for x in (*self.arguments, *self.tensors) if (inexact or x.bound < inf) and accepts(x)]
+        """A visible tensor, most often the newest. With `inexact`, it may be one that can only be moved."""
+        found = [x for x in (*self.arguments, *self.tensors) if (inexact or x.is_exact) and accepts(x)]
         return None if not found else found[-1] if self.chance(0.65) else self.one(*found)
 
     def any(
-        self, ranks: Sequence[int] = range(7), elements: Sequence[str] = ELEMENTS, inexact: bool = False
+        self, ranks: Sequence[int] = range(7), elements: Sequence[str] = (), inexact: bool = False
     ) -> Value:
         def accepts(x: Value) -> bool:
-            return x.rank in ranks and x.element in elements and prod(x.shape) <= 4 * MAX_ELEMENTS
+            is_wanted = x.element in elements or not elements
+            return x.rank in ranks and is_wanted and prod(x.shape) <= 4 * self.max_elements
 
         rank = self.one(*[n for n in (0, 1, 1, 2, 2, 2, 2, 3, 3, 4) if n in ranks])
-        return self.pick(accepts, inexact) or self.argument(self.shape(rank), self.one(*elements))
+        element = self.one(*elements or self.elements(inexact))
+        return self.pick(accepts, inexact) or self.argument(self.shape(rank), element)
 
     def like(self, shape: Sequence[int], element: str | None = None) -> Value:
         """A tensor of this shape: one that is there, a slice of a larger one, or a new argument."""
@@ -195,7 +228,7 @@ class Writer:
 
         if self.chance(0.8) and (x := self.pick(covers)):
             return x if x.shape == tuple(shape) else self.extract(x, *self.box(x, shape))
-        return self.argument(shape, element or self.one(*ELEMENTS))
+        return self.argument(shape, element or self.one(*self.elements()))
 
     def cast(self, x: Value, dynamic: frozenset[int]) -> Value:
         result = replace(x, dynamic=dynamic)
@@ -211,6 +244,9 @@ class Writer:
         """A tensor for a reduction to start from."""
         if self.chance(0.4):
             return self.like(shape, element)
+        return self.uniform(shape, element)
+
+    def uniform(self, shape: Sequence[int], element: str) -> Value:
         blank = self.empty(shape, [*map(self.number, shape)], element)
         fill = f"linalg.fill ins({self.scalar(element)} : {element}) outs({typed([blank])}) -> {blank.type}"
         return self.define(blank, fill)

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from fuzzer.elements import BITS, EXACT, FLOAT_BITS, dtype_of, random_array
+from fuzzer.elements import BITS, EXACT, FLOAT_BITS, SIGNED_BITS, dtype_of, random_array
 from fuzzer.extensions import row_numbers
 from fuzzer.scalars import binary, converted
 from fuzzer.structured import dims, generic, limited, softmax, without_winograd_error
@@ -17,6 +17,11 @@ _TABLE_WIDTHS = (100, 384, 512, 576, 768, 1031)
 _CHANNELS = (3, 8, 16, 17, 32, 48, 64)
 _LAYER_BOUND = 2**14
 """A layer's results stay below this, so that Winograd's error is far less than a half."""
+
+
+def _is_hex(element: str) -> bool:
+    """Whether NumPy's bytes are those of a hex literal, in which an i24 takes three."""
+    return BITS.get(element, 8) in (8, 16, 32, 64)
 
 
 def _dense(w: Writer, array: np.ndarray, element: str, bound: float) -> Value:
@@ -30,10 +35,9 @@ def _table(w: Writer, shape: Sequence[int], element: str) -> Value:
 
 
 def constant(w: Writer) -> list[Value]:
-    """A constant in hex. There, an integer takes whole bytes, so its width has to be that of a C type."""
-    types = [each for each in w.elements(inexact=True) if not each.endswith(("i1", "index"))]
+    types = [each for each in w.elements(inexact=True) if each not in ("i1", "index", *SIGNED_BITS)]
     element, shape = w.one(*types), [size or 1 for size in w.shape(w.between(1, 3))]
-    if element[0] in "fbc" or int(element.lstrip("siu")) in (8, 16, 32, 64):
+    if _is_hex(element):
         return [_table(w, shape, element)]
     x = Value("", element, tuple(shape))
     numbers = random_array(w.generator(), x.shape, element, SMALL).tolist()
@@ -55,7 +59,7 @@ def embedding(w: Writer, element: str | None = None) -> list[Value]:
     """Rows of a wide table, which is an argument or a constant."""
     element = element or w.one(*w.number_types())
     rows, width = w.one(8, 300, 600, 600), w.one(*_TABLE_WIDTHS)
-    is_constant = w.chance(0.7) and BITS.get(element, 8) in (8, 16, 32, 64)
+    is_constant = w.chance(0.7) and _is_hex(element)
     table = _table(w, (rows, width), element) if is_constant else w.argument((rows, width), element)
     tokens = row_numbers(w, [w.one(1, 7, 16, 16, 24, 32)], rows)
     blank = w.empty([*tokens.shape, width], [*w.sizes(tokens), width], element)

@@ -24,6 +24,13 @@ from iree_lite.support.cfg import dominator_tree, successors
 from iree_lite.support.diagnostics import CompileError
 
 _MAX_MESSAGE = 400
+_SEMANTIC_ATTRIBUTES = {
+    *("roundingmode", "unsignedCmp", "cast", "kind", "predicate", "inclusive", "condition_fallback"),
+    *("indexing_maps", "iterator_types", "strides", "dilations", "permutation", "permutation_map"),
+    *("dimension", "dimensions", "dimension_map", "input_tile_dimensions", "in_bounds"),
+    *("padding_value", "outer_dims_perm", "inner_dims_pos"),
+}
+"""Names that change what some op computes. An op that honours one declares it, which makes it a property."""
 
 
 def verify(module: ModuleOp) -> None:
@@ -88,6 +95,9 @@ class _Verifier:
             if operand not in visible:
                 name = f" (%{operand.name_hint})" if operand.name_hint else ""
                 raise _fault(op, f"operand #{index}{name} does not dominate this use")
+        for name in op.attributes:
+            if name in _SEMANTIC_ATTRIBUTES and not isinstance(op, UnregisteredOp):
+                raise _fault(op, f"does not support the attribute '{name}'")
         if op.regions:
             self._check_regions(op, visible)
         elif op.name.startswith(("arith.", "math.")) and not op.successors:

@@ -127,11 +127,22 @@ class LLVMOp(Operation):
             )
 
 
+def _verify_symbol(op: Operation, *known: str) -> None:
+    """A function or a global may only have the properties that the translation obeys."""
+    require(op.properties.get("linkage", EXTERNAL) in (EXTERNAL, INTERNAL), "must be external or internal")
+    for name, value in op.properties.items():
+        is_default = isinstance(value, IntegerAttr) and not value.value.data
+        require(
+            is_default or name in ("sym_name", "sym_visibility", "linkage", *known), "cannot have '{}'", name
+        )
+
+
 class FuncOp(LLVMOp):
     name = "llvm.func"
     traits = OpTraits(lambda: (IsolatedFromAbove(),))
 
     def verify_(self) -> None:
+        _verify_symbol(self, "function_type", "arg_attrs", "res_attrs")
         type, entry = self.properties["function_type"], self.regions[0].first_block
         require(isinstance(type, FunctionType) and symbol_name(self), "needs a name and an !llvm.func type")
         require(
@@ -179,6 +190,7 @@ class GlobalOp(LLVMOp):
     traits = OpTraits(tuple)
 
     def verify_(self) -> None:
+        _verify_symbol(self, "global_type", "value", "alignment", "constant")
         is_dense = isinstance(self.properties.get("value"), builtin.DenseIntOrFPElementsAttr)
         require(
             is_dense and symbol_name(self) and not is_exported(self), "must be internal, with a dense value"

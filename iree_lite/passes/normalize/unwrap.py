@@ -18,8 +18,11 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     FunctionType,
     IntegerAttr,
+    IntegerType,
     ModuleOp,
     StringAttr,
+    i1,
+    i8,
 )
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -27,6 +30,7 @@ from xdsl.rewriter import Rewriter
 from iree_lite.dialects import hal_host, util
 from iree_lite.dialects.hal_attributes import BufferViewType, FenceType
 from iree_lite.dialects.upstream import arith, func, tensor
+from iree_lite.dialects.upstream.common import element_of, shape_of
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import erase, find, replace, users
@@ -57,9 +61,13 @@ def _awaited(function: util.FuncOp) -> str | None:
 def _check_encoding(op: hal_host.TensorImportOp | hal_host.TensorExportOp, value: SSAValue) -> None:
     is_import = isinstance(op, hal_host.TensorImportOp)
     encoding = op.target_encoding if is_import else op.source_encoding
-    same_size = encoding.get_shape() == value.type.get_shape()  # pyright: ignore
-    if not same_size or (is_import and op.byte_offset):
+    if shape_of(encoding) != shape_of(value.type) or (is_import and op.byte_offset):
         raise CompileError(op, f"{op.name} is only supported without an offset or a change of shape")
+    old, new = element_of(encoding), element_of(value.type)
+    only_sign = isinstance(old, IntegerType) and isinstance(new, IntegerType) and old.bitwidth == new.bitwidth
+    is_boolean = {old, new} <= {i1, i8}
+    if not (old == new or only_sign or is_boolean):
+        raise CompileError(op, f"{op.name} cannot take {old} for {new}")
 
 
 def _import(view: SSAValue) -> None:

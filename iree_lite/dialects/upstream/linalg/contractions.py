@@ -189,7 +189,6 @@ _CONTRACTIONS = {
     "vecmat": "nk: k kn n",
     "batch_matvec": "bmk: bmk bk bm",
     "batch_vecmat": "bnk: bk bkn bn",
-    "batch_reduce_matmul": "bmnk: bmk bkn mn",
     "mmt4d": "mnkxyz: mkxz nkyz mnxy",
     "batch_mmt4d": "bmnkxyz: bmkxz bnkyz bmnxy",
 }
@@ -258,6 +257,7 @@ TABLE_OPS = (
     _quantized(QuantizedMatmulOp, "quantized_matmul", MatmulOp.SIGNATURE),
     _quantized(QuantizedMatmulOp, "quantized_batch_matmul", BatchMatmulOp.SIGNATURE),
     *(_quantized(ConvolutionOp, f"{name}_q", _CONVOLUTIONS[name]) for name in _QUANTIZED_CONVOLUTIONS),
+    _define(ContractionOp, "batch_reduce_matmul", "bmnk: bmk bkn mn", TAKES_MAPS=True),
     *(_define(ContractionOp, *row) for row in _CONTRACTIONS.items()),
     *(_define(ConvolutionOp, *row) for row in _CONVOLUTIONS.items()),
     *(

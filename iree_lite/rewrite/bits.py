@@ -13,6 +13,7 @@ from xdsl.ir.affine import AffineMap
 from iree_lite.analysis.index import Index, delinearize, linearize, product
 from iree_lite.analysis.values import bits_of, element_of, static_shape
 from iree_lite.dialects.upstream import arith
+from iree_lite.dialects.upstream.common import signless
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.generics import current_indices
@@ -22,18 +23,17 @@ _SHIFT_BITS = 32
 
 
 def bitcast(b: Builder, value: SSAValue, element: Attribute) -> SSAValue:
-    """A scalar as another type of the same width. Signed and unsigned types have no cast in arith."""
-    signless = IntegerType(bits_of(element))
-
-    def step(value: SSAValue, type: Attribute) -> SSAValue:
-        if value.type == type:
-            return value
-        changes_sign = isinstance(value.type, IntegerType) and isinstance(type, IntegerType)
-        return b.pure(UnrealizedConversionCastOp if changes_sign else arith.BitcastOp, [value], type)
-
-    if not isinstance(value.type, IntegerType) and not isinstance(element, IntegerType):
-        return step(value, element)
-    return value if value.type == element else step(step(value, signless), element)
+    """A scalar or a vector with another element type of the same width. arith casts no ui8 or si8."""
+    if element_of(value.type) == element:
+        return value
+    steps = [
+        (UnrealizedConversionCastOp, signless(element_of(value.type))),
+        (arith.BitcastOp, signless(element)),
+        (UnrealizedConversionCastOp, element),
+    ]
+    for cls, type in steps:
+        value = value if element_of(value.type) == type else b.cast(cls, value, type)
+    return value
 
 
 def to_bits(b: Builder, value: SSAValue, width: int) -> SSAValue:

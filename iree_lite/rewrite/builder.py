@@ -22,7 +22,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
-    Signedness,
+    UnrealizedConversionCastOp,
     VectorType,
     i1,
     i64,
@@ -33,7 +33,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from iree_lite.analysis.index import Atom, Call, Index, Symbol, to_affine, wrapped
 from iree_lite.analysis.values import CMPF, CMPI, Facts, bits_of, constant_of, element_of
 from iree_lite.dialects.upstream import affine, arith, memref, scf, tensor, vector
-from iree_lite.dialects.upstream.common import vector_type, with_element
+from iree_lite.dialects.upstream.common import signless, vector_type, with_element
 
 INDEX = IndexType()
 Number = int | float
@@ -49,9 +49,7 @@ def _literal(value: Number | Sequence[Number], type: Attribute) -> Attribute:
     element = element_of(type)
     values = list(value) if isinstance(value, Sequence) else [value]
     if isinstance(element, IntegerType | IndexType):
-        bits = bits_of(element)
-        is_unsigned = isinstance(element, IntegerType) and element.signedness.data == Signedness.UNSIGNED
-        values = [int(v) % 2**bits if is_unsigned else wrapped(int(v), bits) for v in values]
+        values = [wrapped(int(v), bits_of(element)) for v in values]
         if not isinstance(type, VectorType):
             return IntegerAttr(int(values[0]), element)
     elif not isinstance(type, VectorType):
@@ -156,6 +154,9 @@ class Builder:
 
     def constant(self, value: Number | Sequence[Number], type: Attribute = INDEX) -> SSAValue:
         """A scalar, a splat, or a vector of the listed values. Integers wrap to their type."""
+        if (plain := signless(type)) is not type:  # arith has no constant of such a type.
+            with self.at_depth(1):
+                return self.pure(UnrealizedConversionCastOp, [self.constant(value, plain)], type)
         known, key = self._scopes[0].known, (repr(value), type)
         if (made := known.get(key)) is None:
             with self.at_depth(1):

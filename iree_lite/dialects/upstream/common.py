@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     MemRefType,
     ShapedType,
+    Signedness,
     TensorType,
     VectorType,
 )
@@ -172,6 +173,14 @@ class WritesIfMemRef(MemoryEffect):
     @classmethod
     def get_effects(cls, op: Operation) -> frozenset[EffectInstance]:
         return frozenset(MemoryWriteEffect.get_effects(op) if _has_memref(op) else ())
+
+
+def signless(type: Attribute) -> Attribute:
+    """The type with signless integers for signed or unsigned ones. Any other is returned as it is."""
+    element = element_of(type)
+    if not isinstance(element, IntegerType) or element.signedness.data == Signedness.SIGNLESS:
+        return type
+    return with_element(type, IntegerType(element.bitwidth))
 
 
 def is_sign_cast(op: Operation) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import i16, i32
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.values import bits_of, bytes_of, element_of, static_shape
 from iree_lite.dialects.upstream import arith, vector
+from iree_lite.rewrite.bits import bitcast
 from iree_lite.rewrite.builder import Builder, vector_type
 
 _GROUP_BYTES = 16
@@ -52,16 +53,12 @@ def rows_to_columns(b: Builder, rows: Sequence[SSAValue]) -> list[SSAValue]:
     return transposed(b, [_joined(b, rows[first::count]) for first in range(count)])
 
 
-def _as(b: Builder, value: SSAValue, element: Attribute) -> SSAValue:
-    return value if element_of(value.type) == element else b.cast(arith.BitcastOp, value, element)
-
-
 def columns_to_rows(b: Builder, columns: Sequence[SSAValue], rows: int) -> list[SSAValue]:
     """The inverse of `rows_to_columns`, for the first so many lanes."""
     count, whole = len(columns), columns[0].type
     if bits_of(whole) == 16 and count > 2:
         # Shifts interleave neighbours more cheaply than shuffles, and cancel those of a rounding to bf16.
-        halves = [b.cast(arith.ExtUIOp, _as(b, column, i16), i32) for column in columns]
+        halves = [b.cast(arith.ExtUIOp, bitcast(b, column, i16), i32) for column in columns]
         shifted = (b.binary(arith.ShLIOp, half, b.constant(16, half.type)) for half in halves[1::2])
         pairs = transposed(b, [b.binary(arith.OrIOp, low, high) for low, high in zip(halves[::2], shifted)])
         type = vector_type(element_of(whole), 2 * static_shape(columns[0])[0])

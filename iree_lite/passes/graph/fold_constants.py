@@ -46,6 +46,7 @@ from iree_lite.analysis.values import (
 )
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, scf, tensor
+from iree_lite.dialects.upstream.common import signless
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import INDEX, Builder
@@ -141,6 +142,7 @@ class Folder:
         copies = len(_trips(origin.counter.owner.parent_op())) if origin.counter else 1
         count = copies * sum(prod(static_shape(result)) for result in op.results)
         is_plain = all(bits_of(result.type) in (8, 16, 32, 64) for result in op.results)
+        is_plain &= all(signless(type) is type for type in op.result_types)  # As arith.constant must be.
         return is_plain and 0 < count <= MAX_GROWTH * origin.elements
 
     def plan(self) -> list[Operation]:

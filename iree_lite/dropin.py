@@ -7,9 +7,10 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, NoneAttr, StringAttr, TensorType
+from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType
 
 from iree_lite.analysis.signature import Signature, signatures
+from iree_lite.analysis.targets import executable_target
 from iree_lite.analysis.values import bits_of, constant_of
 from iree_lite.analysis.workgroups import NoRoom
 from iree_lite.backend.emit import emit
@@ -24,10 +25,9 @@ from iree_lite.passes.schedule.configure import Configure
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import Driver, compile_steps
 from iree_lite.support.diagnostics import CompileError, remark
-from iree_lite.target.machines import Options, Target, target_for
+from iree_lite.target.machines import X86_LEVELS, Options, Target, target_for, with_features
 
 _FORMATS = ("embedded-elf-x86_64", "system-elf-x86_64")
-_LEVELS = ("x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64")
 _PAGE_BYTES = 4096
 
 
@@ -67,19 +67,9 @@ def _check(variant: hal.VariantOp) -> None:
                 raise CompileError(op, f"IREE packs the {bits_of(type)}-bit elements of a binding")
 
 
-def target_of(variant: hal.VariantOp) -> Target:
-    """The variant's CPU, or the x86-64 level that fits better if its features were given one by one."""
-    named = target_for(variant.target.cpu or "x86-64")
-    listed = variant.target.data.get(2, DictionaryAttr({})).data.get("cpu_features")
-    words = listed.data.split(",") if isinstance(listed, StringAttr) else []
-    switches = dict.fromkeys(named.features, True) | {word[1:]: word.startswith("+") for word in words}
-    allowed = (t for t in (named, *map(target_for, _LEVELS)) if all(map(switches.get, t.features)))
-    return max(allowed, key=lambda target: len(target.features), default=target_for("x86-64"))
-
-
 def default_memory(target: Target) -> int:
     """IREE gives a worker as much as its L2 cache holds. An x86-64 level does not say how much that is."""
-    return target.l2_bytes // 2 if target.cpu in _LEVELS else target.l2_bytes
+    return target.l2_bytes // 2 if target.cpu in X86_LEVELS else target.l2_bytes
 
 
 def _misfit(
@@ -101,6 +91,7 @@ class Settings:
     tile_sizes: Sequence[int] = ()
     memory: int | None = None
     """The most workgroup memory to ask for, in bytes."""
+    cpu_features: str = ""
     run: Callable[[Sequence[Step], ModuleOp, Options], object] = field(default_factory=lambda: Driver().run)
 
     def _attempts(self, memory: int) -> Iterator[tuple[bool, list[Step]]]:
@@ -115,9 +106,8 @@ class Settings:
     def lowered(self, variant: hal.VariantOp) -> tuple[ModuleOp, Options]:
         """A variant's exports in the LLVM dialect, each as the entry point of a workgroup."""
         _check(variant)
-        options = Options(
-            target_for(self.cpu) if self.cpu else target_of(variant), self.strict_fp, "workgroups"
-        )
+        target = target_for(self.cpu) if self.cpu else executable_target(variant, variant.target)
+        options = Options(with_features(target, self.cpu_features), self.strict_fp, "workgroups")
         if not options.target.is_x86:
             raise CompileError(variant, f"its format is x86-64, which {options.target.cpu} is not")
         limit = default_memory(options.target) if self.memory is None else self.memory

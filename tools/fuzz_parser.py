@@ -18,10 +18,11 @@ from pathlib import Path
 
 import click
 
+from iree_lite.analysis.targets import choose_target
 from iree_lite.backend.emit import emit
 from iree_lite.cli.expectations import discrepancies
 from iree_lite.passes.syntax import PipelineError, parse_steps
-from iree_lite.pipeline import BACKEND, Driver, UnknownPass, choose_target, compile_steps, find_pass
+from iree_lite.pipeline import BACKEND, Driver, UnknownPass, compile_steps, find_pass
 from iree_lite.runtime.literals import parse_literal
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.printing import print_module

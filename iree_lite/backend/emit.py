@@ -30,6 +30,9 @@ def llvm_binding() -> Any:
     # The passes order a loop's body to fit in the registers. LLVM's schedulers would make it spill.
     binding.set_option("iree-lite", "-enable-misched=false")
     binding.set_option("iree-lite", "-pre-RA-sched=source")
+    # Our loops hold no idiom that pays, and the search for CRC loops never ends on some reductions.
+    # (-opt-disable could skip more passes, but llvmlite then leaks a table of pass names with each module.)
+    binding.set_option("iree-lite", "-disable-loop-idiom-all")
     return binding
 
 
@@ -37,7 +40,7 @@ def _optimized(text: str, target: Target) -> tuple[Any, Any]:
     """The LLVM module after scalar clean-up, and the machine that it is for."""
     binding = llvm_binding()
     machine = binding.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, opt=2, reloc="pic", codemodel="small"
+        cpu=target.llvm_cpu, features=target.cpu_features, opt=2, reloc="pic", codemodel="small"
     )
     try:
         module = binding.parse_assembly(
@@ -54,7 +57,11 @@ def _optimized(text: str, target: Target) -> tuple[Any, Any]:
     tuning.loop_unrolling = tuning.loop_interleaving = False
     tuning.loop_vectorization = tuning.slp_vectorization = False
     builder = binding.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # Closing the pass manager would not free it: llvmlite's class inherits an empty `_dispose` first.
+    binding.NewPassManager._dispose(passes)
+    passes.detach()
     return module, machine
 
 

@@ -53,6 +53,7 @@ _PIECES = {f"llvm.{name}": re.split(r"[{}]", template) for name, template in _TE
 
 # LLVM aborts on an intrinsic that the CPU lacks, so each is listed with the feature that it needs.
 _TARGET_INTRINSICS = {
+    **{f"llvm.{name}": "neon" for name in ("maximumnum", "minimumnum", "arithmetic.fence")},
     "llvm.x86.sse.sfence": "sse2",
     "llvm.x86.sse2.pmadd.wd": "sse2",
     "llvm.x86.avx2.pmadd.wd": "avx2",
@@ -225,6 +226,15 @@ def _global(op: Any, symbol: str, deferred: DeferredData | None) -> str:
     return f"{_global_name(symbol)} = internal {kind} [{len(data)} x i8] {value}, align {alignment}"
 
 
+def _target_attributes(target: Target) -> str:
+    values = {
+        "target-cpu": target.llvm_cpu,
+        "target-features": target.cpu_features,
+        "tune-cpu": target.tuned_as,
+    }
+    return " ".join(f'"{key}"="{value}"' for key, value in values.items() if value)
+
+
 def translate(
     module: ModuleOp, target: Target, prefix: str = "", deferred: DeferredData | None = None
 ) -> str:
@@ -244,5 +254,5 @@ def translate(
                 f"@{llvm.symbol_name(op)} has a type, symbol or attribute that cannot be translated: {error}"
             )
             raise CompileError(op, message) from None
-    lines += [f'attributes #0 = {{ {_ATTRIBUTES} "target-cpu"="{target.cpu}" }}', "!0 = !{i32 1}"]
+    lines += [f"attributes #0 = {{ {_ATTRIBUTES} {_target_attributes(target)} }}", "!0 = !{i32 1}"]
     return "\n".join(lines)

@@ -82,7 +82,8 @@ def main(
     steps = compile_steps(reconfigure, tile_sizes, winograd, bool(job.threads))
     with job.driver() as driver, reporting(job.file, job.remarks) as source, progress(driver):
         module = driver.read(source.text, source.name)
-        options = job.transform(driver, steps, module)
+        options = job.options(driver, module)
+        job.run_passes(driver, steps, module, options)
         with driver.stage(BACKEND):
             outputs = {header: c_header(module, symbol_prefix).encode()} if header else {}
             outputs[job.output] = emit(module, options, kind, symbol_prefix)

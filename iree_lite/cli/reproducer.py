@@ -33,6 +33,7 @@ class Reproducer:
             return
         options = self.options
         target = [f"--cpu={options.target.cpu}", *["--strict-fp"] * options.strict_fp]
+        target += [f"--cpu-features={options.target.cpu_features}"] * bool(options.target.switches)
         target += [f"--threads={options.threads}"] * bool(options.threads)
         flags = [*self.opt_flags, f"--pass-pipeline={spelling(self._step)}", *target, "--verify-each", *more]
         command = f"iree-lite-opt %s {shlex.join(flags)}"

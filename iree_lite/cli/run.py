@@ -14,6 +14,7 @@ from iree_lite.cli.reporting import reporting
 from iree_lite.cli.shared import (
     SETTINGS,
     WORD,
+    cpu_features_option,
     did_you_mean,
     flag,
     strict_fp_option,
@@ -127,6 +128,7 @@ def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequenc
 @flag("--profile", "Print the time, share and GFLOP/s of each dispatch of a network.")
 @click.option("--trace", metavar="FILE", help="Write the profile as a Chrome trace, for Perfetto.")
 @click.option("--cpu", default="host", show_default=True, help="The CPU to compile for.")
+@cpu_features_option
 @click.option(
     "--codegen-cpu", metavar="CPU", help="Shape the code for --cpu, but use this CPU's instructions."
 )

@@ -14,15 +14,23 @@ from typing import TYPE_CHECKING, Any
 import click
 from xdsl.dialects.builtin import ModuleOp
 
+from iree_lite.analysis.targets import (
+    DEFAULT_CPU,
+    TARGET,
+    choose_target,
+    names_target,
+    own_target,
+    target_attribute,
+)
 from iree_lite.cli.files import STANDARD_STREAM
 from iree_lite.cli.reporting import Source
 from iree_lite.cli.reproducer import Reproducer
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import Step
-from iree_lite.pipeline import PASSES, Driver, choose_target
-from iree_lite.support.diagnostics import overhearing
+from iree_lite.pipeline import PASSES, Driver
+from iree_lite.support.diagnostics import CompileError, overhearing
 from iree_lite.support.printing import print_module
-from iree_lite.target.machines import Options, Threads
+from iree_lite.target.machines import Options, Threads, target_for, with_features
 
 if TYPE_CHECKING:
     from iree_lite.cli.page import Page
@@ -79,6 +87,9 @@ winograd_option = flag("--winograd", "Use Winograd for the 3x3 convolutions that
 threads_option = click.option(
     "--threads", type=click.Choice(["openmp"]), help="Run large ops on this runtime's threads."
 )
+cpu_features_option = click.option(
+    "--cpu-features", metavar="+A,-B", default="", help="Turn these LLVM features of the CPU on or off."
+)
 strict_fp_option = flag(
     "--strict-fp", "Neither fuse multiplies with adds, reorder sums nor flush subnormals."
 )
@@ -89,6 +100,7 @@ _SHARED = (
     click.option(
         "--cpu", metavar="CPU", help="`host` or an LLVM name. [default: the file's own, else znver4]"
     ),
+    cpu_features_option,
     strict_fp_option,
     threads_option,
     flag("--remarks", "Say what each pass did at each source line, or why it did not."),
@@ -130,6 +142,7 @@ class Job:
     file: str
     output: str
     cpu: str | None
+    cpu_features: str
     strict_fp: bool
     threads: Threads | None
     remarks: bool
@@ -176,12 +189,38 @@ class Job:
         """The page, if one was asked for, as an output to write."""
         return {self.html: self.page.render(source, assembly)} if self.page and self.html else {}
 
-    def transform(
-        self, driver: Driver, steps: Sequence[Step], module: ModuleOp, opt_flags: Sequence[str] = ()
-    ) -> Options:
-        """Run the passes on a module, and return the options that they saw."""
+    def options(self, driver: Driver, module: ModuleOp) -> Options:
         with driver.stage("the choice of a target"):
-            options = Options(choose_target(module, self.cpu), self.strict_fp, self.threads)
+            return Options(choose_target(module, self.cpu, self.cpu_features), self.strict_fp, self.threads)
+
+    def transform(
+        self, driver: Driver, steps: Sequence[Step], module: ModuleOp, opt_flags: Sequence[str]
+    ) -> None:
+        """Run the passes of iree-lite-opt. If they drop what names the module's target, name it again.
+
+        A target that we cannot compile for, such as a GPU, is an error only at that point.
+        """
+        try:
+            own, refusal = own_target(module), None
+        except CompileError as error:
+            own, refusal = None, error
+        target = target_for(self.cpu) if self.cpu else own or target_for(DEFAULT_CPU)
+        options = Options(with_features(target, self.cpu_features), self.strict_fp, self.threads)
+        self.run_passes(driver, steps, module, options, opt_flags)
+        if (own or refusal) and not names_target(module):
+            if refusal and not self.cpu:
+                raise refusal
+            module.attributes[TARGET] = target_attribute(options.target)
+
+    def run_passes(
+        self,
+        driver: Driver,
+        steps: Sequence[Step],
+        module: ModuleOp,
+        options: Options,
+        opt_flags: Sequence[str] = (),
+    ) -> None:
+        """Run the passes on a module, with the checks and the records that the flags ask for."""
         reproducer = Reproducer(self.reproducer, options, opt_flags)
         driver.before_pass, driver.after_pass = [reproducer.remember], []
         driver.on_failure = reproducer.offer
@@ -192,7 +231,6 @@ class Job:
             driver.after_pass.append(self._checker(driver, module, reproducer))
         with overhearing(self.page.hear) if self.page else nullcontext():
             driver.run(steps, module, options)
-        return options
 
     def _checker(
         self, driver: Driver, module: ModuleOp, reproducer: Reproducer

@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -90,7 +89,7 @@ def compile_stubs(job: Job, prefix: str, strict: bool, **choices: Any) -> None:
     with job.driver() as driver:
 
         def run(steps: Sequence[Step], module: ModuleOp, options: Options) -> None:
-            replace(job, cpu=options.target.cpu, threads=options.threads).transform(driver, steps, module)
+            job.run_passes(driver, steps, module, options)
 
         def stub_of(source: Source) -> str:
             module = driver.read(source.text, source.name)
@@ -99,7 +98,8 @@ def compile_stubs(job: Job, prefix: str, strict: bool, **choices: Any) -> None:
 
         for file in files:
             with reporting(file, job.remarks) as source:
-                settings = Settings(job.cpu and target_for(job.cpu).cpu, job.strict_fp, run=run, **choices)
+                target_for(job.cpu or "x86-64", job.cpu_features)  # A wrong flag is no reason to leave one.
+                settings = Settings(job.cpu, job.strict_fp, run=run, cpu_features=job.cpu_features, **choices)
                 stub = stubs[Path(file).name] = unless_left(source, strict, partial(stub_of, source))
                 if not to_folder:  # IREE substitutes a source for itself like any other.
                     write_outputs({job.output: (stub or source.text).encode()})

@@ -99,7 +99,7 @@ def survey(
     times, left, settings = list[float | None](), 0, Settings(**choices)
     for opened in sources:
         with opened as source, Driver().stage("the run"):
-            named = target_for(settings.cpu or "host")
+            named = target_for(settings.cpu or "host", settings.cpu_features)
             native.require_host(Options(machine := target_for(codegen_cpu) if codegen_cpu else named))
             kernels = unless_left(source, False, partial(list, _kernels(source, settings, machine)))
             if kernels and not times:

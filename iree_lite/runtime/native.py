@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from iree_lite.backend.emit import emit, uses_openmp
 from iree_lite.interpreter.attributes import shape_of
 from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
 from iree_lite.runtime.interface import BINDING_ALIGNMENT, Call, Outcome, as_memref
-from iree_lite.target.machines import Options, host_can_run
+from iree_lite.target.machines import Options, host_can_run, within_host
 
 Place = Callable[[np.ndarray, int], np.ndarray]
 """Given bytes and their alignment, gives those bytes at the address where the code is to find them."""
@@ -190,6 +191,7 @@ def load(
 ) -> dict[str, NativeFunction]:
     """The functions that a module in the LLVM dialect exports, by name."""
     require_host(options)
+    options = replace(options, target=within_host(options.target))
     prefix = "iree_lite_"  # So that no function takes the place of one that the code imports.
     exported = [signature for signature in signatures(module, prefix) if not signature.imported]
     if uses_openmp(module):

@@ -1,7 +1,7 @@
 """The Python API: compile or interpret MLIR text, and call its functions with NumPy arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -101,6 +101,7 @@ def compile(
     text: str,
     *,
     cpu: str = "host",
+    cpu_features: str = "",
     codegen_cpu: str | None = None,
     strict_fp: bool = False,
     tile_sizes: Sequence[int] = (),
@@ -119,7 +120,8 @@ def compile(
     """
     if threads not in (None, "openmp"):
         raise CompileError(None, f"threads must be 'openmp' or None, not {threads!r}")
-    options, codegen = (Options(target_for(name), strict_fp, threads) for name in (cpu, codegen_cpu or cpu))
+    options = Options(target_for(cpu, cpu_features), strict_fp, threads)
+    codegen = replace(options, target=target_for(codegen_cpu)) if codegen_cpu else options
     native.require_host(codegen)
     driver = driver or Driver()
     driver.after_pass += [recorder.instrument] if recorder else []

@@ -39,6 +39,8 @@ class Core:
     shuffle_ports: int = 2
     fma_latency: int = 4
     """Cycles from one update of an accumulator to the next."""
+    tuned_as: str | None = None
+    """The CPU whose scheduling model LLVM uses instead, where its own has gaps on which LLVM aborts."""
 
     @property
     def is_x86(self) -> bool:
@@ -85,7 +87,8 @@ _NEON = frozenset({"neon", "fma"})
 
 # LLVM's names for the CPUs of a family, then their core: features, L1 data cache, L2, and what else differs.
 _FAMILIES: dict[str, Core] = {
-    # The x86-64 levels, which stand for any CPU that has their features.
+    # The baselines and the x86-64 levels, which stand for any CPU that has their features.
+    "aarch64": Core(_NEON, 32 * KIB, 256 * KIB),
     "x86-64": Core(_SSE2, 32 * KIB, 256 * KIB, streams_well=True),
     "x86-64-v2": Core(_SSE4, 32 * KIB, 256 * KIB, streams_well=True),
     "x86-64-v3": Core(_AVX2, 32 * KIB, 512 * KIB, streams_well=True),
@@ -128,10 +131,11 @@ _FAMILIES: dict[str, Core] = {
     "c1-pro carmel cortex-a710 cortex-a715 cortex-a720 cortex-a720ae cortex-a725 cortex-a75 cortex-a76 "
     "cortex-a76ae cortex-a77 cortex-a78 cortex-a78ae cortex-a78c exynos-m3 exynos-m4 exynos-m5 tsv110":
         Core(_NEON, 64 * KIB, 512 * KIB),
-    "a64fx ampere1 ampere1a ampere1b ampere1c c1-premium c1-ultra cobalt-100 cortex-x1 cortex-x1c cortex-x2 "
+    "a64fx c1-premium c1-ultra cobalt-100 cortex-x1 cortex-x1c cortex-x2 "
     "cortex-x3 cortex-x4 cortex-x925 fujitsu-monaka gb10 grace neoverse-512tvb neoverse-n1 neoverse-n2 "
-    "neoverse-n3 neoverse-v1 neoverse-v2 neoverse-v3 neoverse-v3ae olympus oryon-1":
+    "neoverse-n3 neoverse-v1 neoverse-v2 neoverse-v3 neoverse-v3ae olympus":
         Core(_NEON, 64 * KIB, 1 * MIB),
+    "ampere1 ampere1a ampere1b ampere1c oryon-1": Core(_NEON, 64 * KIB, 1 * MIB, tuned_as="neoverse-n1"),
     "apple-a7 apple-a8 apple-a9 apple-a10 apple-a11 apple-a12 apple-a13 apple-a14 apple-a15 apple-a16 "
     "apple-a17 apple-a18 apple-a19 apple-s4 apple-s5 apple-s6 apple-s7 apple-s8 apple-s9 apple-s10 cyclone":
         Core(_NEON, 64 * KIB, 1 * MIB),

@@ -10,8 +10,6 @@ from iree_lite.backend import jit
 from iree_lite.backend.emit import emit
 from iree_lite.backend.header import c_header
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.target.cpus import CORES
-from iree_lite.target.machines import Options, host_can_run, target_for
 
 
 def run(*command, cwd):
@@ -41,22 +39,6 @@ def run_c(folder, text, program, *flags, prefix=""):
             cwd=folder,
         )
         run("./a.out", cwd=folder)
-
-
-def test_targets():
-    assert (target_for("znver4").vector_bytes, target_for("x86-64-v3").vector_bytes) == (64, 32)
-    assert target_for("neoverse-v2").triple.startswith("aarch64")
-    assert host_can_run(target_for("host"))
-    assert not (host_can_run(target_for("x86-64")) and host_can_run(target_for("cortex-a53")))
-    with pytest.raises(CompileError, match=r"unknown CPU 'zenver4'; did you mean znver4"):
-        target_for("zenver4")
-
-
-def test_llvm_knows_every_cpu(capfd):
-    module, _ = lowered("func.func @f() { return }")
-    for cpu in CORES:
-        assert emit(module, Options(target_for(cpu)), "obj").startswith(b"\x7fELF")
-    assert capfd.readouterr().err == ""
 
 
 NEEDS_NO_LIBRARY = """

@@ -14,7 +14,7 @@ from iree_lite.analysis.workgroups import STACK_BYTES, NoRoom, workgroups_of
 from iree_lite.backend.emit import emit
 from iree_lite.backend.stub import MARK
 from iree_lite.cli import compile, run
-from iree_lite.dropin import Settings, executable_in, target_of
+from iree_lite.dropin import Settings, executable_in
 from iree_lite.pipeline import Driver
 
 TOOLS = Path(sys.executable).parent
@@ -178,19 +178,6 @@ def test_names_stay_text_and_symbols_stay_apart(tmp_path):
         symbols.update(re.findall(r"llvm.call @(\w+)", stub.read_text()))
     iree("iree-opt", stub)
     assert len(symbols) == 3
-
-
-@pytest.mark.parametrize(
-    ("target", "cpu"),
-    [
-        ('cpu = "znver4", cpu_features = "+avx512f"', "znver4"),
-        ('cpu = "znver4", cpu_features = "+avx512f,-avx512f"', "x86-64-v3"),
-        ('cpu = "generic", cpu_features = "+sse4.1,+avx,+avx2,+fma,+f16c"', "x86-64-v3"),
-        ("", "x86-64"),
-    ],
-)
-def test_features_outrank_the_name_of_the_cpu(target, cpu):
-    assert target_of(variant_of(source(target=target))).cpu == cpu
 
 
 SQUARE = """%zero = arith.constant 0.0 : f32

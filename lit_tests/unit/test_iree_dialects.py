@@ -9,11 +9,11 @@ import pytest
 from xdsl.ir import BlockArgument
 from xdsl.traits import is_side_effect_free
 
+from iree_lite.analysis.targets import DEFAULT_CPU, choose_target
 from iree_lite.dialects import hal, linalg_ext, new_context
 from iree_lite.dialects.upstream import linalg
 from iree_lite.dialects.upstream.linalg.scalars import ARITY
 from iree_lite.passes.graph.annotate_dispatches import AnnotateDispatches
-from iree_lite.pipeline import DEFAULT_CPU, choose_target
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
 from iree_lite.support.verification import verify

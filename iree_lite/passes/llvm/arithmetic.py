@@ -97,8 +97,16 @@ def _ordered(b: Builder, name: str, x: Value, y: Value) -> Value:
     return b.select(b.compare("ueq", x, y), b.cast("bitcast", mixed, x.type.element), plain)
 
 
+def _intrinsic(b: Builder, name: str, *operands: Value) -> Value:
+    """A call of an LLVM intrinsic that has no op, and whose operands and result have one type."""
+    sizes = {"operandSegmentSizes": (len(operands), 0), "op_bundle_sizes": ()}
+    return b.result("call_intrinsic", operands, operands[0].type, intrin=f"llvm.{name}", **sizes)
+
+
 def _extreme(b: Builder, name: str, x: Value, y: Value, is_x86: bool) -> Value:
     """Against a constant that is a number, one comparison settles NaNs and zeros too."""
+    if "num" in name and not is_x86:  # These quiet a signalling NaN first, which fmaxnm would not pass over.
+        return _intrinsic(b, "maximumnum" if name == "maxnumf" else "minimumnum", x, y)
     x, y = (y, x) if x.known else (x, y)
     if y.uniform is None or math.isnan(
         bound := float_from_bits(y.uniform % 2**y.type.bits, mlir_type(y.type.times(0))).value.data
@@ -169,10 +177,21 @@ def _negate(lower: Lowering, op: Operation) -> Value:
     return lower.b.pure("fneg", [x], x.type)
 
 
+def _selects_an_operand(comparison: Operation) -> bool:
+    users = (use.operation for use in comparison.results[0].uses)
+    return any(
+        user.name == "arith.select" and set(user.operands) & set(comparison.operands) for user in users
+    )
+
+
 @lowers("arith.cmpi", "arith.cmpf")
 def _compare(lower: Lowering, op: Any) -> Value:
     predicate = (CMPI if op.name == "arith.cmpi" else CMPF)[op.properties["predicate"].value.data]
-    return lower.b.compare(predicate, *wide_operands(lower, op))
+    x, y = wide_operands(lower, op)
+    if op.name == "arith.cmpf" and not lower.options.target.is_x86 and _selects_an_operand(op):
+        # LLVM would turn the two ops into fmaxnm or fminnm, which do not pass over a signalling NaN.
+        x, y = (value if value.known else _intrinsic(lower.b, "arithmetic.fence", value) for value in (x, y))
+    return lower.b.compare(predicate, x, y)
 
 
 @lowers("arith.select")

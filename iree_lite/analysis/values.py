@@ -26,6 +26,7 @@ from iree_lite.dialects.upstream import affine, arith, linalg, memref, scf, tens
 from iree_lite.dialects.upstream.common import element_of as element_of
 from iree_lite.dialects.upstream.common import shape_of
 from iree_lite.dialects.upstream.slices import kept_dimensions
+from iree_lite.support.recursion import BoundedRecursion
 from iree_lite.target.elements import bits_of as bits_of
 from iree_lite.target.elements import bytes_of as bytes_of
 
@@ -88,18 +89,25 @@ def destination_of(value: SSAValue) -> SSAValue | None:
 
 
 def _carries_in_place(loop: scf.ForOp, number: int) -> bool:
-    end = loop.body.block.last_op
-    return end is not None and _updates(end.operands[number], loop.body.block.args[number + 1])
-
-
-def _updates(value: SSAValue | None, origin: SSAValue) -> bool:
-    """Whether, on every path, `value` comes from `origin` by updates, and so has its shape."""
-    while value is not None and value is not origin:
+    """Whether, on every path, a loop yields an updated version of the value that it carries."""
+    body = loop.body.block
+    if body.last_op is None:
+        return False
+    pending: list[SSAValue | None] = [body.last_op.operands[number]]
+    seen: set[SSAValue] = {body.args[number + 1]}
+    while pending:
+        value = pending.pop()
+        if value is None:
+            return False
+        if value in seen:
+            continue
+        seen.add(value)
         if isinstance(value, OpResult) and isinstance(value.op, scf.IfOp):
             ends = [region.block.last_op for region in value.op.regions]
-            return all(end is not None and _updates(end.operands[value.index], origin) for end in ends)
-        value = destination_of(value)
-    return value is origin
+            pending += [end and end.operands[value.index] for end in ends]
+        else:
+            pending.append(destination_of(value))
+    return True
 
 
 def fits(form: Index, bits: int) -> bool:
@@ -236,12 +244,18 @@ class Facts:
     def __init__(self) -> None:
         self._forms: dict[SSAValue, Index] = {}
         self._shapes: dict[SSAValue, tuple[Index, ...]] = {}
+        self._recursion = BoundedRecursion()
 
     def of(self, value: SSAValue) -> Index:
         """An integer value as a form that is exact."""
-        if (form := self._forms.get(value)) is None:
-            form = self._read(value)
-            form = self._forms[value] = form if form is not None and fits(form, 64) else unknown(value)
+        form = self._forms.get(value)
+        return self._recursion.call(self._record_form, value) if form is None else form
+
+    def _record_form(self, value: SSAValue) -> Index:
+        form = self._read(value)
+        if form is None or not fits(form, 64):
+            form = unknown(value)
+        self._forms[value] = form
         return form
 
     def _read(self, value: SSAValue) -> Index | None:
@@ -315,14 +329,15 @@ class Facts:
         static = static_shape(value)
         if DYNAMIC_INDEX not in static:
             return tuple(map(Index, static))
-        if (shape := self._shapes.get(value)) is None:
-            origin = value
-            while origin not in self._shapes and (earlier := self._same_shape_as(origin)) is not None:
-                origin = earlier
-            sizes = self._shapes.get(origin) or self._made_with(origin)
-            shape = self._shapes[value] = tuple(
-                Index(n) if n != DYNAMIC_INDEX else size for n, size in zip(static, sizes)
-            )
+        return self._shapes.get(value) or self._recursion.call(self._record_shape, value)
+
+    def _record_shape(self, value: SSAValue) -> tuple[Index, ...]:
+        origin = value
+        while origin not in self._shapes and (earlier := self._same_shape_as(origin)) is not None:
+            origin = earlier
+        sizes = self._shapes.get(origin) or self._made_with(origin)
+        shape = tuple(size if n == DYNAMIC_INDEX else Index(n) for n, size in zip(static_shape(value), sizes))
+        self._shapes[value] = shape
         return shape
 
     def _same_shape_as(self, value: SSAValue) -> SSAValue | None:

@@ -40,7 +40,8 @@ def symbol(op: Operation, name: Any) -> Operation:
 
 @staged("func.call", "util.call")
 def _call(machine: Machine, op: Operation) -> Step:
-    callee = symbol(op, held(op, "callee"))
+    name = held(op, "callee")
+    callee = machine.callee(op, name) or symbol(op, name)
     return lambda *arguments: results(op, machine.call(callee, arguments))
 
 

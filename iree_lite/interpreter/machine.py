@@ -10,17 +10,21 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, ShapedType, TensorType
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import IsTerminator
+from xdsl.traits import IsTerminator, SymbolTable
 
 from iree_lite.dialects.codegen import why_ukernel
 from iree_lite.interpreter.values import POISON_TYPE, Array, Fault, Storage, Unsupported
 from iree_lite.support.diagnostics import position_of
+from iree_lite.support.recursion import with_stack_room
 
 Step = Callable[..., Any]
 """Takes an op's operands, and gives its one result, or else a sequence of them. The step of a terminator
 gives the block to go to, or None to leave the region, and the values to pass."""
 Body = Callable[..., Sequence[Array]]
 F = TypeVar("F", bound=Callable[..., Any])
+
+MAX_CALL_DEPTH = 12_000
+"""Where a recursion is taken to have no end."""
 
 MEANINGS: dict[str, Callable[["Machine", Operation], Step]] = {}
 LANEWISE: set[str] = set()
@@ -79,23 +83,36 @@ class Machine:
         self._slots: dict[SSAValue, int] = {}
         self._bodies: dict[Region, Body] = {}
         self._callers: list[Operation] = []
+        self._symbols: dict[Operation, dict[Any, Operation]] = {}
         self._origins: dict[Operation, int] = {}
 
     def call(self, function: Operation, arguments: Sequence[Array]) -> Sequence[Array]:
         if not function.regions[0].blocks:
             reason = why_ukernel(function) or "the function is only declared, so it cannot be interpreted"
             raise Unsupported(reason)
+        if len(self._callers) >= MAX_CALL_DEPTH:
+            raise Unsupported("the calls nest too deeply to interpret")
+        return with_stack_room(self._run_function, function, arguments)
+
+    def _run_function(self, function: Operation, arguments: Sequence[Array]) -> Sequence[Array]:
         body = self.body(function.regions[0])
         outer = list(self._values) if function in self._callers else []
         self._callers.append(function)
         try:
             with self.running(function):
                 return body(*arguments)
-        except RecursionError:
-            raise Unsupported("the calls nest too deeply to interpret") from None
         finally:
             self._callers.pop()
             self._values[: len(outer)] = outer
+
+    def callee(self, call: Operation, name: Any) -> Operation | None:
+        """The symbol that a call names. Each table is indexed once, where xDSL would search it each time."""
+        table = call
+        while not table.has_trait(SymbolTable) and (parent := table.parent_op()):
+            table = parent
+        if table not in self._symbols:
+            self._symbols[table] = {op.get_attr_or_prop("sym_name"): op for op in table.regions[0].ops}
+        return self._symbols[table].get(name.root_reference)
 
     def value(self, value: SSAValue) -> Any:
         return self._values[self._slot(value)]

@@ -25,6 +25,7 @@ from iree_lite.dialects.upstream import arith, cf, linalg, tensor, vector
 from iree_lite.dialects.upstream.common import is_sign_cast
 from iree_lite.passes.codegen.lanes import Lanes, mask_of, value_of
 from iree_lite.rewrite.builder import Builder, vector_type
+from iree_lite.support.recursion import BoundedRecursion
 
 _DIVISIONS = {
     f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
@@ -77,6 +78,7 @@ class Body:
         self.argument, self.extract = argument, extract
         self.values: dict[SSAValue, SSAValue] = {}
         self.forms: dict[SSAValue, Index] = {}
+        self._recursion = BoundedRecursion()
 
     def run(self, effects: Sequence[Operation] = ()) -> list[SSAValue]:
         """The values that the region yields, after its ops with side effects."""
@@ -90,18 +92,20 @@ class Body:
 
     def value(self, value: SSAValue) -> SSAValue:
         """A scalar if it is the same in all lanes, else a vector."""
-        if value not in self.values:
-            op = value.owner
-            if not self._is_inner(value):
-                return value
-            if isinstance(value, BlockArgument):
-                made = self.argument(value.index)
-                self.values[value] = made if isinstance(made, SSAValue) else self._index(made)
-            elif isinstance(op, linalg.IndexOp | AFFINE_OPS):
-                self.values[value] = self._index(self.form(value))
-            else:
-                assert isinstance(op, Operation)
-                self.values.update(zip(op.results, self._run(op)))
+        if value in self.values:
+            return self.values[value]
+        return self._recursion.call(self._record_value, value) if self._is_inner(value) else value
+
+    def _record_value(self, value: SSAValue) -> SSAValue:
+        op = value.owner
+        if isinstance(value, BlockArgument):
+            made = self.argument(value.index)
+            self.values[value] = made if isinstance(made, SSAValue) else self._index(made)
+        elif isinstance(op, linalg.IndexOp | AFFINE_OPS):
+            self.values[value] = self._index(self.form(value))
+        else:
+            assert isinstance(op, Operation)
+            self.values.update(zip(op.results, self._run(op)))
         return self.values[value]
 
     def _index(self, form: Index) -> SSAValue:
@@ -110,10 +114,13 @@ class Body:
     def form(self, value: SSAValue) -> Index:
         if not self._is_inner(value) or constant_of(value) is not None:
             return self.b.facts.of(value)
-        if (form := self.forms.get(value)) is None:
-            form = self._meaning(value)
-            form = self.forms[value] = self._opaque(value) if form is None else form
-        return form
+        form = self.forms.get(value)
+        return self._recursion.call(self._record_form, value) if form is None else form
+
+    def _record_form(self, value: SSAValue) -> Index:
+        form = self._meaning(value)
+        self.forms[value] = self._opaque(value) if form is None else form
+        return self.forms[value]
 
     def _meaning(self, value: SSAValue) -> Index | None:
         op = value.owner

@@ -36,6 +36,7 @@ from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import erase, erase_dead, find, users
 from iree_lite.support.diagnostics import remark
+from iree_lite.support.recursion import reachable
 from iree_lite.target.machines import Options
 
 _READ_THROUGH = tensor.ExtractSliceOp | tensor.ExpandShapeOp | tensor.CollapseShapeOp | tensor.PadOp
@@ -43,10 +44,8 @@ _READ_THROUGH = tensor.ExtractSliceOp | tensor.ExpandShapeOp | tensor.CollapseSh
 
 def _is_stored(value: SSAValue) -> bool:
     """Whether a pad or a broadcast has a user that needs it in memory."""
-    return any(
-        _is_stored(user.results[0]) if isinstance(user, _READ_THROUGH) else not isinstance(user, ROOTS)
-        for user in users(value)
-    )
+    ops = reachable(users(value), lambda op: users(op.results[0]) if isinstance(op, _READ_THROUGH) else ())
+    return any(not isinstance(op, _READ_THROUGH) and not isinstance(op, ROOTS) for op in ops)
 
 
 def _is_candidate(op: Operation) -> bool:

@@ -22,6 +22,9 @@ from iree_lite.passes.codegen.tiled_winograd import WinogradTiler
 from iree_lite.rewrite.editing import users
 from iree_lite.rewrite.tiling import PadTiler, SliceTiler, Spans, Tiler
 
+_MAX_PRODUCER_DEPTH = 24
+"""The longest chain of producers that joins a nest. The ops before it are computed whole, outside."""
+
 
 def tiler_for(op: object, facts: Facts) -> Tiler | None:
     if isinstance(op, linalg.StructuredOp):
@@ -123,7 +126,9 @@ class Group:
             self.members.append(Node(tiler, len(self.loops)))
             boxes.append(tiler.box(spans))
 
-    def _pull(self, node: Node, box: Slice, is_sole_user: bool) -> None:
+    def _pull(self, node: Node, box: Slice, is_sole_user: bool, depth: int = 0) -> None:
+        if depth == _MAX_PRODUCER_DEPTH:
+            return
         consumer = node.tiler.op
         for number, part in node.tiler.needs(box).items():
             value = consumer.operands[number]
@@ -143,4 +148,4 @@ class Group:
             is_once = levels == set(range(len(levels))) and is_only_here and op.parent is consumer.parent
             if levels and (is_once or is_view(op) or isinstance(op, tensor.ExtractSliceOp)):
                 node.pulled[number] = Node(tiler, max(levels) + 1)
-                self._pull(node.pulled[number], tiler.box(spans), is_only_here)
+                self._pull(node.pulled[number], tiler.box(spans), is_only_here, depth + 1)

@@ -47,6 +47,7 @@ from iree_lite.passes.normalize.cse import structure_key
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, needed_values, users
 from iree_lite.support.diagnostics import missed, remark
+from iree_lite.support.recursion import reachable
 from iree_lite.target.machines import Options
 
 _VIEWS = tensor.EmptyOp | tensor.ExtractSliceOp | RESHAPES
@@ -82,12 +83,8 @@ def _splits_rows(value: SSAValue) -> bool:
 
 def _is_read_through_maps(value: SSAValue) -> bool:
     """Whether each user could read the elements in any other order just as well."""
-    return all(
-        _is_read_through_maps(user.results[0])
-        if isinstance(user, RESHAPES)
-        else isinstance(user, linalg.StructuredOp)
-        for user in users(value)
-    )
+    ops = reachable(users(value), lambda op: users(op.results[0]) if isinstance(op, RESHAPES) else ())
+    return all(isinstance(op, RESHAPES | linalg.StructuredOp) for op in ops)
 
 
 def _is_copied(op: Operation) -> bool:
@@ -165,22 +162,41 @@ class Outliner:
         """Call a function of the group's ops. Returns what takes the place of each result that is wanted."""
         block, inputs, mapping = Block(), list[SSAValue](), dict[SSAValue, SSAValue]()
 
-        def is_inside(value: SSAValue) -> bool:
-            if not isinstance(maker := value.owner, Operation) or not _is_copied(maker) or why_stays(maker):
-                return False
-            source = maker.operands[0] if isinstance(maker, RESHAPES) else None
-            return source is None or source.owner in group.ops or is_weight(source) or is_inside(source)
+        inside: dict[SSAValue, bool] = {}
 
-        def copy(op: Operation) -> None:
-            for value in needed_values(op):
-                if value in mapping:
-                    continue
-                if is_inside(value):
-                    copy(value.owner)  # pyright: ignore
+        def is_inside(value: SSAValue) -> bool:
+            """Whether the op that makes a value is copied. A reshape is, if its source is in the function."""
+            chain = []
+            while value not in inside:
+                chain.append(value)
+                maker = value.owner
+                if not isinstance(maker, Operation) or not _is_copied(maker) or why_stays(maker):
+                    inside[value] = False
+                elif (
+                    not isinstance(maker, RESHAPES)
+                    or maker.operands[0].owner in group.ops
+                    or is_weight(maker.operands[0])
+                ):
+                    inside[value] = True
+                else:
+                    value = maker.operands[0]
+            inside.update(dict.fromkeys(chain, inside[value]))
+            return inside[value]
+
+        def copy(root: Operation) -> None:
+            """Clone an op into the function, after the ops that are copied for it."""
+            pending = [(root, iter(needed_values(root)))]
+            while pending:
+                op, needed = pending[-1]
+                value = next((value for value in needed if value not in mapping), None)
+                if value is None:
+                    block.add_op(op.clone(mapping))
+                    pending.pop()
+                elif isinstance(value.owner, Operation) and is_inside(value):
+                    pending.append((value.owner, iter(needed_values(value.owner))))
                 else:
                     inputs.append(value)
                     mapping[value] = block.insert_arg(value.type, len(block.args))
-            block.add_op(op.clone(mapping))
 
         for op in group.ops:
             copy(op)
@@ -216,12 +232,13 @@ def _exported(group: Group) -> set[SSAValue]:
     members, block = set(group.ops), group.ops[0].parent
     assert block is not None
 
+    def readers(values: Sequence[SSAValue]) -> set[Operation | None]:
+        uses = (use for value in values for use in value.uses)
+        return {block.find_ancestor_op_in_block(use.operation) for use in uses} - members
+
     def escapes(value: SSAValue) -> bool:
-        readers = {block.find_ancestor_op_in_block(use.operation) for use in value.uses} - members
-        return any(
-            op is None or not _is_copied(op) or why_stays(op) or any(map(escapes, op.results))
-            for op in readers
-        )
+        ops = reachable(readers([value]), lambda op: readers(op.results) if op else ())
+        return any(op is None or not _is_copied(op) or why_stays(op) for op in ops)
 
     return {result for op in group.ops for result in op.results if escapes(result)}
 

@@ -13,6 +13,7 @@ from iree_lite.passes.llvm.lowering import (
     ASSERTION_FAILED,
     Lowered,
     Lowering,
+    field_types,
     llvm_type,
     lowers,
     segments,
@@ -64,11 +65,25 @@ def _if(lower: Lowering, op: Operation) -> list[Lowered]:
 
 @lowers("scf.index_switch")
 def _index_switch(lower: Lowering, op: Any) -> list[Lowered]:
-    chosen = partial(_arm, lower, op.regions[0])
-    for case, region in zip(op.properties["cases"].get_values(), op.regions[1:]):
-        matches = lower.b.compare("eq", lower.value(op.operands[0]), case)
-        chosen = partial(lower.b.branch, matches, partial(_arm, lower, region), chosen)
-    return lower.unpack(op.result_types, chosen())
+    b, selector = lower.b, lower.value(op.operands[0])
+    default, *regions = op.regions
+    cases = op.properties["cases"].get_values()
+    if selector.known:
+        taken = dict(zip(cases, regions)).get(selector.known[0], default)
+        return lower.unpack(op.result_types, _arm(lower, taken))
+
+    join, results = b.new_block(field_types(op.result_types))
+    with b.scope():
+        for case, region in reversed(list(zip(cases, regions))):
+            matched, unmatched = Block(), Block()
+            b.fork(b.compare("eq", selector, case), matched, unmatched)
+            b.enter(matched)
+            with b.scope():
+                b.jump(join, _arm(lower, region))
+            b.enter(unmatched)
+        b.jump(join, _arm(lower, default))
+    b.enter(join)
+    return lower.unpack(op.result_types, results)
 
 
 @lowers("scf.execute_region")

@@ -15,11 +15,13 @@ from graphlib import CycleError, TopologicalSorter
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Operation, SSAValue
 
+from iree_lite.analysis.timeline import ancestors
 from iree_lite.dialects.upstream import func, memref, scf
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, find, inline, replace
 from iree_lite.support.diagnostics import missed
+from iree_lite.support.limits import MAX_NESTING
 from iree_lite.support.walking import all_ops
 from iree_lite.target.machines import Options
 
@@ -27,6 +29,8 @@ MAX_GROWTH = 20_000
 """The ops that one function may gain."""
 MAX_EXCESS = 500
 """How many more ops than the whole module a callee may come to. Nested calls multiply exponentially."""
+MAX_INLINED_NESTING = MAX_NESTING // 2
+"""This leaves room for the loops of later passes, so that what they print can be read back."""
 
 
 def _references(root: Operation) -> Iterator[str]:
@@ -64,12 +68,22 @@ def _expanded_sizes(functions: Mapping[str, func.FuncOp], callees: Mapping[str, 
     return sizes
 
 
+def _nesting(function: Operation) -> int:
+    """How many regions of a function are around its most deeply nested op."""
+    depths = {function: 0}
+    for op in all_ops(function)[1:]:
+        depths[op] = depths[op.parent_op() or function] + 1
+    return max(depths.values())
+
+
 def why_not_inlined(call: func.CallOp, callee: func.FuncOp) -> str | None:
     if any("no_inline" in op.attributes or "no_inline" in op.properties for op in (call, callee)):
         return "no_inline asks for the call to be kept"
     runs_once = isinstance(caller := call.parent_op(), func.FuncOp) and len(caller.body.blocks) == 1
     if not runs_once and any(isinstance(op, memref.AllocaOp) for op in callee.walk()):
         return "the callee's stack allocations could pile up in a loop"
+    if len(list(ancestors(call))) + _nesting(callee) > MAX_INLINED_NESTING:
+        return f"regions would nest more than {MAX_INLINED_NESTING} deep"
     return None
 
 

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     ModuleOp,
+    ShapedType,
     StringAttr,
     UnitAttr,
     i64,
@@ -120,7 +121,7 @@ def _from_attribute(function: Operation) -> Signature:
 
 
 def is_scalar(type: Attribute) -> bool:
-    return not hasattr(type, "element_type")
+    return not isinstance(type, ShapedType)
 
 
 def c_identifier(name: str) -> str:

@@ -10,6 +10,7 @@ from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Facts, bits_of, is_integer, is_tensor, static_shape
 from iree_lite.dialects.own import PairDotOp
 from iree_lite.dialects.upstream import arith, linalg
+from iree_lite.target.elements import is_small_float
 
 
 def plain_dim(expr: AffineExpr) -> int | None:
@@ -150,7 +151,7 @@ def combiners(op: linalg.StructuredOp) -> list[Combiner] | None:
             merge = arith.AddiOp if is_integer(value.type) else arith.AddfOp
         if isinstance(update, PairDotOp) and update.total is accumulator:
             merge = arith.AddiOp if is_integer(value.type) else arith.AddfOp
-        if merge is None:
+        if merge is None or is_small_float(value.type):
             return None
         found.append(Combiner(update, merge))
     return found

@@ -16,7 +16,7 @@ from iree_lite.analysis.signature import (
     signatures,
     unique_names,
 )
-from iree_lite.target.elements import element
+from iree_lite.target.elements import ELEMENTS, element
 
 _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
 co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
@@ -34,7 +34,7 @@ _OPENING = """\
  *
  * A status of 0 is success, 1 a failed assertion and 2 a lack of memory.
  * A pointer to elements is dense and row-major. Results may overlap nothing else.
- * f16 and bf16 are passed as their bits, and i1 as a byte. */
+ * Floats narrower than f32 are passed as their bits, and i1 as a byte. */
 #ifndef {guard}
 #define {guard}
 
@@ -68,14 +68,28 @@ def _scalar(type: Attribute) -> str:
 
 
 def _descriptor_name(type: MemRefType) -> str:
-    return f"iree_lite_memref_{type.get_num_dims()}d_{type.element_type}"
+    return f"iree_lite_memref_{type.get_num_dims()}d_{type.element_type}".replace("<", "_").removesuffix(">")
 
 
 def _descriptor(type: MemRefType) -> str:
     name, scalar, rank = _descriptor_name(type), _scalar(type), type.get_num_dims()
     fields = [f"{scalar} *allocated", f"{scalar} *aligned", "int64_t offset"]
     fields += [f"int64_t sizes[{rank}]", f"int64_t strides[{rank}]"] if rank else []
+    return _shared_struct(name, fields)
+
+
+def _shared_struct(name: str, fields: Sequence[str]) -> str:
+    """A struct that several headers may define."""
     return f"#ifndef {name.upper()}\n#define {name.upper()}\n{_struct(name, fields)}\n#endif\n"
+
+
+def _complex_structs(functions: Sequence[Signature]) -> list[str]:
+    rows = (element(type) for function in functions for type in function.arguments + function.results)
+    return [
+        _shared_struct(row.c_type, [f"{ELEMENTS[row.compute].c_type} re, im"])
+        for row in dict.fromkeys(rows)
+        if row.kind == "complex"
+    ]
 
 
 def _struct(name: str, fields: Sequence[str]) -> str:
@@ -170,7 +184,7 @@ def c_header(module: ModuleOp, prefix: str = "") -> str:
         for type in function.arguments + function.results
         if function.kind == "ciface" and isinstance(type, MemRefType)
     }
-    lines = list(descriptors)
+    lines = [*_complex_structs(functions), *descriptors]
     for function, is_taken in zip(functions, taken):
         lines += _declaration(function, next(aliases) if is_taken else function.symbol, symbols)
     body = "\n".join(lines)

@@ -13,6 +13,7 @@ _DIALECTS = {
     "arith": ("upstream.arith", "Arith"),
     "bufferization": ("upstream.bufferization", "Bufferization"),
     "cf": ("upstream.cf", "Cf"),
+    "complex": ("upstream.complex", "Complex"),
     "func": ("upstream.func", "Func"),
     "linalg": ("upstream.linalg", "Linalg"),
     "llvm": ("upstream.llvm", "LLVM"),

@@ -1,7 +1,9 @@
-"""The `iree_lite` dialect: what CPUs have an instruction for, and upstream MLIR has no lanewise op."""
+"""The `iree_lite` dialect: the few ops that the passes need, and upstream MLIR lacks."""
 
-from xdsl.dialects.builtin import VectorType, f32, i32
-from xdsl.ir import Dialect
+from typing import Any
+
+from xdsl.dialects.builtin import ComplexType, MemRefType, StridedLayoutAttr, TensorType, VectorType, f32, i32
+from xdsl.ir import Attribute, Dialect
 from xdsl.irdl import IRDLOperation, operand_def, result_def, traits_def
 from xdsl.traits import Pure
 
@@ -33,4 +35,44 @@ class PairDotOp(IRDLOperation):
         require(self.result.type == type, "the result must have the type of the total")
 
 
-Own = Dialect("iree_lite", [PairDotOp])
+def pairs_type(type: Any) -> Attribute:
+    """For a tensor or memref of complex numbers, the type that has their parts on a last axis of 2."""
+    part, shape = type.element_type.element_type, [*type.get_shape(), 2]
+    if isinstance(type, TensorType):
+        return TensorType(part, shape)
+    if not isinstance(type.layout, StridedLayoutAttr):
+        return MemRefType(part, shape, type.layout, type.memory_space)
+    *strides, offset = (n and 2 * n for n in (*type.layout.get_strides(), type.layout.get_offset()))
+    return MemRefType(part, shape, StridedLayoutAttr([*strides, 1], offset), type.memory_space)
+
+
+class ComplexView(IRDLOperation):
+    """The same bytes of a tensor or memref, seen as complex numbers or as pairs of their parts."""
+
+    source = operand_def(TensorType | MemRefType)
+    result = result_def(TensorType | MemRefType)
+    traits = traits_def(Pure())
+    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+
+    def verify_types(self, whole: Any, pairs: Attribute) -> None:
+        require(isinstance(whole.element_type, ComplexType), "{} must hold complex numbers", whole)
+        require(pairs == pairs_type(whole), "the parts of {} have the type {}", whole, pairs_type(whole))
+
+
+@op_definition
+class ViewAsRealOp(ComplexView):
+    name = "iree_lite.view_as_real"
+
+    def verify_(self) -> None:
+        self.verify_types(self.source.type, self.result.type)
+
+
+@op_definition
+class ViewAsComplexOp(ComplexView):
+    name = "iree_lite.view_as_complex"
+
+    def verify_(self) -> None:
+        self.verify_types(self.result.type, self.source.type)
+
+
+Own = Dialect("iree_lite", [PairDotOp, ViewAsRealOp, ViewAsComplexOp])

@@ -4,6 +4,7 @@ can judge them. Importing a module here registers its meanings with the machine.
 from iree_lite.interpreter import (  # noqa: F401
     arithmetic,
     buffers,
+    complex,
     control,
     dispatches,
     linalg_ext,

@@ -24,6 +24,7 @@ from iree_lite.interpreter.values import (
     selected,
     undefined,
 )
+from iree_lite.target.elements import is_small_float
 
 
 def _extremum(pick: Function, of_equals: Function) -> Function:
@@ -129,6 +130,9 @@ ROUNDING = {"arith.addf", "arith.subf", "arith.mulf", "arith.divf", "iree_lite.p
 
 def _function_of(name: str, operand: Attribute, result: Attribute) -> Function:
     """The NumPy function of an elementwise op, given the types of its first operand and its result."""
+    if name in _FLOAT and is_small_float(result):
+        plain, small = _FLOAT[name], dtype_of(result)
+        return lambda *values: rounded(plain(*[value.astype(np.float32) for value in values]), small)
     if name in _FLOAT:
         return _FLOAT[name]
     if name in _REAL:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Attribute
 
-from iree_lite.interpreter.values import dtype_of
+from iree_lite.interpreter.values import FLOATS, dtype_of
 from iree_lite.target.elements import bits_of
 
 Function = Callable[..., Any]
@@ -36,7 +36,11 @@ def wrapper(type: Attribute) -> Function:
 
 def rounded(value: Any, dtype: np.dtype) -> Any:
     """Round a number to the nearest value of a float type, ties to even."""
-    if dtype.itemsize > 2 or value.dtype.itemsize <= 2 or value.dtype == np.float32:
+    if value.dtype.itemsize <= 2:
+        value = value.astype(np.float32)  # This is exact, and ml_dtypes lacks casts between its own types.
+    if dtype == FLOATS["f4E2M1FN"] and value.dtype.kind == "f":
+        value = np.where(np.isnan(value), -0.0, value)  # It has no NaN, and a NaN's sign is not specified.
+    if dtype.itemsize > 2 or value.dtype == np.float32:
         return value.astype(dtype)
     # NumPy may go by way of f32 and round twice. Rounding to odd on that way makes the first one harmless.
     exact = value.astype(np.longdouble) if value.dtype.kind in "iu" else value

@@ -15,6 +15,7 @@ from iree_lite.target.elements import ELEMENTS, find_element
 MAX_BYTES = 1 << 33
 POISON_TYPE = np.dtype(np.uint16)
 FLOATS = {name: row.dtype for name, row in ELEMENTS.items() if row.kind == "float"}
+COMPLEX = {name: row.dtype for name, row in ELEMENTS.items() if row.kind == "complex"}
 
 
 class Fault(CompileError):
@@ -147,7 +148,7 @@ def row_major(shape: Sequence[int]) -> list[int]:
 
 
 def element_of(type: Attribute) -> Attribute:
-    return getattr(type, "element_type", type)
+    return type if type.name == "complex" else getattr(type, "element_type", type)
 
 
 def dtype_of(type: Attribute) -> np.dtype:

@@ -12,18 +12,23 @@ from xdsl.ir import Operation
 
 from iree_lite.interpreter.arithmetic import ROUNDING
 from iree_lite.interpreter.attributes import held
+from iree_lite.interpreter.complex import ROUNDING as COMPLEX_ROUNDING
 from iree_lite.interpreter.control import symbol
-from iree_lite.interpreter.values import FLOATS, Array, Fault, dtype_of
+from iree_lite.interpreter.values import COMPLEX, FLOATS, Array, Fault, dtype_of
 from iree_lite.runtime.interface import Interface, Outcome, Runner, interpreted, type_of
 
 MAX_TRIPS = 50_000
 """A check gives up on a `while` loop that takes more. Made-up inputs may be ones on which it never ends."""
 # The error allowed to arithmetic in each type, as a share of the largest value in a result.
 _SHARES = {FLOATS["f64"]: 2.0**-44, FLOATS["f32"]: 2.0**-16, FLOATS["f16"]: 2.0**-8, FLOATS["bf16"]: 2.0**-5}
+_SHARES |= {dtype: _SHARES[np.finfo(dtype).dtype] for dtype in COMPLEX.values()}
+# Sums of smaller floats keep their order. Only a function that is computed in f32 can change a last place.
+_SHARES |= {dtype: _SHARES[FLOATS["f32"]] for dtype in FLOATS.values() if dtype.itemsize == 1}
 _SHORT_SUM = 256
 """A sum of more terms than this is allowed more error, by the square root of their number."""
 _ROUNDING = {
     *ROUNDING,
+    *COMPLEX_ROUNDING,
     "vector.reduction",
     "vector.multi_reduction",
     "vector.contract",
@@ -50,6 +55,10 @@ def _rounding_share(function: Operation) -> float:
 
 def differing(got: np.ndarray, want: np.ndarray, slack: float) -> np.ndarray:
     """Where arrays of one type differ. With any slack, floats may also differ in their last place."""
+    if want.dtype.kind == "c":
+        wrong = differing(got.real, want.real, slack) | differing(got.imag, want.imag, slack)
+        # Which part of a computed result is infinite, and which is a NaN, is not specified.
+        return wrong & (np.isfinite(got) | np.isfinite(want)) if slack else wrong
     if want.dtype not in FLOATS.values():
         return got != want
     with np.errstate(all="ignore"):
@@ -61,8 +70,12 @@ def differing(got: np.ndarray, want: np.ndarray, slack: float) -> np.ndarray:
     return wrong
 
 
+def _widened(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
 def largest(array: np.ndarray) -> float:
-    sizes = np.abs(array.astype(np.float64))
+    sizes = np.abs(_widened(array))
     return float(np.max(sizes, initial=0, where=np.isfinite(sizes)))
 
 
@@ -109,7 +122,7 @@ class Reference:
         random = np.random.default_rng(0)
 
         def nudge(array: np.ndarray) -> np.ndarray:
-            if array.dtype not in (FLOATS["f32"], FLOATS["f64"]):
+            if array.dtype not in (FLOATS["f32"], FLOATS["f64"], *COMPLEX.values()):
                 return array
             return np.asarray(
                 array * (1 + _SHARES[array.dtype] / 8 * random.uniform(-1, 1, array.shape)), array.dtype
@@ -125,16 +138,10 @@ class Reference:
         terms = max((array.size for array in self.inputs), default=1) / max(want.size, 1)
         slack = self._share * math.sqrt(max(1, terms / _SHORT_SUM)) * largest(want[defined])
         yield slack
-        if (
-            self._share
-            and want.dtype in FLOATS.values()
-            and (other := self._nudged[name].data).shape == want.shape
-        ):
+        if self._share and want.dtype in _SHARES and (other := self._nudged[name].data).shape == want.shape:
             moved = differing(other, want, slack) & defined
             with np.errstate(all="ignore"):
-                yield (
-                    slack + 4 * largest(other[moved].astype(np.float64) - want[moved]) + np.finfo(float).tiny
-                )
+                yield (slack + 4 * largest(_widened(other[moved]) - want[moved]) + np.finfo(float).tiny)
 
     def mismatch(self, runner: Runner) -> str | None:
         """How another form of the function departs from this one. Undefined elements may be anything."""

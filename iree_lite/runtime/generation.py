@@ -46,6 +46,9 @@ def _first_constants(interface: Interface, odd: Iterator[int]) -> list[int]:
 
 
 def _random(parameter: Parameter, low: int, high: int, random: np.random.Generator) -> np.ndarray:
+    if parameter.dtype.kind == "c":
+        real, imaginary = random.standard_normal((2, *parameter.shape))
+        return np.asarray(real + 1j * imaginary, parameter.dtype)
     if parameter.dtype in FLOATS.values():
         values = random.standard_normal(parameter.shape)
         return np.asarray(values if low < 0 else abs(values), parameter.dtype)

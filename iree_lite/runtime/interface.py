@@ -15,7 +15,17 @@ from iree_lite.interpreter.bits import bits_in, byte_count, packed, unpacked, wi
 from iree_lite.interpreter.buffers import allocated, fits
 from iree_lite.interpreter.dispatches import Subspan, contents, foreseen, is_read_only
 from iree_lite.interpreter.machine import Machine
-from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, dtype_of, element_of, zeros
+from iree_lite.interpreter.values import (
+    COMPLEX,
+    FLOATS,
+    Array,
+    Fault,
+    MemRef,
+    Storage,
+    dtype_of,
+    element_of,
+    zeros,
+)
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.target.elements import bits_of
 from iree_lite.target.packing import packed_bits
@@ -50,7 +60,7 @@ def is_result(function: Operation, position: int) -> bool:
 
 def spelled(shape: Sequence[int], dtype: np.dtype) -> str:
     """Such as `2x?xf32`."""
-    floats = {held: name for name, held in FLOATS.items()}
+    floats = {held: name for name, held in (FLOATS | COMPLEX).items()}
     element = floats.get(dtype) or {"b": "i1", "i": "i{}", "u": "ui{}"}.get(dtype.kind, str(dtype))
     return "x".join([*("?" if size < 0 else str(size) for size in shape), element.format(8 * dtype.itemsize)])
 
@@ -98,12 +108,16 @@ class Parameter:
         array = self._from_bytes(np.asarray(value))
         if self.element is not None and array.dtype.name in ("int2", "int4", "uint2", "uint4"):
             array = array.astype(np.int8)
-        if type(value) in (bool, int, float) and (
-            self.dtype in FLOATS.values() or array == array.astype(self.dtype)
-        ):
+        is_real, is_complex = type(value) in (bool, int, float), type(value) is complex
+        if self.dtype.kind == "c":
+            array = array.astype(self.dtype) if is_real or is_complex else array
+        elif is_real and (self.dtype in FLOATS.values() or array == array.astype(self.dtype)):
             array = array.astype(self.dtype)
-        if array.dtype.kind in "iuV" and self.dtype.kind in ("iu" if array.dtype.kind != "V" else "V"):
-            array = array.view(self.dtype) if array.itemsize == self.dtype.itemsize else array
+        # An integer's sign is only a way to read its bits, and .npy has no names for ml_dtypes' floats.
+        both_integers = array.dtype.kind in "iu" and self.dtype.kind in "iu"
+        is_unnamed = array.dtype.type is np.void and self.dtype.type.__module__ == "ml_dtypes"
+        if (both_integers or is_unnamed) and array.itemsize == self.dtype.itemsize:
+            array = array.view(self.dtype)
         same_shape = array.ndim == len(self.shape) and all(
             n in (m, -1) for m, n in zip(array.shape, self.shape)
         )
@@ -277,7 +291,7 @@ def as_memref(array: np.ndarray, type: Attribute) -> MemRef:
         and not any(s % size for s in array.strides)
     ):
         low, high = np.lib.array_utils.byte_bounds(array)
-        lowest = array.view(f"u{size}")[
+        lowest = array.view(f"V{size}")[
             (..., *(slice(None, None, -1 if s < 0 else 1) for s in array.strides))
         ]
         span = np.lib.stride_tricks.as_strided(lowest, [(high - low) // size], [size])

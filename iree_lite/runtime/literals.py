@@ -4,6 +4,7 @@ import io
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,10 @@ def _elements(text: str, shape: list[int], element: Element) -> np.ndarray:
         values = np.frombuffer(raw := Path(text[1:]).read_bytes(), dtype)
         if element.bits < 8 and values.size == byte_count(shape, element.bits) < math.prod(shape):
             return np.frombuffer(raw, np.uint8)  # Packed, as iree-run-module takes it.
+    elif element.kind == "complex":
+        if len(words) % 2 and text != "0":
+            raise ValueError("a complex number is written as its real and its imaginary part")
+        values = _elements(text, [max(len(words), 2)], ELEMENTS[element.compute]).view(dtype)
     elif dtype in FLOATS.values():
         with np.errstate(over="ignore"):
             values = rounded(np.array([*map(float, words)]), dtype)
@@ -58,9 +63,15 @@ def _elements(text: str, shape: list[int], element: Element) -> np.ndarray:
     return array
 
 
+def _word(number: Any) -> str:
+    if number.dtype.kind == "c":
+        return f"{_word(number.real)},{_word(number.imag)}"
+    return str(int(number) if number.dtype == bool else number).removesuffix(".0")
+
+
 def format_literal(array: np.ndarray, limit: int = 1024) -> str:
     """The array as `parse_literal` reads it, cut short after `limit` elements."""
-    words = [str(int(x) if array.dtype == bool else x).removesuffix(".0") for x in array.flat[:limit]]
+    words = [_word(x) for x in array.flat[:limit]]
     for size in array.shape[:0:-1] if words else ():
         words = [f"[{' '.join(words[i : i + size])}]" for i in range(0, len(words), size)]
     body = " ".join(words).replace("] [", "][")
@@ -69,5 +80,6 @@ def format_literal(array: np.ndarray, limit: int = 1024) -> str:
 
 def npy_bytes(array: np.ndarray) -> bytes:
     stream = io.BytesIO()
-    np.save(stream, array)
+    # NumPy cannot read back the name that ml_dtypes gives to f8E5M2.
+    np.save(stream, array.view("V1") if array.dtype == FLOATS["f8E5M2"] else array)
     return stream.getvalue()

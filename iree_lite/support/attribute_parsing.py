@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
     BytesAttr,
+    ComplexType,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     FloatAttr,
@@ -45,6 +46,12 @@ _COMMON_TYPE = re.compile(
 _MAP = re.compile(r"<[^<>\n]*->[^<>\n]*+>")
 _HEX_START = re.compile(r'\s*"0x')
 _OPERATORS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
+
+
+def _is_number(type: Attribute) -> bool:
+    if isinstance(type, ComplexType):
+        return isinstance(type.element_type, AnyFloat)
+    return isinstance(type, IntegerType | IndexType | AnyFloat)
 
 
 class _SemiAffineParser(AffineParser):
@@ -190,6 +197,8 @@ class AttributeParser(Parser):
         """What the literal `value`, written at `position`, means in `type`."""
         if isinstance(type, AnyFloat):
             if isinstance(value, float):
+                if value < 0 and type.name == "f8E8M0FNU":
+                    self.raise_error(f"{type} has no negative numbers", position)
                 return FloatAttr(value, type)
             if not self.text.startswith("0x", position) or value >> type.bitwidth:
                 self.raise_error(f"expected a number with a '.', or the bits of an {type} in hex", position)
@@ -225,10 +234,8 @@ class AttributeParser(Parser):
         position = self.pos
         type: Any = given or self._parse_attribute_type()
         is_static = isinstance(type, TensorType | VectorType) and DYNAMIC_INDEX not in type.get_shape()
-        if not is_static or not isinstance(type.element_type, IntegerType | IndexType | AnyFloat):
-            self.raise_error(
-                "a constant needs a static tensor or vector type of integers or floats", position
-            )
+        if not is_static or not _is_number(type.element_type):
+            self.raise_error("a constant needs a static tensor or vector type of numbers", position)
         return type
 
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
@@ -254,9 +261,22 @@ class AttributeParser(Parser):
             data *= count
         return self._dense(data, type, position)
 
+    def _parse_tensor_literal_element(self) -> Any:
+        """Also reads a complex number with only one part in hex. Each part comes with its place."""
+        start = self._current_token.span
+        if not self.parse_optional_punctuation("("):
+            return super()._parse_tensor_literal_element()
+        real = self._parse_bool_int_or_float()
+        self.parse_punctuation(",")
+        parts: Any = real, self._parse_bool_int_or_float()
+        self.parse_punctuation(")")
+        return self._TensorLiteralElement(False, parts, start)
+
     def _encode(self, value: Any, position: int, type: Any) -> bytes:
+        if isinstance(value, tuple) != isinstance(type, ComplexType):
+            self.raise_error(f"this number cannot have the type {type}", position)
         if isinstance(value, tuple):
-            self.raise_error("complex numbers are not supported", position)
+            return b"".join(self._encode(part, span.start, type.element_type) for part, span in value)
         number = self._number(value, position, type)
         if isinstance(number, IntegerAttr):
             return type.pack((number.value.data,))

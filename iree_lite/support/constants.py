@@ -1,10 +1,12 @@
 """The exact bits of constants, which Python's conversions between float widths do not keep for NaNs."""
 
 import struct
+from math import copysign
 
-from xdsl.dialects.builtin import AnyFloat, DenseResourceAttr, FloatAttr, FloatData, bf16, f16, f32
+from xdsl.dialects.builtin import AnyFloat, DenseResourceAttr, FloatAttr, FloatData
 
-_FRACTION_BITS: dict[AnyFloat, int] = {f16: 10, bf16: 7, f32: 23}
+_FRACTION_BITS = {"f8E5M2": 2, "f16": 10, "bf16": 7, "f32": 23}
+"""Of the types whose NaNs have a payload that a Python float would lose."""
 
 
 class Blob(bytes):
@@ -16,15 +18,17 @@ class Blob(bytes):
 
 def float_from_bits(bits: int, type: AnyFloat) -> FloatAttr:
     (value,) = type.unpack(bits.to_bytes(type.compile_time_size, "little"), 1)
-    if value != value and (width := _FRACTION_BITS.get(type)):
+    if value != value and (width := _FRACTION_BITS.get(type.name)):
         sign, fraction = bits >> (type.bitwidth - 1), bits % 2**width
         (value,) = struct.unpack("<d", struct.pack("<Q", sign << 63 | 0x7FF << 52 | fraction << (52 - width)))
+    elif value != value:
+        value = copysign(value, -(bits >> (type.bitwidth - 1)))
     return FloatAttr.new([FloatData(value), type])
 
 
 def float_bits(value: float, type: AnyFloat) -> int:
     """The encoding of a value that `type` can hold. A signalling NaN stays one."""
-    if value != value and (width := _FRACTION_BITS.get(type)):
+    if value != value and (width := _FRACTION_BITS.get(type.name)):
         (double,) = struct.unpack("<Q", struct.pack("<d", value))
         exponent = 2 ** (type.bitwidth - 1) - 2**width
         return double >> 63 << (type.bitwidth - 1) | exponent | double % 2**52 >> (52 - width)

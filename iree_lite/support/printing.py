@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
     ArrayAttr,
+    ComplexType,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     IntegerAttr,
@@ -94,7 +95,11 @@ def print_elements(printer: Printer, attribute: DenseIntOrFPElementsAttr[Any] | 
             with printer.in_square_brackets():
                 printer.print_list(range(start, end, step), lambda at: print_part(at, at + step, shape[1:]))
         elif isinstance(element, AnyFloat):
-            float_from_bits(int.from_bytes(data[start:end], "little"), element).print_without_type(printer)
+            _print_float(printer, data[start:end], element)
+        elif isinstance(element, ComplexType):
+            parts = data[start : start + size // 2], data[start + size // 2 : end]
+            with printer.in_parens():
+                printer.print_list(parts, lambda part: _print_float(printer, part, element.element_type), ",")
         else:
             printer.print_int(element.unpack(data[start:end], 1)[0], element)
 
@@ -106,6 +111,10 @@ def print_elements(printer: Printer, attribute: DenseIntOrFPElementsAttr[Any] | 
             _print_hex(printer, data)
         elif data:
             print_part(0, len(data), attribute.get_shape())
+
+
+def _print_float(printer: Printer, data: bytes, type: Any) -> None:
+    float_from_bits(int.from_bytes(data, "little"), type).print_without_type(printer)
 
 
 def _print_resource(printer: Printer, key: str) -> None:

@@ -25,6 +25,14 @@ class FloatFormat:
     exponent_bits: int
     fraction_bits: int
     bias: int
+    nan: Literal["ieee", "all_ones", "negative_zero", "none"] = "ieee"
+    """Which bits are a NaN. Only "ieee" has infinities, in the highest exponent. The others overflow to
+    their NaN, or to their largest number if they have none."""
+
+    @property
+    def is_scale(self) -> bool:
+        """Whether a value is just an exponent: a power of two, with no sign and no zero."""
+        return not self.fraction_bits
 
     @property
     def precision(self) -> int:
@@ -57,7 +65,7 @@ class Element:
     @property
     def is_emulated(self) -> bool:
         """Whether values are kept as their bits, and converted to another type for arithmetic."""
-        return self.compute != self.name
+        return self.kind == "float" and self.compute != self.name
 
     @property
     def extends_sign(self) -> bool:
@@ -88,6 +96,10 @@ def _integer(kind: Literal["signless", "signed", "unsigned"], bits: int) -> Elem
     return Element(name, kind, bits, name, f"{stored}_t", stored)
 
 
+def _small_float(name: str, bits: int, numpy_name: str, format: FloatFormat) -> Element:
+    return Element(name, "float", bits, "f32", "uint8_t", numpy_name, format)
+
+
 _ROWS = [
     *(
         _integer(kind, bits)
@@ -99,6 +111,14 @@ _ROWS = [
     Element("bf16", "float", 16, "f32", "uint16_t", "bfloat16", FloatFormat(8, 7, 127)),
     Element("f32", "float", 32, "f32", "float", "float32", FloatFormat(8, 23, 127)),
     Element("f64", "float", 64, "f64", "double", "float64", FloatFormat(11, 52, 1023)),
+    _small_float("f8E5M2", 8, "float8_e5m2", FloatFormat(5, 2, 15)),
+    _small_float("f8E4M3FN", 8, "float8_e4m3fn", FloatFormat(4, 3, 7, "all_ones")),
+    _small_float("f8E5M2FNUZ", 8, "float8_e5m2fnuz", FloatFormat(5, 2, 16, "negative_zero")),
+    _small_float("f8E4M3FNUZ", 8, "float8_e4m3fnuz", FloatFormat(4, 3, 8, "negative_zero")),
+    _small_float("f8E8M0FNU", 8, "float8_e8m0fnu", FloatFormat(8, 0, 127, "all_ones")),
+    _small_float("f4E2M1FN", 4, "float4_e2m1fn", FloatFormat(2, 1, 1, "none")),
+    Element("complex<f32>", "complex", 64, "f32", "iree_lite_complex_f32", "complex64"),
+    Element("complex<f64>", "complex", 128, "f64", "iree_lite_complex_f64", "complex128"),
 ]
 ELEMENTS = {row.name: row for row in _ROWS}
 
@@ -143,3 +163,10 @@ def bits_of(type: Attribute) -> int:
 def bytes_of(type: Attribute) -> int:
     """The room that one stored element of the type takes."""
     return storage_bytes(bits_of(type))
+
+
+def is_small_float(type: Attribute) -> bool:
+    """Whether a float has 8 bits or fewer. Such a type may lack an infinity, a NaN, -0 or even 0, so no
+    rewrite may count on those, or on an op having an identity."""
+    row = find_element(type)
+    return row is not None and row.kind == "float" and row.bits <= 8

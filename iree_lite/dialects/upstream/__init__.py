@@ -16,6 +16,6 @@ class _OnFirstUse:
 
 
 if not TYPE_CHECKING:
-    bufferization, cf, math, memref, ub, vector = map(
-        _OnFirstUse, ("bufferization", "cf", "math", "memref", "ub", "vector")
+    bufferization, cf, complex, math, memref, vector = map(
+        _OnFirstUse, ("bufferization", "cf", "complex", "math", "memref", "vector")
     )

@@ -11,9 +11,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     UnitAttr,
-    bf16,
     container_of,
-    f16,
     f32,
     i32,
 )
@@ -197,7 +195,7 @@ class TruncFOp(_FloatCast):
 
 @op_definition
 class ConvertFOp(_FloatCast):
-    """Between f16 and bf16. It is read as a pair of casts by way of f32, which also rounds once."""
+    """Between floats of one width. It is read as a pair of casts by way of f32, which also rounds once."""
 
     name = "arith.convertf"
     WIDTH_CHANGE: ClassVar[int | None] = 0
@@ -205,10 +203,7 @@ class ConvertFOp(_FloatCast):
 
     def verify_(self) -> None:
         super().verify_()
-        require(
-            {element_of(self.input.type), element_of(self.result.type)} == {f16, bf16},
-            "converts between f16 and bf16",
-        )
+        require(self.input.type != self.result.type, "must change the element type")
 
     def modernized(self) -> list[Operation]:
         wide = ExtFOp(self.input, with_element(self.input.type, f32))

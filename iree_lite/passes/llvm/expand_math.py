@@ -3,7 +3,7 @@
     %y = math.exp %x : vector<16xf32>   =>   %n = round(%x / ln 2)
                                              %y = polynomial(%x - %n * ln 2) * 2^%n
 
-What is left is an instruction or a function of libm on f64. 16-bit floats go by way of f32.
+What is left is an instruction or a function of libm on f64. Narrow floats go by way of f32.
 """
 
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from iree_lite.dialects.upstream import arith, math
 from iree_lite.passes.base import Pass
 from iree_lite.passes.llvm import elementary
 from iree_lite.rewrite.terms import Term, expand
+from iree_lite.target.elements import find_element
 from iree_lite.target.machines import Options
 
 
@@ -93,7 +94,7 @@ def _rule_for(op: Operation) -> Callable[..., Term] | None:
     if op.name not in _FOR_F32:
         return None
     element = element_of(op.operands[0].type)
-    if element.name in ("f16", "bf16", "f32"):
+    if (row := find_element(element)) and row.compute == "f32":
         return partial(_by_way_of_f32, _FOR_F32[op.name])
     return _FOR_ANY_TYPE.get(op.name)
 

@@ -1,72 +1,53 @@
-"""Compute on bf16 and f16 by way of f32, and convert by integer arithmetic that rounds exactly once.
+"""Compute on narrow floats by way of f32, and convert by integer arithmetic that rounds exactly once.
 
     %y = arith.addf %a, %b : bf16   =>   %s = arith.addf (bits(%a) << 16), (bits(%b) << 16) : f32
                                          %y = (bits(%s) + 0x7FFF + (bit 16 of %s)) >> 16, or a NaN
 
-Afterwards 16-bit floats are only moved about, or converted to and from f32 by an f16 instruction.
+Afterwards narrow floats are only moved about, or converted to and from f32 by an f16 instruction.
+`float_formats.py` has the conversions.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from xdsl.dialects.builtin import ModuleOp, bf16, f16, f32, f64, i16, i32
+from xdsl.dialects.builtin import ModuleOp, f16, f32, f64
 from xdsl.ir import Attribute, Operation
 
 from iree_lite.analysis.values import bits_of, constant_of, element_of, static_shape
 from iree_lite.dialects.upstream import arith, vector
 from iree_lite.dialects.upstream.common import with_element
 from iree_lite.passes.base import Pass
+from iree_lite.passes.llvm import float_formats
 from iree_lite.rewrite.terms import Term, expand
+from iree_lite.target.elements import find_element
 from iree_lite.target.machines import Options, Target
 
 _MOVES = ("arith.constant", "arith.select", "arith.bitcast")
 # Their result is one of their operands, perhaps with another sign, so it needs no rounding.
 _EXACT = ("maximumf", "minimumf", "maxnumf", "minnumf", "negf", "absf", "copysign", "clampf")
-_REBIAS = (127 - 15) << 23
 
 
 def _is_narrow(type: Attribute) -> bool:
-    return element_of(type).name in ("f16", "bf16")
+    return (row := find_element(type)) is not None and row.is_emulated
 
 
 def _widened(x: Term) -> Term:
-    """A 16-bit float as f32. Other values stay as they are."""
+    """A narrow float as f32. Other values stay as they are."""
     if not _is_narrow(x.element):
         return x
     if (known := constant_of(x.value)) is not None:
         return x.like(x.b.constant(known, with_element(x.value.type, f32)))
     if x.element == f16 and x.target.converts_f16:
         return x.to(arith.ExtFOp, f32)
-    bits = x.bits().to(arith.ExtUIOp, i32)
-    if x.element == bf16:
-        return (bits << 16).as_float(f32)
-    magnitude = bits & 0x7FFF
-    normal = (magnitude << 13) + _REBIAS
-    subnormal = (magnitude.to(arith.SIToFPOp, f32) * 2.0**-24).bits()
-    wide = normal.unless(magnitude.test("sge", 0x7C00), normal + _REBIAS)
-    return (wide.unless(magnitude.test("slt", 0x400), subnormal) | (bits ^ magnitude) << 16).as_float(f32)
-
-
-def _dropped(bits: Term, count: int) -> Term:
-    """`bits`, adjusted so that a shift right by `count` rounds to nearest even."""
-    return bits + (2 ** (count - 1) - 1) + (bits >> count & 1)
+    return float_formats.decode(x)
 
 
 def _narrowed(x: Term, element: Attribute, exact: bool = False) -> Term:
-    """An f32 as a 16-bit float."""
+    """An f32 as a narrow float. `exact` promises that it needs no rounding."""
     if element == f16 and x.target.converts_f16:
         return x.to(arith.TruncFOp, f16)
-    bits = x.bits()
-    if element == bf16:
-        half = (bits if exact else _dropped(bits, 16).unless(x.test("uno", x), bits | 0x400000)) >> 16
-    else:
-        magnitude = bits & 0x7FFFFFFF
-        normal = (_dropped(magnitude - _REBIAS, 13) >> 13).apply(arith.MinSIOp, 0x7C00)
-        subnormal = (abs(x) + 0.5).bits() - 0x3F000000  # Beside 0.5, the last place of an f32 is 2^-24.
-        half = normal.unless(magnitude.test("slt", 113 << 23), subnormal).unless(x.test("uno", x), 0x7E00)
-        half |= (bits ^ magnitude) >> 16
-    return half.to(arith.TruncIOp, i16).as_float(element)
+    return float_formats.encode(x, element, exact)
 
 
 def _rounded_to_odd(x: Term) -> Term:
@@ -91,7 +72,7 @@ def _from_integer(cls: type[Operation], element: Attribute, x: Term) -> Term:
 def _converted(element: Attribute, x: Term) -> Term:
     if not _is_narrow(element):
         return _widened(x).to(arith.ExtFOp, element)
-    return _narrowed(_rounded_to_odd(x) if x.element == f64 else x, element)
+    return _narrowed(_rounded_to_odd(x) if x.element == f64 else _widened(x), element)
 
 
 def _by_way_of_f32(
@@ -129,7 +110,7 @@ def _rule_for(target: Target, op: Operation) -> Callable[..., Term] | None:
 
 @dataclass(frozen=True)
 class ExpandNarrowFloats(Pass):
-    """Compute on bf16 and f16 by way of f32, with exact conversions that need no library."""
+    """Compute on 16-, 8- and 4-bit floats by way of f32, with exact conversions that need no library."""
 
     name = "expand-narrow-floats"
 

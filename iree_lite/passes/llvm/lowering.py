@@ -59,6 +59,8 @@ def llvm_type(type: Any) -> Type:
         if type.element_count() > MAX_LANES:
             raise Unsupported(f"{type} has more than {MAX_LANES} lanes")
         return llvm_type(type.element_type).times(type.element_count())
+    if type.name == "complex":
+        raise Unsupported("it has complex values; run --split-complex first")
     if not isinstance(type, ShapedType) and (row := find_element(type)):
         is_native_float = row.kind == "float" and not row.is_emulated
         return Type(row.name if is_native_float else f"i{row.bits}")
@@ -69,6 +71,8 @@ def element_type(type: Any) -> Type:
     """The type of a memref's elements."""
     if not isinstance(type, MemRefType) or not isinstance(type.layout, NoneAttr | StridedLayoutAttr):
         raise Unsupported(f"{type} is not a memref with a rank and strides")
+    if (row := find_element(type)) and row.kind == "complex":
+        return Type(f"i{row.bits}")  # Only its size matters: elements are reached by `View.as_real`.
     if (element := llvm_type(type.element_type)).lanes:
         raise Unsupported(f"the elements of {type} are not scalars")
     return element

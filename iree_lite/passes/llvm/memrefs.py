@@ -8,7 +8,7 @@ from typing import Any
 from xdsl.ir import Operation
 
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.values import groups_of, kept_axes
+from iree_lite.analysis.values import element_of, groups_of, kept_axes
 from iree_lite.passes.llvm.builder import I8, I64, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.lowering import OUT_OF_MEMORY, Lowered, Lowering, Unsupported, element_type, lowers
 from iree_lite.passes.llvm.views import View, from_memory, row_major, to_memory
@@ -135,6 +135,8 @@ def _store(lower: Lowering, op: Operation) -> None:
 @lowers("memref.copy")
 def _copy(lower: Lowering, op: Operation) -> None:
     b, (source, target) = lower.b, map(lower.view, op.operands)
+    if element_of(op.operands[0].type).name == "complex":  # It is only aligned to one of its parts.
+        source, target = source.as_real(), target.as_real()
     # The size and both strides of each axis, merging those that lie end to end in both buffers.
     axes: list[tuple[Index, Index, Index]] = []
     for size, *strides in zip(source.sizes, source.strides, target.strides):
@@ -225,6 +227,21 @@ def _view(lower: Lowering, op: Operation) -> View:
         op.results[0].type, source.address(lower.b, lower.index(op.operands[1])), op.operands[2:]
     )
     return replace(view, allocated=source.allocated)
+
+
+@lowers("iree_lite.view_as_real")
+def _view_as_real(lower: Lowering, op: Operation) -> View:
+    return _result(lower, op, lower.view(op.operands[0]).as_real())
+
+
+@lowers("iree_lite.view_as_complex")
+def _view_as_complex(lower: Lowering, op: Operation) -> View:
+    pairs, element = lower.view(op.operands[0]), element_type(op.results[0].type)
+    offset, *strides = (
+        lower.b.form(lower.b.binary("ashr", lower.b.index(form), 1))
+        for form in (pairs.offset, *pairs.strides[:-1])
+    )
+    return _result(lower, op, pairs, element=element, offset=offset, sizes=pairs.sizes[:-1], strides=strides)
 
 
 @lowers("memref.transpose")

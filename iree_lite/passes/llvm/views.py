@@ -32,6 +32,16 @@ class View:
     def address(self, b: Builder, position: Index | int = 0) -> Value:
         return b.advance(self.aligned, self.offset + position, self.stored)
 
+    def as_real(self) -> View:
+        """Complex elements as pairs of floats, along one more axis."""
+        return replace(
+            self,
+            element=Type(f"f{self.element.bits // 2}"),
+            offset=self.offset * 2,
+            sizes=[*self.sizes, Index(2)],
+            strides=[*(stride * 2 for stride in self.strides), Index(1)],
+        )
+
     def conformed(self, b: Builder, type: MemRefType) -> View:
         """The same view, with constants wherever `type` states them."""
         sizes = [Index(n) if n >= 0 else size for n, size in zip(type.get_shape(), self.sizes)]

@@ -23,13 +23,15 @@ from iree_lite.analysis.values import (
     kept_axes,
     static_shape,
 )
+from iree_lite.dialects.own import ComplexView
 from iree_lite.dialects.upstream import bufferization, memref, scf, tensor
 from iree_lite.passes.memory.aliasing import INSERT_SLICES, AliasAnalysis, View, reads_elements
 from iree_lite.rewrite import shaped, views
 from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.complex_views import as_complex, as_real
 from iree_lite.support.diagnostics import remark
 
-RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp | tensor.CastOp
+RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp | tensor.CastOp | ComplexView
 _COPYING_OPS = bufferization.MaterializeInDestinationOp | scf.YieldOp | INSERT_SLICES | RESHAPES
 
 _MAX_PADDED_ELEMENTS = 1 << 18
@@ -161,6 +163,10 @@ class Placer(AliasAnalysis):
         shape, base_shape = static_shape(like), static_shape(base.memref)
         if isinstance(reshape_op, tensor.CastOp):
             reshaped = views.with_shape(b, base.memref, list(map(max, shape, base_shape)))
+        elif isinstance(reshape_op, ComplexView) and len(shape) > len(base_shape):
+            reshaped = as_real(b, base.memref)
+        elif isinstance(reshape_op, ComplexView):
+            reshaped = as_complex(b, base.memref) if views.is_dense(base.memref) else None
         elif len(shape) > len(base_shape):
             reshaped = views.expand(b, base.memref, groups_of(reshape_op), self.facts.shape(like))
         else:

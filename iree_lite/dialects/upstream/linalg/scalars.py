@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerType, f32, i1
+from xdsl.dialects.builtin import AnyFloat, ComplexType, FloatAttr, IndexType, IntegerType, f32, i1
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from iree_lite.dialects.upstream import arith, math
+from iree_lite.dialects.upstream import arith, complex, math
 
 _Choice = type[Operation] | None
 
@@ -48,7 +48,10 @@ def apply(block: Block, function: str, *arguments: SSAValue) -> SSAValue:
     element = arguments[-1].type
     is_float = isinstance(element, AnyFloat)
     kind = None
-    if function in _ARITH:
+    if isinstance(element, ComplexType) and function != "select":
+        if function in ("add", "sub", "mul", "div"):
+            kind = getattr(complex, f"{function.title()}Op")
+    elif function in _ARITH:
         kind = _ARITH[function][0 if is_float else 2 if element == i1 else 1]
     elif is_float and function == "square":
         return apply(block, "mul", *arguments, *arguments)

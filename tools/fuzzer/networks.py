@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -56,11 +57,12 @@ def large_splat(w: Writer) -> list[Value]:
 
 
 def embedding(w: Writer, element: str | None = None) -> list[Value]:
-    """Rows of a wide table, which is an argument or a constant."""
+    """Rows of a wide table, which may be an argument unless a network asks for it by its type."""
+    is_constant = element is not None or w.chance(0.5)
     element = element or w.one(*w.number_types())
     rows, width = w.one(8, 300, 600, 600), w.one(*_TABLE_WIDTHS)
-    is_constant = w.chance(0.7) and _is_hex(element)
-    table = _table(w, (rows, width), element) if is_constant else w.argument((rows, width), element)
+    make = partial(_table, w) if is_constant and _is_hex(element) else w.argument
+    table = make((rows, width), element)
     tokens = row_numbers(w, [w.one(1, 7, 16, 16, 24, 32)], rows)
     blank = w.empty([*tokens.shape, width], [*w.sizes(tokens), width], element)
 
@@ -121,7 +123,7 @@ def _minus_row_maximum(w: Writer, x: Value) -> Value:
 def dense_network(w: Writer) -> list[Value]:
     """An embedding or an input, and then matmuls with constant weights."""
     w.is_finite = True
-    element = w.one("f32", "f32", "f32", "bf16", "f16")
+    element = w.one(*["f32"] * 6, "bf16", "f16")
     layers = embedding(w, element) if w.chance(0.7) else [w.argument([w.extent(), w.one(*_WIDTHS)], element)]
     for _ in range(w.between(2, 3)):
         x = layers[-1]

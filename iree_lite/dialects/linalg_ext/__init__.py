@@ -16,29 +16,6 @@ from iree_lite.dialects.linalg_ext.winograd import (
     WinogradOutputOp,
 )
 
-__all__ = [
-    "INPUT_TILE",
-    "KERNEL",
-    "OUTPUT_TILE",
-    "ArgCompareOp",
-    "AttentionOp",
-    "GatherOp",
-    "IndexOp",
-    "IndexedOp",
-    "LinalgExt",
-    "LinalgExtOp",
-    "RowOp",
-    "ScanOp",
-    "ScatterOp",
-    "SortOp",
-    "TopkOp",
-    "WinogradFilterOp",
-    "WinogradInputOp",
-    "WinogradOp",
-    "WinogradOutputOp",
-    "YieldOp",
-]
-
 LinalgExt = Dialect(
     "iree_linalg_ext",
     [

@@ -50,8 +50,8 @@ class AttentionOp(LinalgExtOp):
 
     @classmethod
     def parse_head(cls, parser: Parser) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
-        properties, attributes = parse_properties(parser), parser.parse_optional_attr_dict()
-        return attributes, properties | {key: attributes.pop(key) for key in _NAMES if key in attributes}
+        properties = parse_properties(parser)
+        return parser.parse_optional_attr_dict(), properties
 
     def print_head(self, printer: Printer) -> None:
         print_properties(printer, self, _NAMES)

@@ -1,6 +1,7 @@
 """The index arithmetic of the affine dialect. Its loops and accesses are in affine_control."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 from xdsl.dialects.builtin import (
@@ -15,7 +16,6 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.utils import parse_dynamic_index_list_without_types
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    AttrSizedOperandSegments,
     IRDLOperation,
     operand_def,
     opt_prop_def,
@@ -37,9 +37,17 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect, Pure
 
+from iree_lite.dialects.common import SEGMENTS
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import require
 from iree_lite.dialects.upstream.slices import Index, mixed, print_indices
+
+
+def parse_map_operands(parser: Parser) -> tuple[list[SSAValue], list[SSAValue]]:
+    """`(dimensions)[symbols]`, where the symbols may be left out."""
+    index = partial(parser.parse_operand, IndexType())
+    dimensions = parser.parse_comma_separated_list(parser.Delimiter.PAREN, index)
+    return dimensions, parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, index) or []
 
 
 class MapOperation(IRDLOperation):
@@ -61,14 +69,10 @@ class MapOperation(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def parse_index() -> SSAValue:
-            return parser.parse_operand(IndexType())
-
         position = parser.pos
         if not isinstance(map := parser.parse_attribute(), AffineMapAttr):
             parser.raise_error("expected an affine map", position)
-        dimensions = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_index)
-        symbols = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parse_index) or []
+        dimensions, symbols = parse_map_operands(parser)
         if len(dimensions) != map.data.num_dims:
             parser.raise_error(f"the map has {map.data.num_dims} dimensions, not {len(dimensions)}", position)
         op = cls(dimensions + symbols, map)
@@ -135,7 +139,7 @@ class LinearizeIndexOp(IRDLOperation):
     static_basis = prop_def(DenseArrayBase.constr(i64))
     disjoint = opt_prop_def(UnitAttr)
     linear_index = result_def(IndexType)
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = SEGMENTS
     traits = traits_def(Pure())
     assembly_format = (
         "(`disjoint` $disjoint^)? ` ` `[` $multi_index `]` `by` custom<Basis>($dynamic_basis, $static_basis)"

@@ -8,14 +8,7 @@ affine.for %i = 0 to %n {                    scf.for %i = %c0 to %n step %c1 {
 from collections.abc import Sequence
 from typing import Any, Self
 
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    AffineSetAttr,
-    IndexType,
-    IntegerAttr,
-    MemRefType,
-    i1,
-)
+from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr, IndexType, IntegerAttr, MemRefType, i1
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap, AffineSymExpr
@@ -41,11 +34,8 @@ _INDEX = IndexType()
 
 
 def _parse_map_operands(parser: Parser) -> list[SSAValue]:
-    def index() -> SSAValue:
-        return parser.parse_operand(_INDEX)
-
-    dimensions = parser.parse_comma_separated_list(parser.Delimiter.PAREN, index)
-    return dimensions + (parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, index) or [])
+    dimensions, symbols = affine.parse_map_operands(parser)
+    return dimensions + symbols
 
 
 def _evaluate(

@@ -1,6 +1,6 @@
 """The arith dialect: xDSL's ops where they are complete, and the rest for vectors and with flags."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects.arith import (  # noqa: F401
     CMPF_COMPARISON_OPERATIONS,
@@ -36,16 +36,11 @@ from xdsl.dialects.arith import (  # noqa: F401
     floatingPointLike,
     signlessIntegerLike,
 )
-from xdsl.dialects.builtin import (
-    I64,
-    IntegerAttr,
-    UnitAttr,
-    i1,
-    i64,
-)
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import I64, IntegerAttr, UnitAttr, i1, i64
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
+    VarConstraint,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -57,6 +52,7 @@ from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect, Pure
 
 from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.directives import implying, spelled
 from iree_lite.dialects.upstream.arith_casts import (  # noqa: F401
     BitcastOp,
     CastOperation,
@@ -73,21 +69,18 @@ from iree_lite.dialects.upstream.arith_casts import (  # noqa: F401
     TruncIOp,
     UIToFPOp,
 )
-from iree_lite.dialects.upstream.common import dialect_of, require, verify_types, with_element
+from iree_lite.dialects.upstream.common import (
+    FASTMATH_FORMAT,
+    dialect_of,
+    require,
+    verify_types,
+    with_element,
+)
 
 NO_FASTMATH = FastMathFlagsAttr("none")
 
 
-def parse_fastmath(parser: Parser) -> FastMathFlagsAttr | None:
-    if parser.parse_optional_keyword("fastmath"):
-        return FastMathFlagsAttr(FastMathFlagsAttr.parse_parameter(parser))
-    return None
-
-
-def print_fastmath(printer: Printer, op: Operation) -> None:
-    if isinstance(flags := op.properties.get("fastmath"), FastMathFlagsAttr) and flags.data:
-        printer.print_string(" fastmath")
-        flags.print_parameter(printer)
+OneBitEach = implying("OneBitEach", lambda type: [with_element(type, i1)])
 
 
 class _Division(SignlessIntegerBinaryOperation):
@@ -173,50 +166,44 @@ class _Comparison(IRDLOperation):
 
     def verify_(self) -> None:
         require(0 <= self.predicate.value.data < len(self.PREDICATES), "has an unknown predicate")
-        type = self.operands[0].type
-        verify_types("operands", self.operand_types, (type, type))
-        verify_types("results", self.result_types, (with_element(type, i1),))
+        verify_types("results", self.result_types, [with_element(self.operands[0].type, i1)])
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        position = parser.pos
-        if (predicate := parser.parse_identifier_or_str_literal()) not in cls.PREDICATES:
-            parser.raise_error(f"expected one of {', '.join(cls.PREDICATES)}", position)
-        parser.parse_punctuation(",")
-        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
-        fastmath, attributes = parse_fastmath(parser), parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        lhs, rhs = parser.resolve_operands(operands, [parser.parse_type()] * 2, position)
-        op = cls(lhs, rhs, predicate)
-        op.attributes = attributes
-        if fastmath is not None:
-            op.properties["fastmath"] = fastmath
-        return op
 
-    def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.predicate_name}, ")
-        printer.print_list(self.operands, printer.print_operand)
-        print_fastmath(printer, self)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_attribute(self.operands[0].type)
+def _predicate(names: list[str]) -> Any:
+    def read(parser: Parser) -> Attribute:
+        position, name = parser.pos, parser.parse_identifier_or_str_literal()
+        if name not in names:
+            parser.raise_error(f"expected one of {', '.join(names)}", position)
+        return IntegerAttr(names.index(name), i64)
+
+    return spelled("Predicate", read, lambda number: names[number.value.data])
+
+
+_COMPARED = "custom<Predicate>($predicate) `,` $lhs `,` $rhs"
+_COMPARED_TYPE = "attr-dict `:` custom<OneBitEach>(type($lhs), type($result))"
 
 
 @op_definition
 class CmpiOp(_Comparison):
     name = "arith.cmpi"
     PREDICATES: ClassVar[list[str]] = CMPI_COMPARISON_OPERATIONS
-    lhs = operand_def(signlessIntegerLike)
-    rhs = operand_def(signlessIntegerLike)
+    T: ClassVar = VarConstraint("T", signlessIntegerLike)
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    assembly_format = f"{_COMPARED} {_COMPARED_TYPE}"
+    custom_directives = (_predicate(PREDICATES), OneBitEach)
 
 
 @op_definition
 class CmpfOp(_Comparison):
     name = "arith.cmpf"
     PREDICATES: ClassVar[list[str]] = CMPF_COMPARISON_OPERATIONS
-    lhs = operand_def(floatingPointLike)
-    rhs = operand_def(floatingPointLike)
+    T: ClassVar = VarConstraint("T", floatingPointLike)
+    lhs = operand_def(T)
+    rhs = operand_def(T)
     fastmath = prop_def(FastMathFlagsAttr, default_value=NO_FASTMATH)
+    assembly_format = f"{_COMPARED} {FASTMATH_FORMAT} {_COMPARED_TYPE}"
+    custom_directives = (_predicate(PREDICATES), OneBitEach)
 
 
 @op_definition

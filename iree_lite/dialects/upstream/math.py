@@ -1,64 +1,16 @@
 """The math dialect: xDSL's ops, and those that it lacks."""
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from xdsl.dialects import math as stock
 from xdsl.dialects.arith import FastMathFlagsAttr, floatingPointLike
 from xdsl.dialects.builtin import i1
-from xdsl.dialects.math import (  # noqa: F401
-    AbsFOp,
-    AbsIOp,
-    AcoshOp,
-    AcosOp,
-    AsinhOp,
-    AsinOp,
-    Atan2Op,
-    AtanhOp,
-    AtanOp,
-    CbrtOp,
-    CeilOp,
-    CopySignOp,
-    CoshOp,
-    CosOp,
-    CountLeadingZerosOp,
-    CountTrailingZerosOp,
-    CtPopOp,
-    ErfOp,
-    Exp2Op,
-    ExpM1Op,
-    ExpOp,
-    FloorOp,
-    FmaOp,
-    IPowIOp,
-    Log1pOp,
-    Log2Op,
-    Log10Op,
-    LogOp,
-    PowFOp,
-    RoundEvenOp,
-    RoundOp,
-    RsqrtOp,
-    SinhOp,
-    SinOp,
-    SqrtOp,
-    TanhOp,
-    TanOp,
-    TruncOp,
-)
-from xdsl.irdl import (
-    IRDLOperation,
-    VarConstraint,
-    operand_def,
-    prop_def,
-    result_def,
-    traits_def,
-)
-from xdsl.parser import Parser
-from xdsl.printer import Printer
+from xdsl.dialects.math import *  # noqa: F403  # pyright: ignore
+from xdsl.irdl import IRDLOperation, VarConstraint, operand_def, prop_def, result_def, traits_def
 from xdsl.traits import Pure
 
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.upstream.arith import NO_FASTMATH, parse_fastmath, print_fastmath
+from iree_lite.dialects.upstream.arith import NO_FASTMATH, OneBitEach
 from iree_lite.dialects.upstream.common import (
     FASTMATH_FORMAT,
     dialect_of,
@@ -104,30 +56,13 @@ class ClampFOp(IRDLOperation):
 
 class _Classification(_FloatOperation):
     result = result_def()
+    assembly_format = (
+        f"$operand {FASTMATH_FORMAT} attr-dict `:` custom<OneBitEach>(type($operand), type($result))"
+    )
+    custom_directives = (OneBitEach,)
 
     def verify_(self) -> None:
         verify_types("results", self.result_types, [with_element(self.operand.type, i1)])
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        operand = parser.parse_unresolved_operand()
-        fastmath, attributes = parse_fastmath(parser), parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        type = parser.parse_type()
-        return cls.build(
-            operands=[parser.resolve_operand(operand, type)],
-            result_types=[with_element(type, i1)],
-            properties={"fastmath": fastmath},
-            attributes=attributes,
-        )
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_operand(self.operand)
-        print_fastmath(printer, self)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_attribute(self.operand.type)
 
 
 @op_definition

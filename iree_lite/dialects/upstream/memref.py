@@ -1,6 +1,7 @@
 """The memref dialect, in MLIR's present spelling."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from xdsl.dialects import memref as stock
 from xdsl.dialects.builtin import (
@@ -17,13 +18,11 @@ from xdsl.dialects.builtin import (
     SymbolNameConstraint,
     TensorType,
     UnitAttr,
-    i32,
 )
 from xdsl.dialects.memref import DeallocOp, DimOp, ViewOp  # noqa: F401
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     AnyAttr,
-    AttrSizedOperandSegments,
     IRDLOperation,
     VarConstraint,
     operand_def,
@@ -51,7 +50,9 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
+from iree_lite.dialects.common import SEGMENTS
 from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.directives import spelled
 from iree_lite.dialects.upstream.common import (
     ALIGNMENT_FORMAT,
     dialect_of,
@@ -90,7 +91,7 @@ class _Allocation(IRDLOperation):
     symbol_operands = var_operand_def(IndexType)
     memref = result_def(MemRefType)
     alignment = opt_prop_def(IntegerAttr[I64])
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = SEGMENTS
     traits = traits_def(MemoryAllocEffect())
     assembly_format = (
         "`(` $dynamic_sizes `)` (`` `[` $symbol_operands^ `]`)?"
@@ -162,27 +163,13 @@ class CopyOp(IRDLOperation):
         verify_compatible(self.source.type, self.destination.type)
 
 
-@irdl_custom_directive
-class PrefetchKind(CustomDirective):
-    """`read, locality<3>, data`"""
+def _either(name: str, yes: str, no: str) -> Any:
+    """A boolean that is written as one of two keywords."""
 
-    is_write: AttributeVariable
-    locality: AttributeVariable
-    is_data: AttributeVariable
+    def read(parser: Parser) -> BoolAttr:
+        return BoolAttr.from_bool(parser.parse_keyword_in((yes, no)) == yes)
 
-    def parse(self, parser: Parser, state: ParsingState) -> None:
-        self.is_write.set(state, BoolAttr.from_bool(parser.parse_keyword_in(("read", "write")) == "write"))
-        parser.parse_punctuation(",")
-        parser.parse_keyword("locality")
-        with parser.in_angle_brackets():
-            self.locality.set(state, IntegerAttr(parser.parse_integer(), i32))
-        parser.parse_punctuation(",")
-        self.is_data.set(state, BoolAttr.from_bool(parser.parse_keyword_in(("data", "instr")) == "data"))
-
-    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
-        assert isinstance(op, PrefetchOp)
-        access, cache = "write" if op.isWrite else "read", "data" if op.isDataCache else "instr"
-        printer.print_string(f" {access}, locality<{op.localityHint.value.data}>, {cache}")
+    return spelled(name, read, lambda flag: yes if flag else no)
 
 
 @op_definition
@@ -194,26 +181,19 @@ class PrefetchOp(IRDLOperation):
     localityHint = prop_def(IntegerAttr[I32])
     isDataCache = prop_def(BoolAttr)
     assembly_format = (
-        "$memref `[` $indices `]` `,` custom<PrefetchKind>($isWrite, $localityHint, $isDataCache)"
-        " attr-dict `:` type($memref)"
+        "$memref `[` $indices `]` `,` custom<Access>($isWrite) `,` `locality` `<` $localityHint `>` `,`"
+        " custom<Cache>($isDataCache) attr-dict `:` type($memref)"
     )
-    custom_directives = (PrefetchKind,)
+    custom_directives = (_either("Access", "write", "read"), _either("Cache", "data", "instr"))
 
     def verify_(self) -> None:
         verify_indices(self.memref.type, self.indices)
         require(0 <= self.localityHint.value.data <= 3, "locality must be from 0 to 3")
 
 
-@irdl_custom_directive
-class Visibility(CustomDirective):
-    string: AttributeVariable
-
-    def parse(self, parser: Parser, state: ParsingState) -> None:
-        if (visibility := parser.parse_optional_str_literal()) is not None:
-            self.string.set(state, StringAttr(visibility))
-
-    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
-        self.string.print(printer, state, op)
+def _parse_visibility(parser: Parser) -> StringAttr | None:
+    visibility = parser.parse_optional_str_literal()
+    return None if visibility is None else StringAttr(visibility)
 
 
 @irdl_custom_directive
@@ -259,7 +239,7 @@ class GlobalOp(IRDLOperation):
         "custom<Visibility>($sym_visibility) (`constant` $constant^)? $sym_name"
         f" `:` custom<Contents>($type, $initial_value) {ALIGNMENT_FORMAT} attr-dict"
     )
-    custom_directives = (Visibility, Contents)
+    custom_directives = (spelled("Visibility", _parse_visibility), Contents)
 
     def verify_(self) -> None:
         is_plain = has_identity_layout(self.type) and DYNAMIC_INDEX not in shape_of(self.type)

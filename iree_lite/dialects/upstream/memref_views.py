@@ -3,34 +3,15 @@
 from typing import Any
 
 from xdsl.dialects import memref as stock
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    MemRefType,
-)
+from xdsl.dialects.builtin import AffineMapAttr, MemRefType
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
-from xdsl.irdl import (
-    IRDLOperation,
-    operand_def,
-    prop_def,
-    result_def,
-    traits_def,
-)
-from xdsl.irdl.declarative_assembly_format import (
-    AttributeVariable,
-    CustomDirective,
-    ParsingState,
-    PrintingState,
-    irdl_custom_directive,
-)
-from xdsl.parser import Parser
-from xdsl.printer import Printer
-from xdsl.traits import (
-    NoMemoryEffect,
-)
+from xdsl.irdl import IRDLOperation, operand_def, prop_def, result_def, traits_def
+from xdsl.traits import NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.directives import spelled
 from iree_lite.dialects.upstream import layouts
 from iree_lite.dialects.upstream.common import (
     may_be_equal,
@@ -41,13 +22,7 @@ from iree_lite.dialects.upstream.common import (
 )
 from iree_lite.dialects.upstream.layouts import Layout, has_identity_layout, layout_of
 from iree_lite.dialects.upstream.reshapes import groups_of, verify_output_shape, verify_reshape
-from iree_lite.dialects.upstream.slices import (
-    kept_dimensions,
-    mixed,
-    slice_of,
-    static_shape,
-    verify_slice,
-)
+from iree_lite.dialects.upstream.slices import kept_dimensions, mixed, slice_of, static_shape, verify_slice
 from iree_lite.support.printing import affine_map_text
 
 
@@ -134,16 +109,9 @@ class ReinterpretCastOp(stock.ReinterpretCastOp):
             require(in_type in (None, layouts.known(given)), "offset and strides do not match {}", result)
 
 
-@irdl_custom_directive
-class BareMap(CustomDirective):
-    map: AttributeVariable
-
-    def parse(self, parser: Parser, state: ParsingState) -> None:
-        self.map.set(state, AffineMapAttr(parser.parse_affine_map()))
-
-    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
-        assert isinstance(op, TransposeOp)
-        printer.print_string(f" {affine_map_text(op.permutation.data)}")
+BareMap = spelled(
+    "BareMap", lambda parser: AffineMapAttr(parser.parse_affine_map()), lambda map: affine_map_text(map.data)
+)
 
 
 @op_definition

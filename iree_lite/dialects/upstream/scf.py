@@ -9,7 +9,6 @@ from xdsl.dialects.scf import ConditionOp, YieldOp
 from xdsl.dialects.utils import parse_assignment, print_assignment
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
-    AttrSizedOperandSegments,
     IRDLOperation,
     lazy_traits_def,
     opt_prop_def,
@@ -30,6 +29,7 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
+from iree_lite.dialects.common import SEGMENTS
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import parse_result_types, require, verify_fields, verify_types
 from iree_lite.dialects.upstream.slices import Index, mixed, parse_indices, print_indices, split
@@ -250,7 +250,7 @@ class ForallOp(IRDLOperation):
     mapping = opt_prop_def(ArrayAttr)
     res = var_result_def()
     body = region_def("single_block")
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = SEGMENTS
     traits = traits_def(SingleBlockImplicitTerminator(InParallelOp), RecursiveMemoryEffect())
 
     def __init__(

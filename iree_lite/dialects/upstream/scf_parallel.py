@@ -41,23 +41,10 @@ class ReduceOp(IRDLOperation):
     terms = var_operand_def()
     combiners = var_region_def()
     traits = traits_def(IsTerminator())
+    assembly_format = "(`(` $terms^ `:` type($terms) `)` $combiners)? attr-dict"
 
     def verify_(self) -> None:
         raise VerifyException("must end an scf.parallel")
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        position, terms = parser.pos, ()
-        if parser.parse_optional_punctuation("("):
-            names = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
-            parser.parse_punctuation(":")
-            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-            parser.parse_punctuation(")")
-            terms = parser.resolve_operands(names, types, position)
-        regions = (
-            parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_region) if terms else ()
-        )
-        return cls.create(operands=terms, regions=regions, attributes=parser.parse_optional_attr_dict())
 
 
 @op_definition

@@ -9,7 +9,6 @@ from xdsl.dialects.tensor import DimOp, SplatOp  # noqa: F401
 from xdsl.dialects.utils import DynamicIndexList
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
-    AttrSizedOperandSegments,
     IRDLOperation,
     operand_def,
     prop_def,
@@ -26,6 +25,7 @@ from xdsl.traits import (
     SingleBlockImplicitTerminator,
 )
 
+from iree_lite.dialects.common import SEGMENTS
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import (
     dialect_of,
@@ -168,7 +168,7 @@ class ParallelInsertSliceOp(IRDLOperation):
     static_offsets = prop_def(DenseArrayBase.constr(i64))
     static_sizes = prop_def(DenseArrayBase.constr(i64))
     static_strides = prop_def(DenseArrayBase.constr(i64))
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = SEGMENTS
     assembly_format = stock.InsertSliceOp.assembly_format
     custom_directives = (DynamicIndexList,)
 

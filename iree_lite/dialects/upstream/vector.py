@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Self
 
 from xdsl.dialects import vector as stock
 from xdsl.dialects.builtin import (
@@ -42,6 +41,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.directives import implying
 from iree_lite.dialects.upstream import arith
 from iree_lite.dialects.upstream.common import (
     dialect_of,
@@ -306,31 +306,20 @@ class DeinterleaveOp(_PureOperation):
         _verify_doubled(self.even.type, self.source.type)
 
 
+def _lane_types(type: Attribute) -> list[Attribute]:
+    return [element_of(type)] * (prod(shape_of(type)) if isinstance(type, VectorType) else 1)
+
+
 @op_definition
 class ToElementsOp(_PureOperation):
     name = "vector.to_elements"
     source = operand_def(VectorType)
     elements = var_result_def()
+    assembly_format = "$source attr-dict `:` custom<Lanes>(type($source), type($elements))"
+    custom_directives = (implying("Lanes", _lane_types),)
 
     def verify_(self) -> None:
-        type = self.source.type
-        verify_types("results", self.result_types, [element_of(type)] * prod(shape_of(type)))
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        source, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        type = parser.parse_type()
-        types = [element_of(type)] * (prod(shape_of(type)) if isinstance(type, VectorType) else 1)
-        return cls.create(
-            operands=[parser.resolve_operand(source, type)], result_types=types, attributes=attributes
-        )
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.source)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(f" : {self.source.type}")
+        verify_types("results", self.result_types, _lane_types(self.source.type))
 
 
 def _shape_in_bits(type: Attribute) -> tuple[int, ...]:

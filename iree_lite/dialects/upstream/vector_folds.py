@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import (
     StringAttr,
     VectorType,
     i1,
-    i64,
 )
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
@@ -36,6 +35,7 @@ from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 
 from iree_lite.dialects.common import KeywordAttr
 from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.directives import Unspelled, implying, spelled
 from iree_lite.dialects.upstream.common import (
     element_of,
     require,
@@ -94,14 +94,6 @@ class FoldOp(IRDLOperation):
         verify_same_element(self.operands[0].type, self.operands[len(factors) - 1].type)
         verify_kind(self.kind, self.result.type)
 
-    def set_attributes(self, attributes: dict[str, Attribute]) -> Self:
-        """The custom forms have the properties among the attributes."""
-        for key, value in attributes.items():
-            (self.properties if key in self.get_irdl_definition().properties else self.attributes)[key] = (
-                value
-            )
-        return self
-
 
 @irdl_attr_definition
 class IteratorTypeAttr(KeywordAttr):
@@ -154,8 +146,8 @@ class ContractOp(FoldOp):
             attributes["iterator_types"] = ArrayAttr(
                 IteratorTypeAttr(kind.data) if isinstance(kind, StringAttr) else kind for kind in kinds
             )
-        op = cls.create(operands=parser.resolve_operands(names, types, position), result_types=types[-1:])
-        return op.set_attributes({"kind": _ADD} | attributes)
+        operands = parser.resolve_operands(names, types, position)
+        return cls.create(operands=operands, result_types=types[-1:], attributes=attributes)
 
     def print(self, printer: Printer) -> None:
         kinds = ArrayAttr(StringAttr(kind.data) for kind in self.iterator_types)
@@ -189,9 +181,7 @@ class OuterProductOp(FoldOp):
         types = _parse_types(parser)
         result = VectorType(element_of(types[0]), [size for type in types for size in shape_of(type)])
         operands = parser.resolve_operands(names, [*types, result][: max(len(names), 2)], position)
-        return cls.create(operands=operands, result_types=[result]).set_attributes(
-            {"kind": _ADD} | attributes
-        )
+        return cls.create(operands=operands, result_types=[result], attributes=attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -200,12 +190,22 @@ class OuterProductOp(FoldOp):
         printer.print_string(f" : {self.lhs.type}, {self.rhs.type}")
 
 
+Kind = spelled(
+    "Kind", lambda parser: CombiningKindAttr(CombiningKindAttr.parse_parameter(parser)), "<{0.data}>".format
+)
+
+
 @op_definition
 class MultiReductionOp(FoldOp):
     name = "vector.multi_reduction"
     source = operand_def(VectorType)
     acc = operand_def()
     reduction_dims = prop_def(DenseArrayBase[I64])
+    assembly_format = (
+        "custom<Kind>($kind) `,` $source `,` $acc custom<Unspelled>($fastmath) attr-dict $reduction_dims"
+        " `:` type($source) `to` custom<Same>(type($result), type($acc))"
+    )
+    custom_directives = (Kind, Unspelled, implying("Same", lambda type: [type]))
 
     @property
     def loops(self) -> Sequence[Sequence[int]]:
@@ -221,27 +221,6 @@ class MultiReductionOp(FoldOp):
         )
         FoldOp.verify_(self)
         verify_same_element(self.source.type, self.result.type)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        position, kind = parser.pos, CombiningKindAttr(CombiningKindAttr.parse_parameter(parser))
-        parser.parse_punctuation(",")
-        names, attributes = _parse_names(parser), parser.parse_optional_attr_dict()
-        axes = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-        types = _parse_types(parser)
-        parser.parse_keyword("to")
-        types.append(parser.parse_type())
-        op = cls.create(operands=parser.resolve_operands(names, types, position), result_types=types[-1:])
-        return op.set_attributes(
-            {"kind": kind, "reduction_dims": DenseArrayBase.from_list(i64, axes)} | attributes
-        )
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(f" <{self.kind.data}>, ")
-        printer.print_list(self.operands, printer.print_ssa_value)
-        printer.print_op_attributes(self.attributes)
-        axes = list(self.reduction_dims.get_values())
-        printer.print_string(f" {axes} : {self.source.type} to {self.result.type}")
 
 
 @op_definition

@@ -35,36 +35,6 @@ from iree_lite.dialects.upstream.linalg.structured import (
 )
 from iree_lite.dialects.upstream.linalg.unstructured import RangeOp, RangeType, SliceOp, SoftmaxOp
 
-__all__ = [
-    "BatchMatmulOp",
-    "BroadcastOp",
-    "ContractOp",
-    "ContractionOp",
-    "ConvolutionOp",
-    "CopyOp",
-    "DestinationOp",
-    "ElementwiseOp",
-    "FillOp",
-    "GenericOp",
-    "IndexOp",
-    "Linalg",
-    "MapOp",
-    "MatmulOp",
-    "PackOp",
-    "PoolingOp",
-    "RangeOp",
-    "RangeType",
-    "ReduceOp",
-    "RelayoutOp",
-    "SliceOp",
-    "SoftmaxOp",
-    "StructuredOp",
-    "TransposeOp",
-    "UnpackOp",
-    "WindowedOp",
-    "YieldOp",
-]
-
 Linalg = Dialect(
     "linalg",
     [

@@ -5,10 +5,11 @@ tile. The plain axes in `inner_dims_pos` count tiles there, and their last tile 
 """
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, I64, DenseArrayBase, IndexType, MemRefType, TensorType, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, I64, DenseArrayBase, IndexType, MemRefType, TensorType
+from xdsl.dialects.utils import DynamicIndexList
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     operand_def,
@@ -19,16 +20,20 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from iree_lite.dialects.common import SEGMENTS, operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.directives import implying
 from iree_lite.dialects.upstream.common import may_be_equal, require, verify_same_element, verify_types
 from iree_lite.dialects.upstream.linalg.structured import PureOnTensors, tensor_types
-from iree_lite.dialects.upstream.slices import Index, mixed, parse_indices, print_indices, split, static_shape
+from iree_lite.dialects.upstream.slices import Index, mixed, static_shape
 
-_LISTS = ("outer_dims_perm", "inner_dims_pos")
+_TILES_AND_TYPES = (
+    "(`outer_dims_perm` `=` $outer_dims_perm^)? `inner_dims_pos` `=` $inner_dims_pos"
+    " `inner_tiles` `=` custom<DynamicIndexList>($inner_tiles, $static_inner_tiles) `into` $destination"
+    " attr-dict `:` type($source) `->` custom<Destination>(type($destination), type($result))"
+)
+Destination = implying("Destination", lambda type: [type] if isinstance(type, TensorType) else [])
 
 
 class RelayoutOp(IRDLOperation):
@@ -40,6 +45,7 @@ class RelayoutOp(IRDLOperation):
     static_inner_tiles = prop_def(DenseArrayBase[I64])
     result = opt_result_def(TensorType)
     traits = traits_def(PureOnTensors())
+    custom_directives = (DynamicIndexList, Destination)
 
     @property
     def packed(self) -> SSAValue:
@@ -91,56 +97,6 @@ class RelayoutOp(IRDLOperation):
         if self.padding is not None:
             verify_types("padding values", [self.padding.type], [operand_element(source)])
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        position, source, padding = parser.pos, parser.parse_unresolved_operand(), []
-        if cls.PACKED and parser.parse_optional_keyword("padding_value"):
-            with parser.in_parens():
-                name = parser.parse_unresolved_operand()
-                parser.parse_punctuation(":")
-                padding.append(parser.resolve_operand(name, parser.parse_type()))
-        properties: dict[str, Attribute] = {}
-        for key in _LISTS:
-            if parser.parse_optional_keyword(key):
-                parser.parse_punctuation("=")
-                axes = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-                properties[key] = DenseArrayBase.from_list(i64, axes)
-        parser.parse_keyword("inner_tiles")
-        parser.parse_punctuation("=")
-        properties["static_inner_tiles"], tiles = split(parse_indices(parser))
-        parser.parse_keyword("into")
-        destination, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        first = parser.parse_type()
-        parser.parse_punctuation("->")
-        arrays = parser.resolve_operands([source, destination], [first, parser.parse_type()], position)
-        if "inner_dims_pos" not in properties:
-            parser.raise_error("expected inner_dims_pos", position)
-        return cls.build(
-            operands=[*arrays, *[padding] * cls.PACKED, tiles],
-            result_types=[tensor_types(arrays[1:])],
-            properties=properties,
-            attributes=attributes,
-        )
-
-    def print(self, printer: Printer) -> None:
-        source, destination = self.operands[:2]
-        printer.print_string(" ")
-        printer.print_ssa_value(source)
-        if self.padding is not None:
-            with printer.delimited(" padding_value(", f" : {self.padding.type})"):
-                printer.print_ssa_value(self.padding)
-        for key in _LISTS:
-            if isinstance(axes := self.properties.get(key), DenseArrayBase):
-                printer.print_string(f" {key} = {list(axes.get_values())}")
-        printer.print_string(" inner_tiles = ")
-        print_indices(printer, self.tiles)
-        printer.print_string(" into ")
-        printer.print_ssa_value(destination)
-        printer.print_op_attributes(self.attributes, reserved_attr_names=["operandSegmentSizes"])
-        printer.print_string(" : ")
-        printer.print_list([source.type, destination.type], printer.print_attribute, " -> ")
-
 
 @op_definition
 class PackOp(RelayoutOp):
@@ -152,6 +108,9 @@ class PackOp(RelayoutOp):
     padding_value = opt_operand_def()
     inner_tiles = var_operand_def(IndexType)
     irdl_options = SEGMENTS
+    assembly_format = (
+        f"$source (`padding_value` `(` $padding_value^ `:` type($padding_value) `)`)? {_TILES_AND_TYPES}"
+    )
 
     @property
     def padding(self) -> SSAValue | None:
@@ -166,3 +125,4 @@ class UnpackOp(RelayoutOp):
     source = operand_def(TensorType | MemRefType)
     destination = operand_def(TensorType | MemRefType)
     inner_tiles = var_operand_def(IndexType)
+    assembly_format = f"$source {_TILES_AND_TYPES}"

@@ -1,0 +1,69 @@
+"""Custom directives for assembly formats, each made from one or two functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xdsl.ir import Attribute
+from xdsl.irdl import IRDLOperation
+from xdsl.irdl.declarative_assembly_format import (
+    AttributeVariable,
+    CustomDirective,
+    ParsingState,
+    PrintingState,
+    TypeDirective,
+    irdl_custom_directive,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+
+@irdl_custom_directive
+class _OneProperty(CustomDirective):
+    variable: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        if (value := self.read(parser)) is not None:
+            self.variable.set(state, value)
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        if (value := self.variable.get(op)) is not None and (text := self.spell(value)):
+            state.print_whitespace(printer)
+            printer.print_string(text)
+
+    @staticmethod
+    def read(parser: Parser) -> Attribute | None: ...
+
+    @staticmethod
+    def spell(value: Any) -> str: ...
+
+
+def spelled(
+    name: str, read: Callable[[Parser], Attribute | None], spell: Callable[[Any], str] = str
+) -> type[CustomDirective]:
+    """`custom<name>($property)`: a property with a syntax of its own. `read` gives None if it is absent."""
+    return type(name, (_OneProperty,), {"read": staticmethod(read), "spell": staticmethod(spell)})
+
+
+Unspelled = spelled("Unspelled", lambda parser: None, lambda value: "")
+"""For a property that only the generic form shows."""
+
+
+@irdl_custom_directive
+class _OneType(CustomDirective):
+    written: TypeDirective
+    implied: TypeDirective
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        self.written.set(state, [type := parser.parse_type()])
+        self.implied.set(state, self.infer(type))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        self.written.print(printer, state, op)
+
+    @staticmethod
+    def infer(type: Attribute) -> list[Attribute]: ...
+
+
+def implying(name: str, infer: Callable[[Attribute], list[Attribute]]) -> type[CustomDirective]:
+    """`custom<name>(type($a), type($b))`: only the first type is written, and `infer` gives the others."""
+    return type(name, (_OneType,), {"infer": staticmethod(infer)})

@@ -38,18 +38,18 @@ _ROUNDING = {
 }
 
 
-def _reachable(function: Operation, seen: set[Operation]) -> Iterator[Operation]:
+def reachable(function: Operation, seen: set[Operation]) -> Iterator[Operation]:
     seen.add(function)
     for op in function.walk():
         yield op
         for reference in (held(op, "callee"), *(held(op, "entry_points") or ())):
             target: Any = reference and symbol(op, reference)
             if target and target not in seen:
-                yield from _reachable(target if op.name.endswith(".call") else target.parent_op(), seen)
+                yield from reachable(target if op.name.endswith(".call") else target.parent_op(), seen)
 
 
 def _rounding_share(function: Operation) -> float:
-    ops = (op for op in _reachable(function, set()) if op.name in _ROUNDING or "winograd" in op.name)
+    ops = (op for op in reachable(function, set()) if op.name in _ROUNDING or "winograd" in op.name)
     return max((_SHARES.get(dtype_of(op.operands[0].type), 0) for op in ops), default=0)
 
 
@@ -100,6 +100,8 @@ def undefined_element(outcome: Outcome, name: str, value: Array, where: Any = Tr
 class Reference:
     """What the interpreter makes of a function on some inputs, as the standard for other runs."""
 
+    max_trips = MAX_TRIPS
+
     def __init__(
         self,
         interface: Interface,
@@ -108,7 +110,7 @@ class Reference:
         strided: bool = False,
     ) -> None:
         self.interface, self.inputs, self.constants, self.strided = interface, inputs, constants, strided
-        self._runner = interpreted(interface.module, interface.function, MAX_TRIPS)
+        self._runner = interpreted(interface.module, interface.function, self.max_trips)
         self.outcome = self._run(self._runner, inputs)
         self._share = _rounding_share(interface.function)
 
@@ -143,6 +145,14 @@ class Reference:
             with np.errstate(all="ignore"):
                 yield (slack + 4 * largest(_widened(other[moved]) - want[moved]) + np.finfo(float).tiny)
 
+    def _wrong(self, name: str, got: np.ndarray, want: np.ndarray, defined: np.ndarray) -> np.ndarray:
+        """The elements of a result that are further off than roundings explain."""
+        wrong = defined
+        for slack in self._slacks(name, want, defined):
+            if not np.any(wrong := differing(got, want, slack) & defined):
+                break
+        return np.asarray(wrong)
+
     def mismatch(self, runner: Runner) -> str | None:
         """How another form of the function departs from this one. Undefined elements may be anything."""
         outcome = self._run(runner, self.inputs)
@@ -156,10 +166,6 @@ class Reference:
             defined = np.ones(want.shape, bool) if expected.poison is None else expected.poison == 0
             if fault := undefined_element(outcome, name, theirs[name], defined):
                 return f"{fault.diagnostic.message} at {fault.diagnostic.position}"
-            wrong = defined
-            for slack in self._slacks(name, want, defined):
-                if not np.any(wrong := differing(got, want, slack) & defined):
-                    break
-            else:
-                return describe(name, got, want, np.asarray(wrong))
+            if np.any(wrong := self._wrong(name, got, want, defined)):
+                return describe(name, got, want, wrong)
         return None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
@@ -10,6 +11,7 @@ from iree_lite.interpreter.values import Fault, Unsupported
 from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize.unwrap import unwrap_entry_points
 from iree_lite.runtime.comparison import MAX_TRIPS, Reference
+from iree_lite.runtime.edge_cases import EdgeReference, edge_cases
 from iree_lite.runtime.generation import generated, informative_share
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
@@ -69,9 +71,11 @@ class SemanticsCheck:
         parameters = interface.parameters(first.constants)
         if not informative_share(first.outcome, parameters):
             raise Fault("every element that it gives is undefined or NaN")
-        if interface.is_dispatch or not any(p.writable or -1 in p.shape for p in parameters):
-            return [first]
-        return [first, Reference(interface, first.inputs, first.constants, strided=True)]
+        trials = [first]
+        if not interface.is_dispatch and any(p.writable or -1 in p.shape for p in parameters):
+            trials.append(Reference(interface, first.inputs, first.constants, strided=True))
+        with np.errstate(all="ignore"):
+            return trials if inputs else [*trials, *edge_cases(first)]
 
     def _unchecked(self, op: Operation, subject: str, reason: str) -> None:
         if self._strict:
@@ -96,14 +100,19 @@ class SemanticsCheck:
             self._names = names  # Functions that were renamed keep their order.
         else:
             runners = [(name, dict(runners).get(name)) for name in self._names]
+        # Winograd's transforms mix all the pixels of a tile, so they spread NaNs and undo ties.
+        uses_winograd = any("iree_linalg_ext.winograd" in text for text in (before, self._text))
         for number, references in self._references.items():
+            if uses_winograd:
+                references[:] = [each for each in references if not isinstance(each, EdgeReference)]
             self._compare(step, references, runners[number][1])
 
     def _compare(self, step: Pass, references: Sequence[Reference], runner: Runner | None) -> None:
         interface = references[0].interface
         for reference in references:
             try:
-                problem = reference.mismatch(runner) if runner else "it is gone"
+                with np.errstate(all="ignore"):
+                    problem = reference.mismatch(runner) if runner else "it is gone"
             except Unsupported as error:
                 return self._unchecked(
                     interface.function, f"@{interface.name} after --{step.name}", _why(error)

@@ -22,6 +22,7 @@ from iree_lite.target.machines import Options, Target, target_for
 
 # Each flag, with its module under iree_lite.passes and its class. A module is imported when first used.
 PASSES: dict[str, str] = {
+    "check-attributes": "normalize.check_attributes.CheckAttributes",
     "unwrap-entry-points": "normalize.unwrap.UnwrapEntryPoints",
     "form-dispatches": "graph.form_dispatches.FormDispatches",
     "annotate-dispatches": "graph.annotate_dispatches.AnnotateDispatches",
@@ -66,6 +67,7 @@ PASSES: dict[str, str] = {
 
 # What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.
 COMPILE_PIPELINE: tuple[str, ...] = (
+    "check-attributes",
     "unwrap-entry-points",
     "lift-cf-to-scf",
     "inline",

@@ -9,7 +9,7 @@ import struct
 
 COUNT, CONSTANTS, BINDINGS = 12, 24, 32
 """Byte offsets in the dispatch's state."""
-ID, MEMORY = 0, 16
+ID, MEMORY, MEMORY_SIZE = 0, 16, 24
 """Byte offsets in a workgroup's state."""
 
 
@@ -17,5 +17,5 @@ def dispatch_state(count: int, constants: int, bindings: int) -> bytearray:
     return bytearray(struct.pack("<12xI8xQQ8x", count, constants, bindings))
 
 
-def workgroup_state(number: int, memory: int) -> bytearray:
-    return bytearray(struct.pack("<I12xQ8x", number, memory))
+def workgroup_state(number: int, memory: int, size: int) -> bytearray:
+    return bytearray(struct.pack("<I12xQI4x", number, memory, size))

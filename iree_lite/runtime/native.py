@@ -101,11 +101,11 @@ class BoundCall:
 
     def _each_workgroup(self, function: "NativeFunction", bindings: Any, constants: Any) -> Any:
         """What calls the code as IREE's runtime does. Any order has to work, so the last goes first."""
-        count, pointer = function.signature.workgroups, ctypes.c_int64
-        memory = self._address(np.full(function.signature.memory, 0xFF, np.uint8), 1)
+        count, size, pointer = function.signature.workgroups, function.signature.memory, ctypes.c_int64
+        memory = self._address(np.full(size, 0xFF, np.uint8), 1)
 
         dispatch = self._table(abi.dispatch_state(count, constants.value, bindings.value), np.uint8)
-        states = [self._table(abi.workgroup_state(n, memory), np.uint8) for n in reversed(range(count))]
+        states = [self._table(abi.workgroup_state(n, memory, size), np.uint8) for n in reversed(range(count))]
         code = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, pointer)(function.address)
         return lambda: max(code(0, dispatch, workgroup) for workgroup in states)
 

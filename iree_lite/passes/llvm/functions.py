@@ -1,6 +1,6 @@
 """The C ABIs, from both sides: a function's entry and exit, and calls to it. See docs/c-abi.md."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,8 +12,10 @@ from iree_lite.analysis.index import Index
 from iree_lite.analysis.signature import Signature, is_scalar
 from iree_lite.analysis.workgroups import Workgroups
 from iree_lite.backend import runtime_abi as abi
-from iree_lite.passes.llvm.builder import I32, PTR, Builder, Type, Value
+from iree_lite.passes.llvm.builder import I32, I64, PTR, Builder, Type, Value
+from iree_lite.passes.llvm.heap import Heap
 from iree_lite.passes.llvm.lowering import (
+    OUT_OF_MEMORY,
     Linker,
     Lowered,
     Lowering,
@@ -26,7 +28,6 @@ from iree_lite.passes.llvm.lowering import (
 from iree_lite.passes.llvm.memrefs import aligned, all_equal
 from iree_lite.passes.llvm.views import View, from_memory, in_memory, to_memory
 from iree_lite.rewrite.views import ALIGNMENT
-from iree_lite.support.walking import all_ops
 from iree_lite.target.machines import Options
 
 # Values in memory: a descriptor, a vector, a scalar result, or a struct of several
@@ -126,7 +127,14 @@ def _call(lower: Lowering, op: Operation) -> list[Lowered]:
         lower.require(b.compare("eq", returned[0], 0), returned[0])
     if signature.returned:
         return [from_memory(b, returned[0], llvm_type(signature.returned).element)]
-    return [value for group, slot in zip(groups, slots) for value in _load(lower, group, slot)]
+    results = [value for group, slot in zip(groups, slots) for value in _load(lower, group, slot)]
+    lent = [view.allocated for view in map(lower.values.get, op.operands) if isinstance(view, View)]
+    for result, view in zip(op.results, results):
+        # A foreign function may return memory that is not the heap's, unless the program goes on to free it.
+        is_freed = any(use.operation.name == "memref.dealloc" for use in result.uses)
+        if isinstance(view, View) and (is_freed or not signature.imported):
+            lower.heap.own(result, view.allocated, lent)
+    return results
 
 
 # Dispatches
@@ -157,16 +165,11 @@ def _push_constant(lower: Lowering, op: Any) -> Value:
 # Entry and exit
 
 
-def _each_heap_slot(lower: Lowering, visit: Callable[[Value], object]) -> None:
-    if heap := lower.heap:
-        lower.b.nest([(0, heap[1], 1)], lambda counters: visit(lower.b.advance(heap[0], counters[0], PTR)))
-
-
 def _fail(lower: Lowering, has_status: bool) -> None:
     b, (block, [status]) = lower.b, lower.failure
     b.enter(block)
     if has_status:
-        _each_heap_slot(lower, lambda slot: lower.call_library("free", [b.load(slot, PTR)], None))
+        lower.heap.release(lambda pointer: lower.call_library("free", [pointer], None))
         lower.leave(status)
     else:
         b.emit("intr.trap", [])
@@ -196,13 +199,10 @@ def _specialized(
 def frame(lower: Lowering, code: Operation, has_status: bool) -> Iterator[None]:
     """The start of a function that runs the ops in `code`, and its way out after a failure."""
     b = lower.b
-    allocations = () if lower.workgroup else (op for op in all_ops(code) if op.name == "memref.alloc")
-    lower.heap_slots = {op: number for number, op in enumerate(allocations)}
-    if lower.heap_slots:
-        lower.heap = b.stack(len(lower.heap_slots) * PTR.bytes), len(lower.heap_slots)
+    lower.heap = Heap(b, None if lower.workgroup else code)
     b.enter(start := Block())
     with b.scope():
-        _each_heap_slot(lower, lambda slot: b.store(b.constant(0, PTR), slot))
+        lower.heap.clear()
         yield
     if lower.failure[0].uses:
         _fail(lower, has_status)
@@ -222,6 +222,14 @@ def _enter_workgroup(lower: Lowering, plan: Workgroups) -> None:
     lower.workgroup = Workgroup(plan, field(workgroup, abi.ID, I32), field(dispatch, abi.COUNT, I32), memory)
 
 
+def _require_workgroup_memory(lower: Lowering, size: int) -> None:
+    """Some of IREE's runtimes give a workgroup no memory, whatever its export asks for."""
+    b, state = lower.b, lower.b.parameters[2]
+    is_present = b.compare("ne", b.load(b.advance(state, abi.MEMORY), I64), 0)
+    is_enough = b.compare("uge", b.load(b.advance(state, abi.MEMORY_SIZE), I32), size)
+    lower.require(b.binary("and", is_present, is_enough), OUT_OF_MEMORY)
+
+
 def lower_body(
     function: Operation, signature: Signature, linker: Linker, options: Options, plan: Workgroups | None
 ) -> Region:
@@ -232,6 +240,8 @@ def lower_body(
     elif signature.kind == "dispatch":
         lower.interface = b.parameters
     with frame(lower, function, signature.has_status):
+        if plan and plan.memory:
+            _require_workgroup_memory(lower, plan.memory)
         types, parameters = region.blocks[0].arg_types, b.parameters[_has_result_struct(signature) :]
         arguments = [
             _receive(lower, signature, type, parameter) for type, parameter in zip(types, parameters)

@@ -21,6 +21,7 @@ from iree_lite.analysis.signature import Signature
 from iree_lite.analysis.values import integers
 from iree_lite.analysis.workgroups import Workgroups
 from iree_lite.passes.llvm.builder import I32, I64, PTR, Builder, Type, Value
+from iree_lite.passes.llvm.heap import Heap
 from iree_lite.passes.llvm.views import View, row_major
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.limits import MAX_LANES
@@ -122,9 +123,8 @@ class Lowering:
         self.blocks: dict[Block, tuple[Block, list[Value]]] = {}
         self.failure = b.new_block([I32])
         """Where to go with a status other than 0."""
-        self.heap: tuple[Value, int] | None = None
-        """A table on the stack, and its length, that holds each live allocation for `failure` to free."""
-        self.heap_slots: dict[Operation | Block, int] = {}
+        self.heap = Heap(b)
+        """The live allocations, for `failure` to free."""
         self.stack_slots: dict[Operation, Value] = {}
         """The slot of each alloca, which all versions of the function's body share."""
         self.interface: Sequence[Value] = ()
@@ -238,6 +238,7 @@ class Lowering:
     def block(self, block: Block, arguments: Iterable[Lowered]) -> Operation:
         """Lower a block where the builder stands, up to its terminator, which is returned."""
         self.values.update(zip(block.args, arguments))
+        self.heap.carry({each: self.view(each).allocated for each in block.args if each in self.heap.slots})
         *body, terminator = block.ops
         for op in body:
             self.op(op)

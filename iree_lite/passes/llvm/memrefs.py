@@ -78,11 +78,6 @@ def _alloca(lower: Lowering, op: Operation) -> View:
     return replace(view, aligned=lower.stack_slots[op])
 
 
-def _slot(lower: Lowering, number: Index | int) -> Value:
-    assert lower.heap is not None
-    return lower.b.advance(lower.heap[0], number, PTR)
-
-
 @lowers("memref.alloc")
 def _alloc(lower: Lowering, op: Operation) -> View:
     if placed := _in_workgroup_memory(lower, op):
@@ -91,7 +86,7 @@ def _alloc(lower: Lowering, op: Operation) -> View:
     [allocated] = lower.call_library("malloc", [b.binary("add", _byte_count(b, view), slack)], PTR)
     address = b.cast("ptrtoint", allocated, "i64")
     lower.require(b.compare("ne", address, 0), OUT_OF_MEMORY)
-    b.store(allocated, _slot(lower, lower.heap_slots[op]))
+    lower.heap.own(op.results[0], allocated)
     return replace(view, allocated=allocated, aligned=aligned(b, allocated, slack + 1))
 
 
@@ -99,16 +94,8 @@ def _alloc(lower: Lowering, op: Operation) -> View:
 def _dealloc(lower: Lowering, op: Operation) -> None:
     if lower.workgroup:
         return
-    b, allocated, null = lower.b, lower.view(op.operands[0]).allocated, lower.b.constant(0, PTR)
-
-    def forget(counters: Sequence[Index | int]) -> None:
-        held = b.load(slot := _slot(lower, counters[0]), PTR)
-        b.store(b.select(b.compare("eq", held, allocated), null, held), slot)
-
-    if (origin := op.operands[0].owner) in lower.heap_slots:
-        forget([lower.heap_slots[origin]])
-    elif lower.heap:
-        b.nest([(0, lower.heap[1], 1)], forget)
+    allocated = lower.view(op.operands[0]).allocated
+    lower.heap.forget(allocated, op.operands[0])
     lower.call_library("free", [allocated], None)
 
 

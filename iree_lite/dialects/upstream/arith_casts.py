@@ -17,18 +17,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, operand_def, opt_prop_def, prop_def, result_def, traits_def
-from xdsl.irdl.declarative_assembly_format import (
-    AttributeVariable,
-    CustomDirective,
-    ParsingState,
-    PrintingState,
-    irdl_custom_directive,
-)
 from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.directives import spelled
 from iree_lite.dialects.upstream.common import FASTMATH_FORMAT, element_of, require, with_element
 
 _CAST_TYPES = "attr-dict `:` type($input) `to` type($result)"
@@ -160,17 +153,9 @@ class ExtFOp(_FloatCast):
     WIDTH_CHANGE: ClassVar[int | None] = 1
 
 
-@irdl_custom_directive
-class Rounding(CustomDirective):
-    mode: AttributeVariable
-
-    def parse(self, parser: Parser, state: ParsingState) -> None:
-        if mode := parser.parse_optional_keyword_in(_ROUNDING_MODES):
-            self.mode.set(state, IntegerAttr(_ROUNDING_MODES.index(mode), i32))
-
-    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
-        if isinstance(mode := self.mode.get(op), IntegerAttr):
-            printer.print_string(f" {_ROUNDING_MODES[mode.value.data]}")
+def _parse_rounding(parser: Parser) -> Attribute | None:
+    mode = parser.parse_optional_keyword_in(_ROUNDING_MODES)
+    return IntegerAttr(_ROUNDING_MODES.index(mode), i32) if mode else None
 
 
 @op_definition
@@ -179,7 +164,7 @@ class TruncFOp(_FloatCast):
     WIDTH_CHANGE: ClassVar[int | None] = -1
     roundingmode = opt_prop_def(IntegerAttr[I32])
     assembly_format = f"$input custom<Rounding>($roundingmode) {FASTMATH_FORMAT} {_CAST_TYPES}"
-    custom_directives = (Rounding,)
+    custom_directives = (spelled("Rounding", _parse_rounding, lambda mode: _ROUNDING_MODES[mode.value.data]),)
 
     def verify_(self) -> None:
         super().verify_()

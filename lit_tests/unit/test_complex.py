@@ -37,7 +37,8 @@ def every_op(build, part):
       %r:{len(OPS)} = linalg.generic {{
           indexing_maps = [{", ".join(["affine_map<(i) -> (i)>"] * (len(OPS) + 2))}],
           iterator_types = ["parallel"]}}
-          ins(%xs, %ys : tensor<{SIZE}x{z}>, tensor<{SIZE}x{z}>) outs({", ".join(f"%e{n}" for n in OPS)} : {tensors}) {{
+          ins(%xs, %ys : tensor<{SIZE}x{z}>, tensor<{SIZE}x{z}>)
+          outs({", ".join(f"%e{n}" for n in OPS)} : {tensors}) {{
       ^bb0(%x: {z}, %y: {z}, {", ".join(f"%o{name}: {type}" for name, type in zip(OPS, types))}):
         {" ".join(lines)}
         linalg.yield {", ".join(f"%{name}" for name in OPS)} : {", ".join(types)}

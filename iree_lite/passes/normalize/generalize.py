@@ -48,12 +48,16 @@ from iree_lite.rewrite.editing import find, replace
 from iree_lite.rewrite.generics import current_indices, generalize_named
 from iree_lite.rewrite.pads import border_at
 from iree_lite.rewrite.sizes import ShallowFacts
+from iree_lite.support.diagnostics import CompileError
+from iree_lite.target.elements import is_small_float
 from iree_lite.target.machines import Options
 
 
 def _softmax(b: Builder, op: linalg.SoftmaxOp) -> Sequence[SSAValue]:
     source, output = op.operands
     sizes, element = b.facts.shape(output), element_of(output.type)
+    if is_small_float(element):
+        raise CompileError(op, f"a softmax in {element} is not supported; widen its input")
     wide = f32 if bits_of(element) < 32 else element  # A long sum in 16 bits would stop growing.
     each = AffineMap.identity(len(sizes))
     row = each.drop_results([axis == op.dimension for axis in range(len(sizes))])

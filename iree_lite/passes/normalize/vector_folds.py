@@ -18,6 +18,8 @@ from iree_lite.analysis.values import element_of, integers, static_shape
 from iree_lite.dialects.upstream import arith, vector
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder, vector_type
+from iree_lite.support.diagnostics import CompileError
+from iree_lite.target.elements import is_small_float
 
 
 def _reshaped(b: Builder, value: SSAValue, type: Attribute) -> SSAValue:
@@ -80,6 +82,8 @@ def unmask(b: Builder, op: vector.MaskOp) -> Sequence[SSAValue]:
     if isinstance(inner, vector.FoldOp):
         return fold(b, inner, mask)
     if isinstance(inner, vector.ReductionOp):
+        if is_small_float(inner.dest.type):
+            raise CompileError(op, f"a masked reduction of {inner.dest.type} is not supported")
         identity = Combiner(inner, _combiner(inner.kind.data, inner.dest.type)).identity
         operands[0] = b.select(mask, operands[0], b.constant(identity, operands[0].type))
     else:

@@ -1,4 +1,5 @@
-// RUN: iree-lite-opt %s --split-complex --check-semantics | FileCheck %s
+// RUN: iree-lite-opt %s --split-complex --check-semantics | filecheck %s
+// RUN: iree-lite-opt %s | iree-opt | iree-lite-opt -o %t
 // RUN: iree-lite-opt %s --split-complex -o %t
 // RUN: iree-lite-opt %t --split-complex | diff - %t
 // RUN: iree-lite-compile %s --cpu=host --check-semantics -o %t.o

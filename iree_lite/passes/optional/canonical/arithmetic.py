@@ -20,6 +20,7 @@ from iree_lite.passes.optional.canonical.numbers import Number, evaluate
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.sizes import deep
 from iree_lite.support.splats import splat_of
+from iree_lite.target.elements import is_small_float
 
 MAX_ELEMENTS = 4096
 """Larger constants are weights, which are slow to fold and may be shared."""
@@ -150,6 +151,8 @@ def fold_identities(b: Builder, op: Operation) -> SSAValue | None:
         return source
     first = source.owner
     if not isinstance(first, Operation) or not first.operands or first.operands[0].type != type:
+        return None
+    if is_small_float(type):  # A wider type may not hold its values, and its negation may be a NaN.
         return None
     is_lossless = name == _short_name(first) == "index_cast" and bits_of(source.type) >= bits_of(type)
     return first.operands[0] if is_lossless or _short_name(first) in _INVERSES.get(name, ()) else None

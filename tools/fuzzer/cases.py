@@ -29,9 +29,9 @@ _PLAIN = {
     **dict.fromkeys(("is_dispatch", "is_strided", "strict_fp", "threads", "winograd"), False),
 }
 _FAVOURITES = {
-    "widths": ("repack", "constant"),
+    "widths": ("normalization", "normalization", "elementwise", "reduction", "matmul", "repack", "constant"),
     "signs": ("bitcast",),
-    "floats": ("round_floats", "round_floats", "bitcast", "repack"),
+    "floats": ("round_floats", "round_floats", "normalization", "bitcast", "repack"),
     "complex": ("complex_numbers",),
 }
 """The recipes that a family of element types needs more often."""
@@ -141,7 +141,7 @@ def draw(
         names[0] = random.choice(recipes)
     elif chance(0.07):
         names = [random.choice(LARGE), *names[: random.randint(0, 1)]]
-    elif family in _FAVOURITES and chance(0.4 if family == "widths" else 0.9):
+    elif family in _FAVOURITES and chance(0.8):
         names[random.randrange(len(names))] = random.choice(_FAVOURITES[family])
     assert set(names) <= RECIPES.keys()
 

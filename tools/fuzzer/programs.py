@@ -155,6 +155,7 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
     for recipe in (
         *(structured.elementwise, structured.gather, structured.reduction, structured.matmul),
         *(structured.window, structured.softmax, structured.whole_tensors, structured.winograd),
+        structured.normalization,
         *(movement.pad, movement.extract_slice, movement.insert_slice, movement.insert, movement.collapse),
         *(movement.expand, movement.reshape, movement.transpose, movement.broadcast, movement.concat),
         *(movement.cast, movement.made, movement.transfer),

@@ -122,6 +122,30 @@ def reduction(w: Writer) -> list[Value]:
     return generic(w, iterators, inputs, outputs, body)
 
 
+def normalization(w: Writer) -> list[Value]:
+    """Combine each element with a total of its row. In between, the rows lie in scratch, in any type."""
+    x, element = w.any(range(1, 4)), w.one(*w.number_types())
+    stored = mapped(w, x, element, lambda y: converted(w, y, element, SMALL))
+    axis = w.between(0, x.rank - 1)
+    count, others = max(x.shape[axis], 2), [n for n in range(x.rank) if n != axis]
+
+    def fold(elements: list[Value]) -> list[Value]:
+        term, total = elements
+        op = operator(w, total, term, count)
+        bound = total.bound + count * term.bound if op in ("addf", "subf") else max(total.bound, term.bound)
+        return [replace(binary(w, op, total, term), bound=bound)]
+
+    same, init = dims(range(x.rank)), w.uniform([x.shape[n] for n in others], element)
+    iterators = ["parallel" if n in others else "reduction" for n in range(x.rank)]
+    [totals] = generic(w, iterators, [(stored, same)], [(init, dims(others))], fold)
+
+    def combine(elements: list[Value]) -> list[Value]:
+        return [converted(w, mixed(w, elements[:2], element), x.element)]
+
+    inputs, blank = [(stored, same), (totals, dims(others))], w.empty(x.shape, w.sizes(x), x.element)
+    return generic(w, ["parallel"] * x.rank, inputs, [(blank, same)], combine)
+
+
 def _named(
     w: Writer, head: str, ins: Sequence[Value], shape: Sequence[int], terms: int, loops: int
 ) -> list[Value]:

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
     TensorType,
-    i64,
 )
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Dialect
@@ -26,16 +25,14 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, MemoryReadEffect, MemoryWriteEffect, Pure
 
 from iree_lite.dialects import codegen
 from iree_lite.dialects.common import SEGMENTS
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.executables import parse_keyword_attributes
+from iree_lite.dialects.directives import IndexTuple
 from iree_lite.dialects.upstream.common import require, verify_compatible
-from iree_lite.dialects.upstream.slices import Index, mixed, parse_indices, print_indices, split
+from iree_lite.dialects.upstream.slices import Index, mixed, split
 
 
 @op_definition
@@ -71,6 +68,8 @@ class WorkgroupCountHintOp(IRDLOperation):
     name = "iree_codegen.workgroup_count_hint"
     dynamic_sizes = var_operand_def(IndexType)
     static_sizes = prop_def(DenseArrayBase[I64])
+    assembly_format = "`` custom<IndexTuple>($dynamic_sizes, $static_sizes) attr-dict"
+    custom_directives = (IndexTuple,)
 
     @classmethod
     def of(cls, sizes: list[Index]) -> "WorkgroupCountHintOp":
@@ -84,16 +83,6 @@ class WorkgroupCountHintOp(IRDLOperation):
     def verify_(self) -> None:
         require(len(self.sizes) <= 3, "takes at most three sizes")
         require(all(size >= 0 for size in self.sizes if isinstance(size, int)), "has a negative size")
-
-    @classmethod
-    def parse(cls, parser: Parser) -> "WorkgroupCountHintOp":
-        op = cls.of(parse_indices(parser, parser.Delimiter.PAREN))
-        op.attributes.update(parser.parse_optional_attr_dict())
-        return op
-
-    def print(self, printer: Printer) -> None:
-        print_indices(printer, self.sizes, "()")
-        printer.print_op_attributes(self.attributes)
 
 
 @op_definition
@@ -113,6 +102,10 @@ class DispatchConfigOp(IRDLOperation):
     workgroup_local_memory = opt_prop_def(IntegerAttr[IndexType])
     workgroup_count = region_def("single_block")
     traits = traits_def(IsolatedFromAbove())
+    assembly_format = (
+        "$function_ref (`workgroup_size` `=` $workgroup_size^)? (`subgroup_size` `=` $subgroup_size^)?"
+        " (`workgroup_local_memory` `=` $workgroup_local_memory^)? attr-dict-with-keyword $workgroup_count"
+    )
 
     @property
     def function_name(self) -> str:
@@ -124,31 +117,6 @@ class DispatchConfigOp(IRDLOperation):
             isinstance(end, YieldOp) and end.operand_types == (IndexType(),) * 3,
             "the workgroup count must yield three indices",
         )
-
-    @classmethod
-    def parse(cls, parser: Parser) -> "DispatchConfigOp":
-        properties: dict[str, Attribute] = {"function_ref": SymbolRefAttr(parser.parse_symbol_name())}
-        if parser.parse_optional_keyword("workgroup_size"):
-            parser.parse_punctuation("=")
-            sizes = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-            properties["workgroup_size"] = DenseArrayBase.from_list(i64, sizes)
-        for key, type in (("subgroup_size", i64), ("workgroup_local_memory", IndexType())):
-            if parser.parse_optional_keyword(key):
-                parser.parse_punctuation("=")
-                properties[key] = IntegerAttr(parser.parse_integer(), type)
-        attributes = parse_keyword_attributes(parser)
-        return cls.create(properties=properties, attributes=attributes, regions=[parser.parse_region()])
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.function_ref}")
-        if self.workgroup_size is not None:
-            printer.print_string(f" workgroup_size = {list(self.workgroup_size.get_values())}")
-        for key in ("subgroup_size", "workgroup_local_memory"):
-            if isinstance(number := self.properties.get(key), IntegerAttr):
-                printer.print_string(f" {key} = {number.value.data}")
-        printer.print_op_attributes(self.attributes, print_keyword=True)
-        printer.print_string(" ")
-        printer.print_region(self.workgroup_count)
 
 
 @op_definition

@@ -1,8 +1,10 @@
-"""Custom directives for assembly formats, each made from one or two functions."""
+"""Custom directives for assembly formats. Most are made from one or two functions."""
 
 from collections.abc import Callable
 from typing import Any
 
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, i64
+from xdsl.dialects.utils import parse_dynamic_index_list_without_types
 from xdsl.ir import Attribute
 from xdsl.irdl import IRDLOperation
 from xdsl.irdl.declarative_assembly_format import (
@@ -11,10 +13,13 @@ from xdsl.irdl.declarative_assembly_format import (
     ParsingState,
     PrintingState,
     TypeDirective,
+    VariadicOperandVariable,
     irdl_custom_directive,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+
+from iree_lite.dialects.upstream.slices import mixed, print_indices
 
 
 @irdl_custom_directive
@@ -67,3 +72,22 @@ class _OneType(CustomDirective):
 def implying(name: str, infer: Callable[[Attribute], list[Attribute]]) -> type[CustomDirective]:
     """`custom<name>(type($a), type($b))`: only the first type is written, and `infer` gives the others."""
     return type(name, (_OneType,), {"infer": staticmethod(infer)})
+
+
+@irdl_custom_directive
+class IndexTuple(CustomDirective):
+    """`(4, %n)`: xDSL's DynamicIndexList, in parentheses."""
+
+    dynamic: VariadicOperandVariable
+    static: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        parentheses = parser.Delimiter.PAREN
+        dynamic, static = parse_dynamic_index_list_without_types(parser, DYNAMIC_INDEX, delimiter=parentheses)
+        self.dynamic.set(state, dynamic)
+        self.static.set(state, DenseArrayBase.from_list(i64, static))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        static: Any = self.static.get(op)
+        state.print_whitespace(printer)
+        print_indices(printer, mixed(static, self.dynamic.get(op)), "()")

@@ -7,14 +7,13 @@ from xdsl.traits import Pure
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import require
 
-_FORMAT = "`[` $dimension `]` (`upper_bound` $upper_bound^)? attr-dict `:` type($result)"
-
 
 class WorkgroupOp(IRDLOperation):
     dimension = prop_def(IntegerAttr[IndexType])
     upper_bound = opt_prop_def(IntegerAttr[IndexType])
     result = result_def(IndexType)
     traits = traits_def(Pure())
+    assembly_format = "`[` $dimension `]` (`upper_bound` $upper_bound^)? attr-dict `:` type($result)"
 
     @property
     def axis(self) -> int:
@@ -28,13 +27,11 @@ class WorkgroupOp(IRDLOperation):
 @op_definition
 class WorkgroupIdOp(WorkgroupOp):
     name = "hal.interface.workgroup.id"
-    assembly_format = _FORMAT
 
 
 @op_definition
 class WorkgroupCountOp(WorkgroupOp):
     name = "hal.interface.workgroup.count"
-    assembly_format = _FORMAT
 
 
 @op_definition
@@ -42,7 +39,6 @@ class WorkgroupSizeOp(WorkgroupOp):
     """The threads in a workgroup. On a CPU there is one."""
 
     name = "hal.interface.workgroup.size"
-    assembly_format = _FORMAT
 
 
 OPS = (WorkgroupIdOp, WorkgroupCountOp, WorkgroupSizeOp)

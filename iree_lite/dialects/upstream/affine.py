@@ -4,16 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    AffineMapAttr,
-    BoolAttr,
-    DenseArrayBase,
-    IndexType,
-    UnitAttr,
-    i64,
-)
-from xdsl.dialects.utils import parse_dynamic_index_list_without_types
+from xdsl.dialects.builtin import AffineMapAttr, BoolAttr, DenseArrayBase, IndexType, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -25,20 +16,13 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.irdl.declarative_assembly_format import (
-    AttributeVariable,
-    CustomDirective,
-    ParsingState,
-    PrintingState,
-    VariadicOperandVariable,
-    irdl_custom_directive,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect, Pure
 
 from iree_lite.dialects.common import SEGMENTS
 from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.directives import IndexTuple
 from iree_lite.dialects.upstream.common import require
 from iree_lite.dialects.upstream.slices import Index, mixed, print_indices
 
@@ -107,21 +91,7 @@ class MaxOp(MapOperation):
     name = "affine.max"
 
 
-@irdl_custom_directive
-class Basis(CustomDirective):
-    dynamic: VariadicOperandVariable
-    static: AttributeVariable
-
-    def parse(self, parser: Parser, state: ParsingState) -> None:
-        parentheses = parser.Delimiter.PAREN
-        dynamic, static = parse_dynamic_index_list_without_types(parser, DYNAMIC_INDEX, delimiter=parentheses)
-        self.dynamic.set(state, dynamic)
-        self.static.set(state, DenseArrayBase.from_list(i64, static))
-
-    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
-        assert isinstance(op, LinearizeIndexOp | DelinearizeIndexOp)
-        state.print_whitespace(printer)
-        print_indices(printer, op.basis, "()")
+_BASIS = "custom<IndexTuple>($dynamic_basis, $static_basis)"
 
 
 def _verify_basis(basis: list[Index], count: int) -> None:
@@ -142,10 +112,9 @@ class LinearizeIndexOp(IRDLOperation):
     irdl_options = SEGMENTS
     traits = traits_def(Pure())
     assembly_format = (
-        "(`disjoint` $disjoint^)? ` ` `[` $multi_index `]` `by` custom<Basis>($dynamic_basis, $static_basis)"
-        " attr-dict `:` type($linear_index)"
+        f"(`disjoint` $disjoint^)? ` ` `[` $multi_index `]` `by` {_BASIS} attr-dict `:` type($linear_index)"
     )
-    custom_directives = (Basis,)
+    custom_directives = (IndexTuple,)
 
     @property
     def basis(self) -> list[Index]:
@@ -168,10 +137,8 @@ class DelinearizeIndexOp(IRDLOperation):
     static_basis = prop_def(DenseArrayBase.constr(i64))
     multi_index = var_result_def(IndexType)
     traits = traits_def(NoMemoryEffect())
-    assembly_format = (
-        "$linear_index `into` custom<Basis>($dynamic_basis, $static_basis) attr-dict `:` type($multi_index)"
-    )
-    custom_directives = (Basis,)
+    assembly_format = f"$linear_index `into` {_BASIS} attr-dict `:` type($multi_index)"
+    custom_directives = (IndexTuple,)
 
     @property
     def basis(self) -> list[Index]:

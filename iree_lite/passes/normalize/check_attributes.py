@@ -16,9 +16,8 @@ from iree_lite.passes.base import Pass
 from iree_lite.support.diagnostics import CompileError, warning
 from iree_lite.support.walking import all_ops
 from iree_lite.target.machines import Options
-from iree_lite.target.packing import has_packed_storage
 
-_HONOURED = {"lowering_config", "no_inline"}
+_HONOURED = {"lowering_config", "compilation_info", "no_inline"}
 _HINTS = {
     *("alignment", "invariant", "branch_weights", "memory_space", "consume", "affinity", "lazy"),
     *("translation_info", "root_op", "sources", "source_locs", "arg_attrs", "res_attrs", "sym_visibility"),
@@ -37,8 +36,10 @@ _FIRST_SPECIAL_SPACE = 256
 
 def _why_unsupported(type: Any) -> str | None:
     type = getattr(type, "tensor", type)  # The contents of a binding.
-    if isinstance(type, TensorType) and not (isinstance(type.encoding, NoneAttr) or has_packed_storage(type)):
-        return f"the tensor encoding {type.encoding} is not supported"
+    if isinstance(type, TensorType):
+        encoding = type.encoding
+        if not (isinstance(encoding, NoneAttr) or encoding.name.startswith("iree_encoding.")):
+            return f"the tensor encoding {encoding} is not supported"
     if isinstance(type, MemRefType):
         space = type.memory_space
         is_ordinary = isinstance(space, IntegerAttr) and 0 <= space.value.data < _FIRST_SPECIAL_SPACE

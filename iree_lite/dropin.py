@@ -17,6 +17,7 @@ from iree_lite.backend.emit import emit
 from iree_lite.backend.stub import Variant, exports, stub, undefined_symbols
 from iree_lite.dialects import hal
 from iree_lite.dialects.dispatch_tensors import WorkgroupCountOp
+from iree_lite.dialects.encoding import VALUE_ENCODINGS
 from iree_lite.dialects.executables import symbol_in
 from iree_lite.dialects.upstream import func
 from iree_lite.passes.codegen.distribute import Distribute
@@ -61,8 +62,8 @@ def _check(variant: hal.VariantOp) -> None:
     for op in variant.walk():
         if isinstance(op, hal.BindingSubspanOp):
             type = getattr(op.result.type, "tensor", op.result.type)
-            if isinstance(type, TensorType) and not isinstance(type.encoding, NoneAttr):
-                raise CompileError(op, "a binding has an encoding")
+            if isinstance(type, TensorType) and not isinstance(type.encoding, (NoneAttr, *VALUE_ENCODINGS)):
+                raise CompileError(op, "a binding has an encoding that is not one of data tiling")
             if bits_of(type) not in (1, 8, 16, 32, 64):
                 raise CompileError(op, f"IREE packs the {bits_of(type)}-bit elements of a binding")
 

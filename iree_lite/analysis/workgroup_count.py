@@ -1,9 +1,10 @@
 """How many workgroups run a dispatch that IREE has already distributed.
 
 The first of these that there is decides:
-  1. an iree_codegen.workgroup_count_hint in the function, which is also what --workgroup-count leaves;
+  1. an iree_codegen.workgroup_count_hint in the function;
   2. the count region of the function's iree_codegen.dispatch_config, or of its export;
-  3. one workgroup, if the function's loops step by the count, or nothing depends on which workgroup runs.
+  3. the flag --workgroup-count, which adds such a hint;
+  4. one workgroup, if the function's loops step by the count, or nothing depends on which workgroup runs.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -117,11 +118,8 @@ def _counters(multiples: Collection[SSAValue]) -> Iterator[SSAValue]:
         loop = value.owner.parent_op()
         if not isinstance(value, BlockArgument) or loop is None:
             continue
-        if loop.name == "scf.for":
-            is_counter = loop.operands[2] in multiples
-        else:
-            is_counter = value in _flow([value])[0]  # A branch leads back to it.
-        if is_counter:
+        is_step = loop.name == "scf.for" and loop.operands[2] in multiples
+        if is_step or value in _flow([value])[0]:  # Or else a branch leads back to it.
             yield value
 
 

@@ -22,6 +22,7 @@ from iree_lite.cli.shared import (
     tile_sizes_option,
     version_option,
     winograd_option,
+    workgroup_count_option,
 )
 from iree_lite.cli.stubs import is_dump, is_folder, source_files
 from iree_lite.cli.survey import survey
@@ -124,6 +125,7 @@ def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequenc
 )
 @flag("--interpret", "Use the reference interpreter instead of compiling.")
 @flag("--check", "Compare native code with the interpreter.")
+@flag("--bisect", "Find the pass that changes a result, in the output of IREE's --mlir-print-ir-after-all.")
 @flag("--benchmark", "Print the time and the bandwidth of each function.")
 @flag("--profile", "Print the time, share and GFLOP/s of each dispatch of a network.")
 @click.option("--trace", metavar="FILE", help="Write the profile as a Chrome trace, for Perfetto.")
@@ -136,6 +138,7 @@ def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequenc
 @threads_option
 @tile_sizes_option
 @winograd_option
+@workgroup_count_option
 @version_option
 def main(
     file: str,
@@ -148,9 +151,11 @@ def main(
     threshold: float,
     interpret: bool,
     check: bool,
+    bisect: bool,
     benchmark: bool,
     profile: bool,
     trace: str | None,
+    workgroup_count: Sequence[int] | None,
     **settings: Any,
 ) -> None:
     """Run the functions in FILE or standard input, and print their results.
@@ -165,6 +170,14 @@ def main(
         )
     if any(output not in ("", STANDARD_STREAM) and not output.startswith("@") for output in outputs):
         raise click.BadParameter("it takes -, @FILE or nothing.", param_hint="--output")
+    if bisect:
+        from iree_lite.cli.bisection import Trial, bisect_dumps
+
+        if is_quiet or outputs or expected:
+            raise click.UsageError("--bisect compares dumps with each other, and gives no times or results.")
+        with reporting(file) as source:
+            trial = Trial([*map(parse_literal, inputs)], constants, seed or 0, workgroup_count)
+            return bisect_dumps(source, name, trial)
     is_plain = not (name or inputs or outputs or expected or interpret or settings["threads"])
     choices = {key: value for key, value in settings.items() if key != "threads"}
     if is_folder(file):
@@ -175,11 +188,16 @@ def main(
         if is_plain and seed is None and not (check or benchmark) and is_dump(source.text):
             return survey([nullcontext(source)], 0, constants, **choices)
         if interpret:
-            functions = program.interpret(source.text, filename=source.name)
+            functions = program.interpret(source.text, workgroup_count=workgroup_count, filename=source.name)
         else:
             with progress(driver := Driver()):
                 functions = program.compile(
-                    source.text, filename=source.name, recorder=recorder, driver=driver, **settings
+                    source.text,
+                    filename=source.name,
+                    workgroup_count=workgroup_count,
+                    recorder=recorder,
+                    driver=driver,
+                    **settings,
                 )
         for function in _chosen(functions, name, bool(inputs or outputs or expected)):
             interface, runner, words = function.interface, function.runner, constants

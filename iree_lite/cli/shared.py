@@ -82,6 +82,22 @@ def _tile_sizes(ctx: click.Context, parameter: click.Parameter, text: str) -> li
 tile_sizes_option = click.option(
     "--tile-sizes", metavar="N,...", default="", callback=_tile_sizes, help="Force these tile sizes."
 )
+
+
+def _workgroup_count(ctx: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,8}(,[1-9][0-9]{0,8}){0,2}", text):
+        raise click.BadParameter("it takes one to three positive numbers between commas, such as 8,2,1.")
+    return [*map(int, text.split(",")), 1, 1][:3]
+
+
+workgroup_count_option = click.option(
+    "--workgroup-count",
+    metavar="X,Y,Z",
+    callback=_workgroup_count,
+    help="The workgroups of a dispatch that IREE has distributed, if its text does not say.",
+)
 version_option = click.version_option(package_name="iree-lite", message="%(prog)s %(version)s")
 winograd_option = flag("--winograd", "Use Winograd for the 3x3 convolutions that it should speed up.")
 threads_option = click.option(
@@ -103,6 +119,7 @@ _SHARED = (
     cpu_features_option,
     strict_fp_option,
     threads_option,
+    workgroup_count_option,
     flag("--remarks", "Say what each pass did at each source line, or why it did not."),
     flag("--verify-each", "Verify the IR after every pass."),
     click.option(
@@ -145,6 +162,7 @@ class Job:
     cpu_features: str
     strict_fp: bool
     threads: Threads | None
+    workgroup_count: Sequence[int] | None
     remarks: bool
     verify_each: bool
     check_semantics: str | None
@@ -221,6 +239,10 @@ class Job:
         opt_flags: Sequence[str] = (),
     ) -> None:
         """Run the passes on a module, with the checks and the records that the flags ask for."""
+        if self.workgroup_count:
+            from iree_lite.passes.normalize.dispatches import set_workgroup_count
+
+            set_workgroup_count(module, self.workgroup_count)
         reproducer = Reproducer(self.reproducer, options, opt_flags)
         driver.before_pass, driver.after_pass = [reproducer.remember], []
         driver.on_failure = reproducer.offer

@@ -122,5 +122,4 @@ def why_ukernel(op: Operation) -> str | None:
 
 
 ATTRIBUTES = (LoweringConfigAttr, TranslationInfoAttr, CompilationInfoAttr, WorkgroupMappingAttr)
-Codegen = Dialect("iree_codegen", [], [*ATTRIBUTES])
 CPU = Dialect("iree_cpu", [], [CPULoweringConfigAttr, CPUPipelineAttr, CPUEncodingResolverAttr])

@@ -7,6 +7,7 @@ from iree_lite.interpreter import (  # noqa: F401
     complex,
     control,
     dispatches,
+    encodings,
     linalg_ext,
     relayouts,
     structured,

@@ -19,6 +19,7 @@ from iree_lite.interpreter.numbers import width_of
 from iree_lite.interpreter.values import (
     Array,
     Fault,
+    MemRef,
     computed,
     dtype_of,
     element_of,
@@ -38,6 +39,20 @@ def _read_lanes(machine: Machine, op: Operation, memory: Array, coordinates: lis
         inside &= (at >= 0) & (at < size)
     garbage = undefined((), memory.data.dtype, machine.origin(op))
     return selected(Array(inside), read(memory, coordinates, live & inside), garbage)
+
+
+def _run_on(memory: MemRef, coordinates: list[Any]) -> None:
+    """Carry coordinates that are past the end of a row into the next, as far as the rows are adjacent.
+
+    MLIR leaves such a vector.load or vector.store to the target. IREE's late passes rely on this meaning.
+    """
+    shape, strides = memory.data.shape, memory.strides
+    for axis in range(len(shape) - 1, 0, -1):
+        if not shape[axis] or strides[axis - 1] != strides[axis] * shape[axis]:
+            return
+        carry = np.maximum(coordinates[axis] // shape[axis], 0)
+        coordinates[axis] -= carry * shape[axis]
+        coordinates[axis - 1] += carry
 
 
 class _Transfer:
@@ -71,6 +86,8 @@ class _Transfer:
         for axis, lane in zip(self.axes, np.indices(self.shape, sparse=True)):
             if axis is not None:
                 coordinates[axis] += lane
+        if self.is_row and isinstance(memory, MemRef) and "transfer" not in self.op.name:
+            _run_on(memory, coordinates)
         live = np.ones(self.shape, bool)
         if mask is not None:  # A mask has the order of the axes in memory, and none for a broadcast.
             real = [axis for axis in self.axes if axis is not None]

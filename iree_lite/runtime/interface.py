@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from math import inf
 from typing import Any
 
@@ -10,10 +11,11 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType, VectorType
 from xdsl.ir import Attribute, Operation
 
 from iree_lite.analysis.signature import takes_workspace
+from iree_lite.analysis.workgroup_count import WorkgroupCount, workgroup_count
 from iree_lite.interpreter.attributes import held, shape_of
 from iree_lite.interpreter.bits import bits_in, byte_count, packed, unpacked, with_bits
 from iree_lite.interpreter.buffers import allocated, fits
-from iree_lite.interpreter.dispatches import Subspan, contents, foreseen, is_read_only
+from iree_lite.interpreter.dispatches import Subspan, contents, foreseen, from_constants, is_read_only
 from iree_lite.interpreter.machine import Machine
 from iree_lite.interpreter.values import (
     COMPLEX,
@@ -167,12 +169,12 @@ class Interface:
         if self.is_dispatch:
             return [
                 Parameter(s.dtype, s.shape, writable, False, _narrow(s.element), s.packed_bits)
-                for s, writable in self._layout(constants).items()
+                for s, writable in self.layout(constants).items()
             ]
         with Machine(self.module).running(self.function):
             return [*map(_parameter, self._argument_types())]
 
-    def _layout(self, constants: Sequence[int]) -> dict[Subspan, bool]:
+    def layout(self, constants: Sequence[int]) -> dict[Subspan, bool]:
         """Each distinct subspan, and whether it is writable."""
         if len(constants) < self.constant_count or not all(0 <= word < 2**32 for word in constants):
             problem = (
@@ -211,7 +213,7 @@ class Interface:
                     call.elements[position] = inputs[position]
                     call.arguments[position] = packed(Array(inputs[position]), contents(type), width).data
             return call
-        layout, call = self._layout(constants), Call(constants=constants)
+        layout, call = self.layout(constants), Call(constants=constants)
         for binding in {subspan.binding for subspan in layout}:
             own = [subspan for subspan in layout if subspan.binding == binding]
             start = own[0].offset // BINDING_ALIGNMENT * BINDING_ALIGNMENT
@@ -226,7 +228,7 @@ class Interface:
         if self.is_dispatch:
             views = [
                 (s.within(*call.bindings[s.binding]), writable)
-                for s, writable in self._layout(constants).items()
+                for s, writable in self.layout(constants).items()
             ]
             outcome.results = [view for view, writable in views if writable]
             outcome.arguments = [view for view, writable in views if not writable]
@@ -303,9 +305,24 @@ def as_memref(array: np.ndarray, type: Attribute) -> MemRef:
     return copy
 
 
-def interpreted(module: ModuleOp, function: Operation, max_trips: float = inf) -> Runner:
+def evaluated(count: WorkgroupCount, module: ModuleOp, constants: Sequence[int]) -> list[int]:
+    """The workgroups along x, y and z, for these push constants."""
+    machine = Machine(module)
+    machine.constants = constants
+    return [
+        size if isinstance(size, int) else int(from_constants(machine, [size], count.workload)[0].data)
+        for size in count.sizes
+    ]
+
+
+def interpreted(
+    module: ModuleOp, function: Operation, max_trips: float = inf, reads_past_the_end: bool = False
+) -> Runner:
+    """What runs a function in the interpreter, once for each workgroup if it has several."""
+
     def run(call: Call) -> Outcome:
         machine = Machine(module, max_trips)
+        machine.reads_past_the_end = reads_past_the_end
         machine.bindings, machine.constants = call.bindings, call.constants
         inputs, outputs, input_types = [], [], []
         for argument in function.regions[0].blocks[0].args:
@@ -319,7 +336,12 @@ def interpreted(module: ModuleOp, function: Operation, max_trips: float = inf) -
                 input_types.append(type)
                 is_buffer = isinstance(type, MemRefType) or contents(type) is not type
                 inputs.append(as_memref(array, type) if is_buffer else Array(array))
-        returned = machine.call(function, inputs + outputs)
+        count = workgroup_count(function)
+        sizes = machine.workgroup["count"] = evaluated(count, module, call.constants) if count else (1, 1, 1)
+        returned = ()
+        for z, y, x in product(*map(range, reversed(sizes))):
+            machine.workgroup["id"] = x, y, z
+            returned = machine.call(function, inputs + outputs)
         with machine.running(function):
             returned = map(_bytes, returned, held(function, "function_type").outputs.data)
             results = [value.snapshot() for value in (*outputs, *returned)]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from iree_lite.passes.normalize.dispatches import set_workgroup_count
 from iree_lite.passes.normalize.unwrap import unwrap_entry_points
 from iree_lite.pipeline import Driver, compile_steps, lowers_to_llvm
 from iree_lite.runtime import native
@@ -90,9 +91,13 @@ class Program(Mapping[str, Function]):
         return self.only(*inputs, constants=constants)
 
 
-def interpret(text: str, *, filename: str = "<text>") -> Program:
+def interpret(
+    text: str, *, workgroup_count: Sequence[int] | None = None, filename: str = "<text>"
+) -> Program:
     """Read MLIR text, to be run by the reference interpreter."""
     module = Driver().read(text, filename)
+    if workgroup_count:
+        set_workgroup_count(module, workgroup_count)
     unwrap_entry_points(module)
     return Program([Function(Interface(module, f), interpreted(module, f)) for f in entry_points(module)])
 
@@ -107,6 +112,7 @@ def compile(
     tile_sizes: Sequence[int] = (),
     winograd: bool = False,
     threads: Literal["openmp"] | None = None,
+    workgroup_count: Sequence[int] | None = None,
     guard_pages: bool = False,
     recorder: Recorder | None = None,
     driver: Driver | None = None,
@@ -115,6 +121,7 @@ def compile(
     """Compile MLIR text and load it into this process.
 
     With `codegen_cpu`, tiles and vectors are shaped for `cpu`, but the instructions are this CPU's.
+    `workgroup_count` is for a dispatch that IREE has distributed, if the text does not give its count.
     With `guard_pages`, each call runs in a child process, and an access outside a buffer raises an error.
     A `recorder` can then time each dispatch, and a `driver` has timed each pass.
     """
@@ -126,6 +133,8 @@ def compile(
     driver = driver or Driver()
     driver.after_pass += [recorder.instrument] if recorder else []
     module = driver.read(text, filename)
+    if workgroup_count:
+        set_workgroup_count(module, workgroup_count)
     unwrap_entry_points(module)
     original = module.clone()
     for step in compile_steps(tile_sizes=tile_sizes, winograd=winograd, threads=bool(threads)):

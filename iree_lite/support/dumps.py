@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 _BANNER = re.compile(r"^// -----// IR Dump (After|Before) (\S+?):?( Failed:?)? .*", re.MULTILINE)
 _END = re.compile(r"^\}.*(\s*\{-#(?s:.*?)#-\})?", re.MULTILINE)
@@ -21,8 +22,10 @@ class Dump:
     """Of its banner, which is where `text` starts."""
     text: str
 
-    def repeats(self, other: "Dump") -> bool:
-        return not self.failed and self.text.partition("\n")[2] == other.text.partition("\n")[2]
+    @cached_property
+    def ir(self) -> str:
+        """The text without its banner. Passes that change nothing give equal ones."""
+        return self.text.partition("\n")[2]
 
 
 def dumps_in(text: str) -> Iterator[Dump]:

@@ -99,6 +99,7 @@ class SourceParser(AttributeParser):
             else:
                 ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
         self._check_defined(since=0)
+        ops = [op.with_parent() if hasattr(op, "with_parent") else op for op in ops]  # pyright: ignore
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             module = ops[0]
         else:

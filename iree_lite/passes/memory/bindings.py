@@ -21,6 +21,7 @@ from xdsl.rewriter import Rewriter
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Facts, Slice, bytes_of, kept_axes
 from iree_lite.dialects import flow, hal
+from iree_lite.dialects.encoding import binding_tiles
 from iree_lite.dialects.upstream import arith, func, tensor
 from iree_lite.dialects.upstream.common import shape_of
 from iree_lite.passes.base import Pass
@@ -196,5 +197,7 @@ class BufferizeBindings(Pass):
             subspans = list(find(function, hal.BindingSubspanOp))
             conflicting = {one for one in subspans if any(_may_conflict(one, other) for other in subspans)}
             for subspan in subspans:
+                if binding_tiles(subspan, subspan.result.type):
+                    raise CompileError(subspan, "a binding in tiles needs --drop-encodings first")
                 if isinstance(subspan.result.type, flow.DispatchTensorType):
                     _convert_binding(subspan, subspan in conflicting)

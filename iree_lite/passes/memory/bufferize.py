@@ -25,6 +25,7 @@ from iree_lite.passes.memory.boundary import convert_boundaries
 from iree_lite.passes.memory.constants import ConstantGlobals
 from iree_lite.passes.memory.control_flow import ControlFlowBufferizer
 from iree_lite.passes.memory.placement import RESHAPES
+from iree_lite.passes.normalize.encodings import DropEncodings
 from iree_lite.passes.normalize.generalize import generalize_unstructured
 from iree_lite.passes.normalize.packed import UnpackElements
 from iree_lite.passes.normalize.splats import splats_to_fills
@@ -215,14 +216,15 @@ class BufferizeFunctions(Pass):
 class Bufferize(Pass):
     """Turn tensors into memrefs, at any point of the pipeline.
 
-    Ops that have no form on memrefs are rewritten first: LinalgExt ops, pads, and all that --generalize
-    rewrites but the named linalg ops. Then --unpack-elements, --bufferize-bindings and
+    Ops that have no form on memrefs are rewritten first: encodings, LinalgExt ops, pads, and all that
+    --generalize rewrites but the named linalg ops. Then --unpack-elements, --bufferize-bindings and
     --bufferize-functions run.
     """
 
     name = "bufferize"
 
     def run(self, module: ModuleOp, options: Options) -> None:
+        DropEncodings().run(module, options)
         DecomposeLinalgExt().run(module, options)
         generalize_unstructured(module)
         splats_to_fills(module)

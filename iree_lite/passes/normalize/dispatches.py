@@ -16,7 +16,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.workgroup_count import WorkgroupCount, workgroup_count
+from iree_lite.analysis.workgroup_count import WorkgroupCount, stated_count, workgroup_count
 from iree_lite.dialects import codegen, codegen_ops, hal
 from iree_lite.dialects.hal_attributes import DescriptorTypeAttr
 from iree_lite.dialects.hal_workgroups import WorkgroupCountOp, WorkgroupIdOp, WorkgroupOp
@@ -32,9 +32,9 @@ from iree_lite.target.machines import Options
 
 
 def set_workgroup_count(root: Operation, sizes: Sequence[int]) -> None:
-    """Give that count to each function that asks about its workgroup, in the place of any that it has."""
+    """Give that count to each function that asks about its workgroup, unless the text gives it one."""
     for function in find(root, func.FuncOp):
-        if any(find(function, WorkgroupOp)):
+        if any(find(function, WorkgroupOp)) and not stated_count(function):
             for hint in find(function, codegen_ops.WorkgroupCountHintOp):
                 erase(hint)
             first = next(iter(function.body.blocks[0].ops))

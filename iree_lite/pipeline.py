@@ -56,7 +56,9 @@ PASSES: dict[str, str] = {
     "collapse-loops": "codegen.collapse_loops.CollapseLoops",
     "vectorize-extract": "codegen.vectorize.VectorizeExtract",
     "vectorize": "codegen.vectorize.Vectorize",
-    "bufferize": "memory.bufferize.Bufferize",
+    "bufferize": "optional.bufferize.Bufferize",
+    "bufferize-bindings": "memory.bindings.BufferizeBindings",
+    "bufferize-functions": "memory.bufferize.BufferizeFunctions",
     "prefetch": "codegen.prefetch.Prefetch",
     "plan-memory": "memory.plan.PlanMemory",
     "expand-narrow-floats": "llvm.expand_narrow_floats.ExpandNarrowFloats",
@@ -93,7 +95,8 @@ COMPILE_PIPELINE: tuple[str, ...] = (
     "fuse-elementwise",
     "collapse-loops",
     "vectorize",
-    "bufferize",
+    "bufferize-bindings",
+    "bufferize-functions",
     "plan-memory{entry-points}",
     "prefetch",
     "expand-narrow-floats",
@@ -101,10 +104,12 @@ COMPILE_PIPELINE: tuple[str, ...] = (
     "convert-to-llvm",
 )
 
+# The first and the last of the compiler's passes that together do a flag's work, for dumps by that name.
+_FIRST_PART_OF = {"bufferize-bindings": "bufferize"}
+_LAST_PART_OF = {"bufferize-functions": "bufferize"}
+
 DEFAULT_CPU = "znver4"
 BACKEND = "the backend"
-_RECURSION_LIMIT = 10_000
-"""Passes follow chains of values by recursion. This many calls fit in the usual stack."""
 _STREAM_ERRORS = (errno.EPIPE, errno.EBADF, errno.ENOSPC)
 """What printing to a closed or full stream raises. That is no fault of the stage that printed."""
 
@@ -192,8 +197,6 @@ class Driver:
     def stage(self, name: str) -> Iterator[None]:
         """Time a piece of work, and blame it by name for any failure that is not the input's."""
         start, self.current = time.perf_counter(), name
-        depth = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(depth, _RECURSION_LIMIT))
         try:
             yield
         except (CompileError, InternalError):
@@ -206,7 +209,6 @@ class Driver:
             summary = str(error).strip().partition("\n")[0][:200]
             raise self._failure(name, f"{type(error).__name__}: {summary}") from error
         finally:
-            sys.setrecursionlimit(depth)
             self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
     def _failure(self, stage: str, problem: str) -> InternalError:
@@ -264,7 +266,7 @@ class Driver:
 
     def _run_pass(self, step: Pass, module: ModuleOp, options: Options) -> None:
         label = f"--{step.name}"
-        if step.name in self.print_before:
+        if step.name in self.print_before or _FIRST_PART_OF.get(step.name) in self.print_before:
             self._dump("Before", step, module)
         for observer in self.before_pass:
             observer(step, module)
@@ -273,7 +275,7 @@ class Driver:
             step.run(module, options)
         self.latest_pass_seconds = self.seconds[label] - earlier
         self.passes_run += 1
-        if step.name in self.print_after:
+        if step.name in self.print_after or _LAST_PART_OF.get(step.name) in self.print_after:
             self._dump("After", step, module)
         if self.verify_each:
             self.verify_output(module, label)

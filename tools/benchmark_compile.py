@@ -20,6 +20,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import click
+from bench import growing
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
@@ -29,8 +30,6 @@ IREE_FLAGS = (
     "--iree-llvmcpu-target-cpu=znver4",
     "--iree-opt-level=O3",
 )
-TYPE = "tensor<64x100xf32>"
-MAP = "affine_map<(i, j) -> (i, j)>"
 
 Command = Sequence[str | Path]
 
@@ -78,49 +77,26 @@ def kernels(files: Sequence[Path], timer: Timer) -> None:
     row("geometric mean", ours, theirs, ours / theirs)
 
 
-def generic(result: str, operand: str, body: Sequence[str]) -> str:
-    """An elementwise op whose body goes from %v0 to its last value."""
-    return f"""{result} = linalg.generic {{indexing_maps = [{MAP}, {MAP}],
-        iterator_types = ["parallel", "parallel"]}} ins({operand} : {TYPE}) outs(%empty : {TYPE}) {{
-      ^bb0(%v0: f32, %out: f32):
-        {" ".join(body)}
-        linalg.yield %v{len(body)} : f32
-      }} -> {TYPE}"""
-
-
-def function(name: str, ops: Sequence[str]) -> str:
-    """A function whose ops go from %t0 to its result."""
-    lines = [f"func.func @{name}(%t0: {TYPE}, %w: tensor<100x100xf32>) -> {TYPE} {{"]
-    lines += [f"%empty = tensor.empty() : {TYPE}", *ops, f"return %t{len(ops)} : {TYPE}", "}\n"]
-    return "\n".join(lines)
-
-
-def scalar_ops(count: int) -> list[str]:
-    return [f"%v{i + 1} = arith.{('mulf', 'addf')[i % 2]} %v{i}, %v0 : f32" for i in range(count)]
-
-
-def elementwise(i: int) -> str:
-    return generic(f"%t{i + 1}", f"%t{i}", scalar_ops(2))
-
-
-def matmul(i: int) -> str:
-    return (
-        f"%t{i + 1} = linalg.matmul ins(%t{i}, %w : {TYPE}, tensor<100x100xf32>) outs(%t0 : {TYPE}) -> {TYPE}"
-    )
-
-
 # What grows, its smaller count, and the module for a count.
 FAMILIES: dict[str, tuple[int, Callable[[int], str]]] = {
-    "functions": (30, lambda n: "".join(function(f"f{i}", [elementwise(0)]) for i in range(n))),
-    "elementwise ops in a chain": (30, lambda n: function("f", [*map(elementwise, range(n))])),
-    "matmuls in a chain": (5, lambda n: function("f", [*map(matmul, range(n))])),
-    "scalar ops in one body": (200, lambda n: function("f", [generic("%t1", "%t0", scalar_ops(n))])),
+    "functions": (30, growing.functions),
+    "arguments": (200, growing.arguments),
+    "matmuls in a chain": (5, growing.matmuls),
+    "generics in a chain": (300, growing.generics),
+    "elementwise ops in a chain": (1000, growing.elementwise_ops),
+    "scalar ops in a chain": (1000, growing.scalar_ops),
+    "scalar ops in one body": (1000, growing.body_ops),
+    "insert_slices in a chain": (300, growing.insert_slices),
+    "insert_slices, each into the next": (100, growing.nested_insert_slices),
+    "operands of a concat": (120, growing.concat_operands),
+    "computed operands of a concat": (30, growing.computed_concat_operands),
+    "elements of a decimal literal": (100_000, growing.literal_elements),
 }
 
 
 def opt(folder: Path, timer: Timer) -> None:
     heading("One small function", "iree-lite-opt, s", "iree-opt, s", "Ratio")
-    (file := folder / "small.mlir").write_text(function("f", [elementwise(0)]))
+    (file := folder / "small.mlir").write_text(growing.functions(1))
     for flags in ([], ["--cse"], ["--canonicalize"]):
         ours, theirs = timer.best([[tool, file, *flags] for tool in ("iree-lite-opt", "iree-opt")])
         row(f"`{flags[0]}`" if flags else "no pass", ours, theirs, ours / theirs)

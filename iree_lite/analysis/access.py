@@ -28,14 +28,19 @@ Position = tuple[Index, ...]
 
 @dataclass(frozen=True)
 class Border:
+    """A pad that an access goes through, whose padding may supply the element."""
+
     pad: tensor.PadOp
     position: Position
+    """In the pad's result."""
     bounds: tuple[Index, ...]
     """The element is on the border where one of these is negative."""
 
 
 @dataclass(frozen=True)
 class Access:
+    """One element of `source`, unless it falls on one of the borders."""
+
     source: SSAValue
     """A tensor or memref, or a scalar that stands for every element."""
     position: Position
@@ -48,7 +53,7 @@ class Access:
 
 
 def is_view(op: object) -> bool:
-    """Whether readers of the op's result can do without it being stored."""
+    """Whether an op is a pad, fill or broadcast, whose readers can go straight to its source."""
     return isinstance(op, tensor.PadOp) or (isinstance(op, Operation) and spread_value(op) is not None)
 
 
@@ -66,17 +71,25 @@ def resolve(
         step = _step(op, position, facts)
         if step is None or not may_enter(op, step[1]):
             break
-        if isinstance(op, tensor.PadOp):
-            inside = zip(step[1], facts.shape(op.source), *facts.padding(op))
-            pairs = [((at, low), (size - 1 - at, high)) for at, size, low, high in inside]
-            bounds = tuple(form for pair in pairs for form, amount in pair if amount != 0 and form.low < 0)
-            borders += (Border(op, position, bounds),) if bounds else ()
+        if isinstance(op, tensor.PadOp) and (bounds := _pad_bounds(op, step[1], facts)):
+            borders += (Border(op, position, bounds),)
         source, position = step
         # A reshape costs nothing in memory, so it is only worth entering for a view beneath it.
         reshaped = not is_view(op) and (reshaped or isinstance(op, RESHAPES))
         if not reshaped:
             access = Access(source, position, borders)
     return access
+
+
+def _pad_bounds(pad: tensor.PadOp, position: Position, facts: Facts) -> tuple[Index, ...]:
+    """The distances from a position in a pad's source to its padded edges, for those it may be beyond."""
+    distances = []
+    for index, size, low, high in zip(position, facts.shape(pad.source), *facts.padding(pad)):
+        if low != 0:
+            distances.append(index)
+        if high != 0:
+            distances.append(size - 1 - index)
+    return tuple(distance for distance in distances if distance.low < 0)
 
 
 def _step(op: Operation, position: Position, facts: Facts) -> tuple[SSAValue, Position] | None:

@@ -1,10 +1,10 @@
 """Questions about the layers of a network: which ops carry its work, and which values are its weights."""
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
-from iree_lite.analysis.structured import independent_loops, is_elementwise, is_read, plain_dim, yielded
+from iree_lite.analysis.structured import independent_loops, is_elementwise, is_read, yielded
 from iree_lite.analysis.values import RESHAPES, is_tensor
 from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
@@ -16,6 +16,8 @@ WEIGHT = "iree_lite.weight"
 """Marks an argument for which every call passes a constant."""
 
 _DERIVED = tensor.ExtractSliceOp | tensor.PadOp | linalg_ext.WinogradFilterOp
+_MAX_DERIVATION = 16
+"""How many such ops to look through for a constant. Each op of a long chain may ask."""
 
 
 def is_dispatch(op: object) -> bool:
@@ -28,48 +30,68 @@ def is_internal(function: func.FuncOp) -> bool:
 
 
 def calls_by_callee(module: ModuleOp) -> dict[func.FuncOp, list[func.CallOp]]:
-    """The calls to each formed dispatch, in order."""
-    calls: dict[func.FuncOp, list[func.CallOp]] = {}
+    """The calls to each dispatch that --form-dispatches made, in order."""
     dispatches = {
         op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp) and is_dispatch(op)
     }
-    for member in module.ops if dispatches else ():
-        for op in () if member.has_trait(SymbolTable) else all_ops(member):
+    if not dispatches:
+        return {}
+    calls: dict[func.FuncOp, list[func.CallOp]] = {}
+    for member in module.ops:
+        if member.has_trait(SymbolTable):  # Calls in there name other functions.
+            continue
+        for op in all_ops(member):
             if isinstance(op, func.CallOp) and (callee := dispatches.get(op.callee.root_reference.data)):
                 calls.setdefault(callee, []).append(op)
     return calls
 
 
 def moved_operand(op: object) -> SSAValue | None:
-    """The one tensor whose elements an op only rearranges or repeats, as a transpose or a broadcast does."""
+    """The input of a reshape, transpose or broadcast, which only moves elements. None for any other op."""
+    if isinstance(op, RESHAPES):
+        return op.operands[0]
     if isinstance(op, linalg.StructuredOp) and len(op.inputs) == len(op.results) == 1 and is_elementwise(op):
-        return (
-            op.inputs[0] if yielded(op) == [op.body.block.args[0]] and len(op.body.block.ops) == 1 else None
-        )
-    return op.operands[0] if isinstance(op, RESHAPES) else None
+        body = op.body.block
+        if yielded(op) == [body.args[0]] and body.first_op is body.last_op:
+            return op.inputs[0]
+    return None
 
 
 def is_weight(value: SSAValue) -> bool:
     """Whether a tensor is known at compile time, so that a copy in another layout is free."""
-    while isinstance(op := value.owner, _DERIVED) or moved_operand(op) is not None:
-        value = op.operands[0]  # pyright: ignore
+    for _ in range(_MAX_DERIVATION):
+        op = value.owner
+        if isinstance(op, Block) or not (isinstance(op, _DERIVED) or moved_operand(op) is not None):
+            break
+        value = op.operands[0]
     if not isinstance(value, BlockArgument):
         return isinstance(value.owner, arith.ConstantOp) and is_tensor(value)
     function = value.block.parent_op()
-    is_marked = isinstance(function, func.FuncOp) and is_dispatch(function) and function.arg_attrs
-    return bool(is_marked) and WEIGHT in is_marked.data[value.index].data
+    if not (isinstance(function, func.FuncOp) and is_dispatch(function) and function.arg_attrs):
+        return False
+    return WEIGHT in function.arg_attrs.data[value.index].data
 
 
 def window_loops(op: linalg.StructuredOp) -> set[int]:
-    """The loops in indices such as `2 * row + tap`, where a reduction slides along an operand."""
-    free = set(independent_loops(op) or range(len(op.iterators)))
-    used = (expr.used_dims() for each in op.maps for expr in each.results if plain_dim(expr) is None)
-    return {dim for dims in used if dims & free and dims - free for dim in dims}
+    """The loops in indices such as `2 * row + tap`, which mix a parallel loop and a reduction loop."""
+    parallel = set(independent_loops(op) or range(len(op.iterators)))
+    found: set[int] = set()
+    for indexing in op.maps:
+        for expr in indexing.results:
+            loops = expr.used_dims()
+            if loops & parallel and loops - parallel:
+                found |= loops
+    return found
 
 
 def is_heavy(op: Operation) -> bool:
-    """Whether an op reduces over elements that many of its results share: a contraction or a window."""
+    """Whether an op is a contraction, convolution or pooling: its results share the elements they reduce."""
     if not isinstance(op, linalg.StructuredOp) or (loops := independent_loops(op)) is None:
         return False
-    reads = (op.maps[number].used_dims() for number in range(len(op.inputs)) if is_read(op, number))
-    return any(dims - set(loops) and set(loops) - dims for dims in reads) or bool(window_loops(op))
+    parallel = set(loops)
+    for number in range(len(op.inputs)):
+        used = op.maps[number].used_dims()
+        is_reduced, is_reused = used - parallel, parallel - used
+        if is_read(op, number) and is_reduced and is_reused:
+            return True
+    return bool(window_loops(op))

@@ -2,24 +2,12 @@
 
 import gc
 import os
-import resource
 import signal
 import sys
 from contextlib import nullcontext, suppress
 from functools import partial
 from importlib import import_module
 from typing import NoReturn
-
-_STACK_BYTES = 120 * 2**20  # Linux keeps this much free below the stack.
-_BYTES_PER_CALL = 800
-
-
-def _allow_long_chains() -> None:
-    """Passes follow chains of values by recursion, at a few calls for each op."""
-    _, most = resource.getrlimit(resource.RLIMIT_STACK)
-    stack = _STACK_BYTES if most == resource.RLIM_INFINITY else min(most, _STACK_BYTES)
-    resource.setrlimit(resource.RLIMIT_STACK, (stack, most))
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), stack // _BYTES_PER_CALL))
 
 
 def _reserve_closed_streams() -> None:
@@ -36,7 +24,6 @@ def _reserve_closed_streams() -> None:
 def _launch(name: str) -> NoReturn:
     gc.disable()
     _reserve_closed_streams()
-    _allow_long_chains()
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # See support/signals.py.
     status = 1

@@ -16,6 +16,7 @@ from iree_lite.interpreter.complex import ROUNDING as COMPLEX_ROUNDING
 from iree_lite.interpreter.control import symbol
 from iree_lite.interpreter.values import COMPLEX, FLOATS, Array, Fault, dtype_of
 from iree_lite.runtime.interface import Interface, Outcome, Runner, interpreted, type_of
+from iree_lite.support.recursion import reachable
 
 MAX_TRIPS = 50_000
 """A check gives up on a `while` loop that takes more. Made-up inputs may be ones on which it never ends."""
@@ -38,18 +39,22 @@ _ROUNDING = {
 }
 
 
-def reachable(function: Operation, seen: set[Operation]) -> Iterator[Operation]:
-    seen.add(function)
+def _callees(function: Operation) -> Iterator[Operation]:
+    """The functions that a function calls, and the executables that it dispatches."""
     for op in function.walk():
-        yield op
         for reference in (held(op, "callee"), *(held(op, "entry_points") or ())):
             target: Any = reference and symbol(op, reference)
-            if target and target not in seen:
-                yield from reachable(target if op.name.endswith(".call") else target.parent_op(), seen)
+            if target:
+                yield target if op.name.endswith(".call") else target.parent_op()
+
+
+def reachable_ops(function: Operation) -> Iterator[Operation]:
+    """Every op that a call of the function may run."""
+    return (op for callee in reachable([function], _callees) for op in callee.walk())
 
 
 def _rounding_share(function: Operation) -> float:
-    ops = (op for op in reachable(function, set()) if op.name in _ROUNDING or "winograd" in op.name)
+    ops = (op for op in reachable_ops(function) if op.name in _ROUNDING or "winograd" in op.name)
     return max((_SHARES.get(dtype_of(op.operands[0].type), 0) for op in ops), default=0)
 
 

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr
 from xdsl.ir import Operation
 
 from iree_lite.interpreter.values import FLOATS, Fault, element_of
-from iree_lite.runtime.comparison import Reference, differing, reachable
+from iree_lite.runtime.comparison import Reference, differing, reachable_ops
 from iree_lite.runtime.generation import informative_share
 
 Pairs = Sequence[tuple[Any, Any]]
@@ -62,7 +62,7 @@ class EdgeReference(Reference):
         def is_open(op: Operation) -> bool:
             return op.name in _EITHER_ZERO or "numf" in str(op.properties.get("kind"))
 
-        return not any(map(is_open, reachable(self.interface.function, set())))
+        return not any(map(is_open, reachable_ops(self.interface.function)))
 
     def _wrong(self, name: str, got: np.ndarray, want: np.ndarray, defined: np.ndarray) -> np.ndarray:
         slack = next(self._slacks(name, want, defined))
@@ -147,7 +147,7 @@ def _runs(usual: Reference, floats: Pairs, integers: Pairs | None) -> Iterator[E
 def edge_cases(usual: Reference) -> list[EdgeReference]:
     """Runs with the shapes of a usual one. Kinds of values on which the function faults are left out."""
     function = usual.interface.function
-    ops = list(reachable(function, set()))
+    ops = list(reachable_ops(function))
     ties = [*_TIES, *_constants(ops, FloatAttr)]
     integers = [_constants(ops, IntegerAttr), ()] if _takes_extremes(function, ops) else []
     parameters = usual.interface.parameters(usual.constants)

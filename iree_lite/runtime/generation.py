@@ -16,6 +16,7 @@ from xdsl.ir import Operation, SSAValue
 from iree_lite.interpreter.values import FLOATS, Fault, Unsupported
 from iree_lite.runtime.comparison import Reference
 from iree_lite.runtime.interface import Interface, Outcome, Parameter
+from iree_lite.support.recursion import reachable
 
 _RANGES = ((-1000, 1000), (1, 100), (1, 30), (1, 10), (0, 5), (1, 3), (0, 2), (0, 1))
 _REPAIRS = 64
@@ -25,13 +26,15 @@ _OFFSET_STEP = 64 * 65537
 
 def _users(value: SSAValue) -> Iterator[tuple[Operation, SSAValue]]:
     """The ops that a value flows to through integer arithmetic, each with the operand by which it arrives."""
-    for use in value.uses:
-        op = use.operation
-        yield op, value
-        if op.name == "util.assume.int":
-            yield from _users(op.results[use.index])
-        elif op.name.startswith("arith."):
-            yield from _users(op.results[0])
+
+    def derived(source: SSAValue) -> Iterator[SSAValue]:
+        for use in source.uses:
+            if use.operation.name == "util.assume.int":
+                yield use.operation.results[use.index]
+            elif use.operation.name.startswith("arith."):
+                yield use.operation.results[0]
+
+    return ((use.operation, source) for source in reachable([value], derived) for use in source.uses)
 
 
 def _first_constants(interface: Interface, odd: Iterator[int]) -> list[int]:

@@ -37,6 +37,8 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 from iree_lite.support import limits, strides
 from iree_lite.support.constants import Blob, float_bits, float_from_bits
 from iree_lite.support.lexer import Lexer
+from iree_lite.support.number_lists import number_list_at
+from iree_lite.support.recursion import with_stack_room
 
 _T = TypeVar("_T")
 # Types and maps that are worth looking up by their text, since a file repeats them.
@@ -129,7 +131,8 @@ class AttributeParser(Parser):
         self._depth += 1
         if self._depth > limits.MAX_NESTING:
             self.raise_error(f"nesting is deeper than the limit of {limits.MAX_NESTING}")
-        result = parse(*arguments)
+        # xDSL takes about ten frames for each level.
+        result = parse(*arguments) if self._depth % 16 else with_stack_room(parse, *arguments)
         self._depth -= 1
         return result
 
@@ -238,7 +241,22 @@ class AttributeParser(Parser):
             self.raise_error("a constant needs a static tensor or vector type of numbers", position)
         return type
 
+    def _parse_optional_number_list(self, given_type: Any) -> DenseIntOrFPElementsAttr | None:
+        """Read `<[1, 2, ...]> : type` quickly, or else read nothing."""
+        position = self.pos
+        numbers = number_list_at(self.text, self.lexer.pos) if self._current_token.kind is Kind.LESS else None
+        if numbers is None:
+            return None
+        self._resume_from(numbers.end)
+        type = self._parse_elements_type(given_type)
+        if numbers.has_shape(type.get_shape()):
+            return self._dense(numbers.encode(type.element_type, self._encode), type, position)
+        self._resume_from(position)
+        return None
+
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
+        if (listed := self._parse_optional_number_list(type)) is not None:
+            return listed
         position, literals, shape = self.pos, [], None
         data = self.parse_optional_hex() if self._current_token.kind is Kind.LESS else None
         if data is None:

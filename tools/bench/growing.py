@@ -56,6 +56,13 @@ def arguments(count: int) -> str:
 
 
 def elementwise_ops(count: int) -> str:
+    def link(new: str, old: str, i: int) -> str:
+        return f"{new} = arith.{('mulf', 'addf')[i % 2]} {old}, %t0 : {MATRIX}"
+
+    return _chain(count, MATRIX, link)
+
+
+def generics(count: int) -> str:
     return _chain(count, MATRIX, lambda new, old, _: _generic(new, old, ["%v1 = arith.negf %v0 : f32"]))
 
 
@@ -133,11 +140,38 @@ def pads(count: int) -> str:
     return _chain(count, ROW, link, ", %border: f32")
 
 
+def nested_insert_slices(count: int) -> str:
+    """Each result is the source of the next, so all could be built in the last one's buffer."""
+
+    def link(new: str, old: str, i: int) -> str:
+        return f"""%empty{i} = tensor.empty() : {ROW}
+          {new} = tensor.insert_slice {old} into %empty{i}[0] [16] [1] : {ROW} into {ROW}"""
+
+    return _chain(count, ROW, link)
+
+
+def _concat(lines: Sequence[str], operands: Sequence[str]) -> str:
+    whole = f"tensor<64x{100 * len(operands)}xf32>"
+    types = ", ".join([MATRIX] * len(operands))
+    concat = f"%r = tensor.concat dim(1) {', '.join(operands)} : ({types}) -> {whole}"
+    return _function(f"%t0: {MATRIX}, %t1: {MATRIX}", [*lines, concat], "%r", whole)
+
+
 def concat_operands(count: int) -> str:
-    operands = ", ".join(("%a", "%b")[i % 2] for i in range(count))
-    whole = f"tensor<{16 * count}xf32>"
-    concat = f"%r = tensor.concat dim(0) {operands} : ({', '.join([ROW] * count)}) -> {whole}"
-    return _function(f"%a: {ROW}, %b: {ROW}", [concat], "%r", whole)
+    return _concat([], [f"%t{i % 2}" for i in range(count)])
+
+
+def computed_concat_operands(count: int) -> str:
+    lines = [f"%x{i} = arith.{('mulf', 'addf', 'subf')[i % 3]} %t0, %t1 : {MATRIX}" for i in range(count)]
+    return _concat(lines, [f"%x{i}" for i in range(count)])
+
+
+def switch_cases(count: int) -> str:
+    cases = [
+        f"case {i} {{ %c{i} = arith.constant {i}.5 : f32\nscf.yield %c{i} : f32 }}" for i in range(count)
+    ]
+    lines = ["%r = scf.index_switch %i -> f32", *cases, "default { scf.yield %x : f32 }"]
+    return _function("%i: index, %x: f32", lines, "%r", "f32")
 
 
 def calls(count: int) -> str:

@@ -88,18 +88,18 @@ def _is_contraction(op: linalg.StructuredOp) -> bool:
 
 
 def _can_fuse(producer: object, consumer: object) -> bool:
-    is_cheap = (
-        isinstance(producer, linalg.StructuredOp) and is_elementwise(producer) and not why_pinned(producer)
-    )
-    is_taker = isinstance(consumer, linalg.StructuredOp) and not (
-        _is_contraction(consumer) or why_pinned(consumer)
-    )
-    return is_taker and (is_cheap or isinstance(producer, tensor.PadOp))
+    """Whether two ops would fuse, but for a reshape between them."""
+    if not isinstance(consumer, linalg.StructuredOp) or _is_contraction(consumer) or why_pinned(consumer):
+        return False
+    if isinstance(producer, linalg.StructuredOp):
+        return is_elementwise(producer) and not why_pinned(producer)
+    return isinstance(producer, tensor.PadOp)
 
 
 def fold_into_consumer(
     reshape: tensor.CollapseShapeOp, op: linalg.StructuredOp, number: int, facts: Facts
 ) -> linalg.GenericOp | None:
+    """Rewrite `op` so that operand `number` has the shape of the reshape's source. Return the new op."""
     if reason := why_not_expandable(op, number, groups_of(reshape)):
         return missed(op, reason)
     b = Builder(op, facts)
@@ -111,6 +111,7 @@ def fold_into_consumer(
 def fold_into_producer(
     reshape: tensor.ExpandShapeOp, op: linalg.StructuredOp, facts: Facts
 ) -> linalg.GenericOp | None:
+    """Rewrite `op` so that it gives its result in the reshape's shape. Return the new op."""
     source, groups = reshape.operands[0], groups_of(reshape)
     number = len(op.inputs) + op.results.index(source)
     if reason := why_not_expandable(op, number, groups):
@@ -147,41 +148,43 @@ def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> Non
     facts = LastingFacts()
     pending: deque[Reshape] = deque(find(root, (tensor.CollapseShapeOp, tensor.ExpandShapeOp)))
 
-    def follow(new: linalg.GenericOp | None) -> None:
+    def fold_around(new: linalg.GenericOp | None) -> None:
         """Cancel what can be cancelled around a new op before anything else is expanded."""
         if new is not None:
-            makers = [uncast(value).owner for value in new.operands]
-            nearby = [*(op for op in makers if isinstance(op, Reshape)), *_reshapes_around(new.results)]
+            producers = [uncast(value).owner for value in new.operands]
+            nearby = [*(op for op in producers if isinstance(op, Reshape)), *_reshapes_around(new.results)]
             pending.extend([op for op in nearby if op.parent is not None and not fold(op)])
 
     def fold(op: Reshape) -> bool:
+        """Merge a reshape with the one before it, or remove it. Return whether that was possible."""
         if (value := folded_reshape(Builder(op, facts), op)) is not None:
-            takers = users(op.results[0])
+            consumers = users(op.results[0])
             replace(op, [value])
-            pending.extend(near for near in (value.owner, *takers) if isinstance(near, Reshape))
+            pending.extend(near for near in (value.owner, *consumers) if isinstance(near, Reshape))
         return value is not None
 
     while pending:
         reshape = pending.popleft()
         if reshape.parent is None or fold(reshape):
             continue
-        maker, result = reshape.operands[0].owner, reshape.results[0]
-        is_wanted = not for_fusion or is_dispatch(reshape.parent_op())
+        producer, result = reshape.operands[0].owner, reshape.results[0]
+        always_expands = not for_fusion or is_dispatch(reshape.parent_op())
         if for_fusion and skip_unit_axes(reshape):
-            is_wanted = False  # More unit loops would only call for more reshapes.
+            always_expands = False  # More unit loops would only call for more reshapes.
             if not result.first_use:
                 erase(reshape)
                 continue
         if isinstance(reshape, tensor.ExpandShapeOp):
-            pays = len(takers := users(result)) == 1 and _can_fuse(maker, takers[0])
-            if isinstance(maker, linalg.StructuredOp) and (pays or is_wanted):
-                follow(fold_into_producer(reshape, maker, facts))
+            consumers = users(result)
+            enables_fusion = len(consumers) == 1 and _can_fuse(producer, consumers[0])
+            if isinstance(producer, linalg.StructuredOp) and (enables_fusion or always_expands):
+                fold_around(fold_into_producer(reshape, producer, facts))
             continue
         for user in users(result):
             is_consumer = isinstance(user, linalg.StructuredOp) and user.parent and result in user.inputs
-            if is_consumer and (_can_fuse(maker, user) or is_wanted):
+            if is_consumer and (_can_fuse(producer, user) or always_expands):
                 assert isinstance(user, linalg.StructuredOp)
-                follow(fold_into_consumer(reshape, user, user.inputs.index(result), facts))
+                fold_around(fold_into_consumer(reshape, user, user.inputs.index(result), facts))
 
 
 @dataclass(frozen=True)

@@ -91,12 +91,14 @@ def _is_copied(op: Operation) -> bool:
     """Whether an op costs nothing once it is fused with whatever reads it."""
     if isinstance(op, arith.ConstantOp):
         return not is_tensor(op.result) or constant_of(op.result) is not None
+    if isinstance(op, _VIEWS | linalg_ext.WinogradFilterOp):
+        return True
     source = moved_operand(op)
     if source is not None and (is_weight(source) or spread_value(source.owner)):
         return True
     if source is not None and _splits_rows(source) and _is_read_through_maps(op.results[0]):
         return True
-    return is_view(op) or isinstance(op, _VIEWS | linalg_ext.WinogradFilterOp)
+    return is_view(op)
 
 
 def _starts_group(op: Operation, latest: Group) -> bool:

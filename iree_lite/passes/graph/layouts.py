@@ -34,25 +34,29 @@ Order = Sequence[int]
 """Axis n of the stored tensor is axis `order[n]` of the original."""
 
 
-def _is_flexible(op: Operation) -> bool:
+def _accepts_any_layout(op: Operation) -> bool:
     """Whether an op can read and write its tensors with their axes in any order."""
     if isinstance(op, tensor.PadOp):
         return "nofold" not in op.properties and is_static(op.result)
-    is_free = isinstance(op, linalg.StructuredOp) and on_tensors(op) and not why_pinned(op)
-    return is_free and all(map(is_static, op.operands)) and is_side_effect_free(op)
+    if not isinstance(op, linalg.StructuredOp) or not on_tensors(op) or why_pinned(op):
+        return False
+    return all(map(is_static, op.operands)) and is_side_effect_free(op)
 
 
 def channel_loop(op: linalg.StructuredOp) -> int | None:
-    """The loop of a windowed op that suits the lanes: the last that no window slides along.
+    """The output channel loop of a convolution or pooling, which suits the vector lanes. None for other ops.
 
-    One that leaves the sliding operand still, as the filters of a convolution do, comes first.
+    That is the last loop of the result that no window slides along. A loop that does not index the image,
+    such as that over a convolution's filters, is preferred.
     """
-    if not (sliding := window_loops(op)):
+    sliding = window_loops(op)
+    if not sliding:
         return None
-    images = {dim for each in op.maps[: len(op.inputs)] if _slides(each, sliding) for dim in each.used_dims()}
+    image_maps = [indexing for indexing in op.maps[: len(op.inputs)] if _slides(indexing, sliding)]
+    image_loops = {dim for indexing in image_maps for dim in indexing.used_dims()}
     written = axis_loops(op, len(op.inputs)) or ()
     loops = [dim for dim in written if dim is not None and dim not in sliding and op.loop_sizes[dim] > 1]
-    return max(reversed(loops), key=lambda dim: dim not in images, default=None)
+    return max(reversed(loops), key=lambda dim: dim not in image_loops, default=None)
 
 
 def _slides(indexing: AffineMap, sliding: set[int]) -> bool:
@@ -62,7 +66,7 @@ def _slides(indexing: AffineMap, sliding: set[int]) -> bool:
 def _feeding_windows(block: Block) -> set[SSAValue]:
     """The tensors that a window reads, directly or through pads and elementwise ops."""
     found: set[SSAValue] = set()
-    for op in filter(_is_flexible, reversed(block.ops)):
+    for op in filter(_accepts_any_layout, reversed(block.ops)):
         if isinstance(op, linalg.StructuredOp) and not is_elementwise(op):
             found.update(op.operands if window_loops(op) else ())
         elif found.intersection(op.results):
@@ -78,31 +82,43 @@ def _permuted_map(indexing: AffineMap, order: Order) -> AffineMap:
     return AffineMap(indexing.num_dims, 0, tuple(_permuted(indexing.results, order)))
 
 
-class Propagation:
-    def __init__(self, block: Block) -> None:
-        self.wanted = _feeding_windows(block)
-        self.stored: dict[SSAValue, tuple[SSAValue, Order]] = {}
-        """For each transposed copy that stands for an original tensor, its source and that one's order."""
+def _inverse(order: Order) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
 
-    def _publish(self, b: Builder, old: SSAValue, new: SSAValue, order: Order) -> None:
-        restored = shaped.transpose(b, new, [order.index(axis) for axis in range(len(order))])
+
+class Propagation:
+    """Rewrites the ops of one block in order.
+
+    A result in a new layout is replaced by a transpose back to the old one. Users that accept any layout
+    then read the transpose's source, so most of these transposes end up unused.
+    """
+
+    def __init__(self, block: Block) -> None:
+        self.window_inputs = _feeding_windows(block)
+        self.stored: dict[SSAValue, tuple[SSAValue, Order]] = {}
+        """For the result of each such transpose, its source and the order of that one's axes."""
+
+    def _replace_result(self, b: Builder, old: SSAValue, new: SSAValue, order: Order) -> None:
+        restored = shaped.transpose(b, new, _inverse(order))
         new.name_hint = old.name_hint
         old.replace_all_uses_with(restored)
         if restored is not new:
             self.stored[restored] = new, order
 
     def pad(self, op: tensor.PadOp) -> None:
+        """Give a pad the layout of its source."""
         if op.source not in self.stored:
             return
-        b, (source, order) = Builder(op), self.stored[op.source]
-        low, sizes = _permuted(b.facts.padding(op)[0], order), _permuted(b.facts.shape(op.result), order)
-        back = [order.index(axis) for axis in range(len(order))]
-        new = shaped.pad(b, source, low, sizes, lambda at: border_at(b, op, _permuted(at, back)))
-        self._publish(b, op.result, new, order)
+        b = Builder(op)
+        source, order = self.stored[op.source]
+        low = _permuted(b.facts.padding(op)[0], order)
+        sizes = _permuted(b.facts.shape(op.result), order)
+        new = shaped.pad(b, source, low, sizes, lambda at: border_at(b, op, _permuted(at, _inverse(order))))
+        self._replace_result(b, op.result, new, order)
 
-    def _lane_loop(self, op: linalg.StructuredOp) -> int | None:
+    def _innermost_loop(self, op: linalg.StructuredOp) -> int | None:
         """The loop that should be innermost in the op's results, if they are to be laid out."""
-        if not self.wanted.intersection(op.results):
+        if not self.window_inputs.intersection(op.results):
             return None
         if not is_elementwise(op):
             return channel_loop(op)
@@ -112,34 +128,45 @@ class Propagation:
         return None
 
     def structured(self, op: linalg.StructuredOp) -> None:
-        lane, pairs, split = self._lane_loop(op), accesses(op), len(op.inputs)
-        orders: list[Order] = []
-        for number in range(split, len(pairs)):
-            loops = axis_loops(op, number) or [None] * len(static_shape(pairs[number][0]))
-            orders.append(
-                sorted(range(len(loops)), key=lambda axis: lane is not None and loops[axis] == lane)
-            )
-        is_moved = any(order != sorted(order) for order in orders)
-        if not is_moved and not any(value in self.stored for value in op.inputs):
+        """Make an op read its inputs as they are stored, and write its results with the channels last."""
+        innermost = self._innermost_loop(op)
+        input_count = len(op.inputs)
+        orders = [_order_with_last(op, number, innermost) for number in range(input_count, len(op.operands))]
+        is_permuted = any(order != sorted(order) for order in orders)
+        if not is_permuted and not any(value in self.stored for value in op.inputs):
             return
-        b, inputs, outputs = Builder(op), [], []
-        for value, indexing in pairs[:split]:
-            source, order = self.stored.get(value, (value, range(len(indexing.results))))
-            inputs.append((source, _permuted_map(indexing, order)))
-        for number, order in enumerate(orders, split):
-            value, indexing = pairs[number]
-            if overwrites(op, number):
-                init = shaped.empty(b, _permuted(b.facts.shape(value), order), element_of(value.type))
+
+        b = Builder(op)
+        operands, maps = [], []
+        for number, (value, indexing) in enumerate(accesses(op)):
+            if number < input_count:
+                operand, order = self.stored.get(value, (value, range(len(indexing.results))))
+            elif overwrites(op, number):
+                order = orders[number - input_count]
+                operand = shaped.empty(b, _permuted(b.facts.shape(value), order), element_of(value.type))
             else:
-                init = shaped.transpose(b, value, order)
-            outputs.append((init, _permuted_map(indexing, order)))
-        operands, maps = [v for v, _ in (*inputs, *outputs)], [each for _, each in (*inputs, *outputs)]
-        new = linalg.GenericOp(operands[:split], operands[split:], op.body.clone(), maps, op.iterators)
-        b.insert(new).attributes.update(op.attributes if isinstance(op, linalg.GenericOp) else {})
-        if is_moved:
-            remark(op, f"its result is stored with loop {lane} innermost")
+                order = orders[number - input_count]
+                operand = shaped.transpose(b, value, order)
+            operands.append(operand)
+            maps.append(_permuted_map(indexing, order))
+
+        inputs, outputs = operands[:input_count], operands[input_count:]
+        new = b.insert(linalg.GenericOp(inputs, outputs, op.body.clone(), maps, op.iterators))
+        if isinstance(op, linalg.GenericOp):
+            new.attributes.update(op.attributes)
+        if is_permuted:
+            remark(op, f"its result is stored with loop {innermost} innermost")
         for old, result, order in zip(op.results, new.results, orders):
-            self._publish(b, old, result, order)
+            self._replace_result(b, old, result, order)
+
+
+def _order_with_last(op: linalg.StructuredOp, number: int, loop: int | None) -> list[int]:
+    """The axes of an operand in order, but with the one that `loop` indexes moved to the end."""
+    axes = list(range(len(static_shape(op.operands[number]))))
+    loops = axis_loops(op, number)
+    if loop is not None and loops and loop in loops:
+        axes.append(axes.pop(loops.index(loop)))
+    return axes
 
 
 @dataclass(frozen=True)
@@ -151,7 +178,9 @@ class PropagateLayouts(Pass):
     def run(self, module: ModuleOp, options: Options) -> None:
         for block in [block for function in find(module, func.FuncOp) for block in function.body.blocks]:
             propagation = Propagation(block)
-            for op in list(filter(_is_flexible, block.ops)) if propagation.wanted else ():
+            if not propagation.window_inputs:
+                continue
+            for op in list(filter(_accepts_any_layout, block.ops)):
                 if isinstance(op, tensor.PadOp):
                     propagation.pad(op)
                 elif isinstance(op, linalg.StructuredOp):

@@ -18,10 +18,13 @@ from iree_lite.passes.llvm.lowering import (
     lowers,
     segments,
 )
+from iree_lite.passes.llvm.outlining import outline_loop, should_outline
 
 
 @lowers("scf.for")
-def _for(lower: Lowering, op: Operation) -> list[Lowered]:
+def _for(lower: Lowering, op: Operation) -> list[Lowered] | None:
+    if should_outline(lower, op):
+        return outline_loop(lower, op)
     b, counter_type = lower.b, op.operands[0].type
     unsigned = op.get_attr_or_prop("unsignedCmp") is not None
     # The counter has 64 bits whatever its type, so that the last step cannot wrap around.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from xdsl.dialects.builtin import (
@@ -130,6 +130,9 @@ class Lowering:
         self.interface: Sequence[Value] = ()
         """In a dispatch, the tables of bindings and of push constants."""
         self.workgroup: Workgroup | None = None
+        self.outlined: dict[Hashable, str] = {}
+        """The functions that `outlining.py` has made for this one."""
+        self.is_outlined = False
         self.streams = False
         """Whether there is a nontemporal store."""
 

@@ -11,6 +11,7 @@ from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import element_of, groups_of, kept_axes
 from iree_lite.passes.llvm.builder import I8, I64, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.lowering import OUT_OF_MEMORY, Lowered, Lowering, Unsupported, element_type, lowers
+from iree_lite.passes.llvm.outlining import outline_copy, should_outline
 from iree_lite.passes.llvm.views import View, from_memory, row_major, to_memory
 from iree_lite.rewrite.views import ALIGNMENT
 
@@ -121,6 +122,8 @@ def _store(lower: Lowering, op: Operation) -> None:
 
 @lowers("memref.copy")
 def _copy(lower: Lowering, op: Operation) -> None:
+    if should_outline(lower, op):
+        return outline_copy(lower, op)
     b, (source, target) = lower.b, map(lower.view, op.operands)
     if element_of(op.operands[0].type).name == "complex":  # It is only aligned to one of its parts.
         source, target = source.as_real(), target.as_real()

@@ -17,18 +17,11 @@ from iree_lite.analysis.timeline import runs_once
 from iree_lite.analysis.values import is_tensor
 from iree_lite.dialects.upstream import arith, bufferization, func, linalg, memref, scf, tensor, vector
 from iree_lite.passes.base import Pass
-from iree_lite.passes.codegen.decompose import DecomposeLinalgExt, DecomposeWinograd
-from iree_lite.passes.codegen.vectorize import store_views
 from iree_lite.passes.memory.aliasing import View
-from iree_lite.passes.memory.bindings import BufferizeBindings
 from iree_lite.passes.memory.boundary import convert_boundaries
 from iree_lite.passes.memory.constants import ConstantGlobals
 from iree_lite.passes.memory.control_flow import ControlFlowBufferizer
 from iree_lite.passes.memory.placement import RESHAPES
-from iree_lite.passes.normalize.encodings import DropEncodings
-from iree_lite.passes.normalize.generalize import generalize_unstructured
-from iree_lite.passes.normalize.packed import UnpackElements
-from iree_lite.passes.normalize.splats import splats_to_fills
 from iree_lite.rewrite import shaped, views
 from iree_lite.rewrite.editing import erase_dead, find
 from iree_lite.support.diagnostics import CompileError
@@ -210,26 +203,3 @@ class BufferizeFunctions(Pass):
             bufferizer.bufferize_op(function)
             bufferizer.commit()
             erase_dead([function])
-
-
-@dataclass(frozen=True)
-class Bufferize(Pass):
-    """Turn tensors into memrefs, at any point of the pipeline.
-
-    Ops that have no form on memrefs are rewritten first: encodings, LinalgExt ops, pads, and all that
-    --generalize rewrites but the named linalg ops. Then --unpack-elements, --bufferize-bindings and
-    --bufferize-functions run.
-    """
-
-    name = "bufferize"
-
-    def run(self, module: ModuleOp, options: Options) -> None:
-        DropEncodings().run(module, options)
-        DecomposeLinalgExt().run(module, options)
-        generalize_unstructured(module)
-        splats_to_fills(module)
-        UnpackElements().run(module, options)
-        DecomposeWinograd().run(module, options)
-        store_views(module, options, (tensor.PadOp,))
-        BufferizeBindings().run(module, options)
-        BufferizeFunctions().run(module, options)

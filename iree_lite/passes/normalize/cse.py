@@ -49,7 +49,10 @@ def erase_unused(root: Operation) -> None:
 
 
 def structure_key(op: Operation, local: dict[SSAValue | Block, int]) -> Hashable:
-    """What is defined inside the outermost op is named by a number, in `local`."""
+    """A key that is equal for ops with the same operands, attributes and regions.
+
+    Pass an empty `local`. It numbers the values and blocks inside the op, which differ between equal ops.
+    """
     operands = tuple(local.get(operand, operand) for operand in op.operands)
     settings = frozenset((name, attribute_key(a)) for name, a in (op.properties | op.attributes).items())
     inside: list[Hashable] = []
@@ -72,7 +75,11 @@ class _Eliminator:
         self.writes = 0
 
     def visit_regions(self, op: Operation, outside: ChainMap[Hashable, Operation], may_write: bool) -> None:
-        """Every block sees the entry block, which dominates it. A block that may repeat follows any write."""
+        """Visit the blocks of `op`, given the ops that are available `outside` it.
+
+        Every block can reuse the ops of the entry block, which dominates it. If `op` may write, no read is
+        reused across a block's start, since a loop could have written in between.
+        """
         for region in op.regions:
             entry = outside.new_child() if sees_outside(op) else ChainMap()
             for block in region.blocks:

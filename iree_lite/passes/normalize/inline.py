@@ -34,6 +34,7 @@ MAX_INLINED_NESTING = MAX_NESTING // 2
 
 
 def _references(root: Operation) -> Iterator[str]:
+    """The symbols that the ops under `root` name, with repeats."""
     for op in root.walk():
         for attribute in (*op.properties.values(), *op.attributes.values()):
             if isinstance(attribute, SymbolRefAttr):
@@ -88,7 +89,7 @@ def why_not_inlined(call: func.CallOp, callee: func.FuncOp) -> str | None:
 
 
 def inline_call(call: func.CallOp, callee: func.FuncOp) -> list[Operation]:
-    """Returns the ops that took the call's place, and those in them."""
+    """Replace a call by a copy of the callee's body. Return the new ops, with those nested in them."""
     b, block, previous = Builder(call), call.parent, call.prev_op
     assert block is not None
     if len(callee.body.blocks) == 1:
@@ -113,7 +114,11 @@ def inline_call(call: func.CallOp, callee: func.FuncOp) -> list[Operation]:
 
 
 def inline_calls(module: ModuleOp) -> None:
-    """Callers are filled from the top down, and only if they stay, so that no body is copied in vain."""
+    """Inline the calls in one symbol table.
+
+    The work starts at the functions that must stay, and goes on to those that they still call afterwards.
+    So nothing is inlined into a function that is then erased.
+    """
     functions = {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp) and op.body.blocks}
     callees = {name: list(_references(function)) for name, function in functions.items()}
     recursive, counts = _recursive(callees), Counter(_references(module))

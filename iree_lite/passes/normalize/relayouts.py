@@ -22,30 +22,37 @@ from iree_lite.rewrite.shaped import through_tensors
 
 
 def _groups(op: linalg.RelayoutOp) -> tuple[list[list[int]], list[int]]:
-    """Split each plain axis into tiles and positions. Gives the groups, and the packed axis of each part."""
-    groups, packed, rank = [], [], len(op.outer_axes)
+    """Describe a pack as an expand_shape and then a transpose.
+
+    Return the reassociation, which splits each tiled axis in two, and the packed axis of each expanded one.
+    """
+    rank = len(op.outer_axes)
+    groups, packed_axes = [], []
     for axis in range(rank):
-        axes = [
-            op.outer_axes.index(axis),
-            *([rank + op.tiled_axes.index(axis)] if axis in op.tiled_axes else []),
-        ]
-        groups.append(list(range(len(packed), len(packed) + len(axes))))
-        packed += axes
-    return groups, packed
+        parts = [op.outer_axes.index(axis)]
+        if axis in op.tiled_axes:
+            parts.append(rank + op.tiled_axes.index(axis))
+        groups.append(list(range(len(packed_axes), len(packed_axes) + len(parts))))
+        packed_axes += parts
+    return groups, packed_axes
 
 
 def _pack(b: Builder, op: linalg.RelayoutOp, source: SSAValue, destination: SSAValue) -> SSAValue:
-    (groups, packed), shape = _groups(op), list(b.facts.shape(destination))
+    groups, packed_axes = _groups(op)
+    packed_shape = list(b.facts.shape(destination))
     for axis, tile in enumerate(op.tiles, len(groups)):
-        shape[axis] = Index(tile) if isinstance(tile, int) else shape[axis]
-    sizes = [shape[axis] for axis in packed]
-    whole = [sizes[first] * (sizes[rest[0]] if rest else 1) for first, *rest in groups]
-    whole = [new if len(group) > 1 else old for new, old, group in zip(whole, b.facts.shape(source), groups)]
-    fill = op.padding or b.constant(0, element_of(source.type))
-    tiles = shaped.expand_shape(
-        b, shaped.pad(b, source, [Index()] * len(whole), whole, lambda _: fill), groups, sizes
-    )
-    return shaped.transpose(b, tiles, [packed.index(axis) for axis in range(len(packed))])
+        if isinstance(tile, int):
+            packed_shape[axis] = Index(tile)
+    expanded_shape = [packed_shape[axis] for axis in packed_axes]
+    padded_shape = [
+        size if len(group) == 1 else expanded_shape[group[0]] * expanded_shape[group[1]]
+        for size, group in zip(b.facts.shape(source), groups)
+    ]
+
+    padding = op.padding or b.constant(0, element_of(source.type))
+    padded = shaped.pad(b, source, [Index()] * len(groups), padded_shape, lambda _: padding)
+    expanded = shaped.expand_shape(b, padded, groups, expanded_shape)
+    return shaped.transpose(b, expanded, [packed_axes.index(axis) for axis in range(len(packed_axes))])
 
 
 def _unpack(b: Builder, op: linalg.RelayoutOp, source: SSAValue, destination: SSAValue) -> SSAValue:
@@ -59,7 +66,10 @@ def relayout(b: Builder, op: linalg.RelayoutOp) -> Sequence[SSAValue]:
     return through_tensors(b, op, op.operands[1:2], lambda operands: [rule(b, op, *operands[:2])])
 
 
-def _picked(b: Builder, indices: SSAValue, batch: Sequence[Index], axes: Sequence[int]) -> dict[int, Index]:
+def _load_coordinates(
+    b: Builder, indices: SSAValue, batch: Sequence[Index], axes: Sequence[int]
+) -> dict[int, Index]:
+    """The coordinate that `indices` holds for each of the gathered or scattered axes, at one batch point."""
     return {axis: b.facts.of(shaped.load(b, indices, [*batch, Index(n)])) for n, axis in enumerate(axes)}
 
 
@@ -73,7 +83,9 @@ def gather(b: Builder, op: tensor.GatherOp) -> Sequence[SSAValue]:
 
     def body(_: list[SSAValue]) -> list[SSAValue]:
         point = current_indices(b, each)
-        position = dict(zip(inner, point[len(batch) :])) | _picked(b, op.indices, point[: len(batch)], axes)
+        position = dict(zip(inner, point[len(batch) :])) | _load_coordinates(
+            b, op.indices, point[: len(batch)], axes
+        )
         return [shaped.load(b, op.source, [position[axis] for axis in range(len(table))])]
 
     return shaped.generic(b, [], [(shaped.empty(b, sizes, element_of(op.source.type)), each)], body).results
@@ -92,7 +104,7 @@ def scatter(b: Builder, op: tensor.ScatterOp) -> Sequence[SSAValue]:
     def visit(point: list[Index], tables: list[SSAValue]) -> Sequence[SSAValue]:
         source = Slice.dense([*point, *[Index()] * len(inner)], [*[Index(1)] * len(batch), *inner])
         [part] = shaped.slice_op(b, tensor.ExtractSliceOp, [op.source], source, [type]).results
-        offsets = _picked(b, op.indices, point, axes)
+        offsets = _load_coordinates(b, op.indices, point, axes)
         target = Slice.dense([offsets.get(axis, Index()) for axis in range(len(table))], sizes)
         return shaped.slice_op(b, tensor.InsertSliceOp, [part, *tables], target, [op.dest.type]).results
 

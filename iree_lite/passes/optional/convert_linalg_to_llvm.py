@@ -12,9 +12,9 @@ from iree_lite.passes.llvm.convert_to_llvm import ConvertToLLVM
 from iree_lite.passes.llvm.expand_math import ExpandMath
 from iree_lite.passes.llvm.expand_narrow_floats import ExpandNarrowFloats
 from iree_lite.passes.llvm.lowering import cannot_lower
-from iree_lite.passes.memory.bufferize import Bufferize
 from iree_lite.passes.normalize.generalize import Generalize
 from iree_lite.passes.normalize.ranges import lower_ranges
+from iree_lite.passes.optional.bufferize import Bufferize
 from iree_lite.passes.optional.library_calls import ConvertLinalgToLibraryCalls
 from iree_lite.support.walking import all_ops
 from iree_lite.target.machines import Options

@@ -170,7 +170,8 @@ class Reference:
                 return f"{name} is {type_of(got)} but should be {type_of(want)}"
             defined = np.ones(want.shape, bool) if expected.poison is None else expected.poison == 0
             if fault := undefined_element(outcome, name, theirs[name], defined):
-                return f"{fault.diagnostic.message} at {fault.diagnostic.position}"
+                wanted = want[first(np.asarray((theirs[name].poison != 0) & defined))]
+                return f"{fault.diagnostic.message} at {fault.diagnostic.position}, but should be {wanted!s}"
             if np.any(wrong := self._wrong(name, got, want, defined)):
                 return describe(name, got, want, wrong)
         return None

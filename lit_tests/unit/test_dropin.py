@@ -120,7 +120,7 @@ def variant_of(text):
 
 
 LEFT = {
-    "iree_encoding": source("%r = iree_encoding.set_encoding %in : !t -> !t"),
+    "iree_gpu": source("%r = iree_gpu.value_barrier %in : !t"),
     "IREE packs the 4-bit elements": source("%r = arith.addi %in, %in : !t", "8xi4"),
     "it would call exp, which": source("%r = math.exp %in : !t", "8xf64"),
     "its format is 'vulkan-spirv-fb'": source().replace("embedded-elf-x86_64", "vulkan-spirv-fb"),
@@ -253,7 +253,7 @@ def test_buffers_that_are_alive_together_do_not_overlap():
 
 def test_table(tmp_path):
     (tmp_path / "1.mlir").write_text(source(SQUARE, "160x160xf32", "square"))
-    (tmp_path / "2.mlir").write_text(LEFT["iree_encoding"])
+    (tmp_path / "2.mlir").write_text(LEFT["iree_gpu"])
     (tmp_path / "3.mlir").write_text(source())
     result = invoke(run, tmp_path)
     header, square, double, summary = (line.split() for line in result.stdout.splitlines())

@@ -2,15 +2,16 @@
 
 %e = iree_encoding.set_encoding %x                   =>   %x
 %x = dispatch.tensor.load %b : <19x23xf32, #tiles>   =>   %t = dispatch.tensor.load %b : <2x23x16x1xf32>
-                                                          %x = linalg.unpack %t
+                                                          %x = linalg.generic { tensor.extract %t }
 dispatch.tensor.store %x, %b : <19x23xf32, #tiles>   =>   linalg.pack, and a store of that
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, NoneAttr, TensorType, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import DenseArrayBase, FunctionType, ModuleOp, NoneAttr, TensorType, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Slice, element_of
@@ -22,6 +23,7 @@ from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, find, replace, users
+from iree_lite.rewrite.generics import current_indices
 from iree_lite.rewrite.retyping import retype
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.walking import all_ops
@@ -31,6 +33,12 @@ from iree_lite.target.machines import Options
 def _is_encoded(type: Attribute) -> bool:
     tensor = type.tensor if isinstance(type, DispatchTensorType) else type
     return isinstance(tensor, TensorType) and isinstance(tensor.encoding, VALUE_ENCODINGS)
+
+
+def _mentions_encoding(op: Operation) -> bool:
+    signature = op.properties.get("function_type")
+    types = (*signature.inputs, *signature.outputs) if isinstance(signature, FunctionType) else op.result_types
+    return isinstance(op, ReencodeOp) or any(map(_is_encoded, types))
 
 
 def _without_encoding(type: Attribute) -> Attribute:
@@ -52,8 +60,16 @@ def _pack(b: Builder, plain: SSAValue, tiles: Tiles, sizes: Sequence[Index]) -> 
 
 
 def _unpack(b: Builder, packed: SSAValue, tiles: Tiles, sizes: Sequence[Index]) -> SSAValue:
-    plain = shaped.empty(b, sizes, element_of(packed.type))
-    return b.pure(linalg.UnpackOp, [packed, plain], plain.type, **_layout_properties(tiles))
+    """Unlike a linalg.unpack this is one generic, so its consumer can compute it a tile at a time."""
+    plain, each = shaped.empty(b, sizes, element_of(packed.type)), AffineMap.identity(len(sizes))
+
+    def element(_: list[SSAValue]) -> list[SSAValue]:
+        point = current_indices(b, each)
+        which_tile = [point[axis] // tiles.size_along(axis) for axis in tiles.order]
+        within_tile = [point[axis] % tiles.size_along(axis) for axis in tiles.axes]
+        return [shaped.load(b, packed, [*which_tile, *within_tile])]
+
+    return shaped.generic(b, [], [(plain, each)], element).results[0]
 
 
 def _whole_access(b: Builder, leading: Sequence[SSAValue], sizes: Sequence[Index]) -> tuple[list, dict]:
@@ -102,8 +118,7 @@ def _expose_tiles(subspan: hal.BindingSubspanOp, tiles: Tiles) -> None:
 
 def drop_encodings(module: ModuleOp) -> None:
     ops = all_ops(module)
-    values = [value for op in ops for value in (*op.operands, *op.results)]
-    if not any(_is_encoded(value.type) for value in values):
+    if not any(map(_mentions_encoding, ops)):
         return
     layouts = {op: binding_tiles(op, op.result.type) for op in ops if isinstance(op, hal.BindingSubspanOp)}
     for op in ops:

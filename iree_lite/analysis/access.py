@@ -25,6 +25,9 @@ from iree_lite.dialects.upstream import linalg, memref, tensor
 
 Position = tuple[Index, ...]
 
+_MAX_BORDERS = 8
+"""Each border costs a read one more select or nested branch. A pad beyond these is stored."""
+
 
 @dataclass(frozen=True)
 class Border:
@@ -70,6 +73,8 @@ def resolve(
     while isinstance(op := source.owner, Operation) and is_array(source):
         step = _step(op, position, facts)
         if step is None or not may_enter(op, step[1]):
+            break
+        if isinstance(op, tensor.PadOp) and len(borders) == _MAX_BORDERS:
             break
         if isinstance(op, tensor.PadOp) and (bounds := _pad_bounds(op, step[1], facts)):
             borders += (Border(op, position, bounds),)

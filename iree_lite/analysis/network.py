@@ -89,6 +89,8 @@ def is_heavy(op: Operation) -> bool:
     if not isinstance(op, linalg.StructuredOp) or (loops := independent_loops(op)) is None:
         return False
     parallel = set(loops)
+    if len(parallel) == len(op.iterators):
+        return False
     for number in range(len(op.inputs)):
         used = op.maps[number].used_dims()
         is_reduced, is_reused = used - parallel, parallel - used

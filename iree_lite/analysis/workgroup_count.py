@@ -7,12 +7,12 @@ The first of these that there is decides:
   4. one workgroup, if the function's loops step by the count, or nothing depends on which workgroup runs.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import IsTerminator, is_side_effect_free
 
 from iree_lite.dialects.codegen_ops import DispatchConfigOp, WorkgroupCountHintOp
@@ -20,6 +20,7 @@ from iree_lite.dialects.dispatch_tensors import WorkloadOrdinalOp
 from iree_lite.dialects.executables import ExportOp
 from iree_lite.dialects.hal_workgroups import WorkgroupCountOp, WorkgroupIdOp, WorkgroupOp
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.recursion import postorder
 from iree_lite.support.walking import all_ops
 
 _COMPUTED_FROM_CONSTANTS = (
@@ -38,23 +39,16 @@ class WorkgroupCount:
 
     def steps(self) -> list[Operation] | None:
         """The ops that compute the sizes, in order, or None if push constants are not all that they need."""
-        ordered: dict[Operation, None] = {}
 
-        def visit(value: SSAValue) -> bool:
-            op = self.workload.get(value, value).owner
-            if (
-                not isinstance(op, Operation)
-                or op.regions
-                or not op.name.startswith(_COMPUTED_FROM_CONSTANTS)
-            ):
-                return False
-            if op not in ordered and not all(map(visit, op.operands)):
-                return False
-            ordered[op] = None
-            return True
+        def producers(values: Iterable[int | SSAValue]) -> list[Operation | Block]:
+            return [self.workload.get(value, value).owner for value in values if not isinstance(value, int)]
 
-        is_known = all(isinstance(size, int) or visit(size) for size in self.sizes)
-        return list(ordered) if is_known else None
+        steps = []
+        for op in postorder(producers(self.sizes), lambda op: producers(getattr(op, "operands", ()))):
+            if isinstance(op, Block) or op.regions or not op.name.startswith(_COMPUTED_FROM_CONSTANTS):
+                return None
+            steps.append(op)
+        return steps
 
 
 def _hinted(ops: Sequence[Operation]) -> WorkgroupCount | None:

@@ -27,7 +27,7 @@ def users(value: SSAValue) -> list[Operation]:
 
 def needed_values(op: Operation) -> list[SSAValue]:
     """The op's operands, and the values from outside it that its regions use."""
-    inner = (value for region in op.regions for each in region.walk() for value in each.operands)
+    inner = (value for each in all_ops(op)[1:] for value in each.operands)
     return list(dict.fromkeys([*op.operands, *(value for value in inner if not op.is_ancestor(value.owner))]))
 
 
@@ -44,7 +44,7 @@ def erase(op: Operation) -> None:
         op = pending.pop()
         if op.parent is None:
             continue
-        needed = dict.fromkeys(operand.owner for inner in op.walk() for operand in inner.operands)
+        needed = dict.fromkeys(operand.owner for inner in all_ops(op) for operand in inner.operands)
         outside = [owner for owner in needed if isinstance(owner, Operation) and not op.is_ancestor(owner)]
         op.parent.erase_op(op)
         pending += filter(is_dead, outside)

@@ -4,6 +4,8 @@ from functools import reduce
 
 from xdsl.ir import Block
 
+from iree_lite.support import recursion
+
 
 def successors(block: Block) -> list[Block]:
     return list(block.last_op.successors) if block.last_op else []
@@ -11,15 +13,7 @@ def successors(block: Block) -> list[Block]:
 
 def postorder(entry: Block) -> list[Block]:
     """The blocks that can be reached, each after its successors unless a loop leads back to it."""
-    order, seen, stack = list[Block](), {entry}, [(entry, iter(successors(entry)))]
-    while stack:
-        block = next((block for block in stack[-1][1] if block not in seen), None)
-        if block is None:
-            order.append(stack.pop()[0])
-        else:
-            seen.add(block)
-            stack.append((block, iter(successors(block))))
-    return order
+    return list(recursion.postorder([entry], successors))
 
 
 def dominator_tree(entry: Block) -> dict[Block, list[Block]]:

@@ -1,7 +1,7 @@
 """Following long chains within Python's recursion limit, which is the process's and not ours to change.
 
 Code may recurse once for each region around an op, since `limits.MAX_NESTING` bounds that. It may not
-recurse once for each op of a chain. It uses a worklist, or else one of the two tools here.
+recurse once for each op of a chain. It uses a worklist, or else one of the tools here.
 """
 
 import sys
@@ -28,6 +28,24 @@ def reachable(starts: Iterable[Node], successors: Callable[[Node], Iterable[Node
             seen.add(node)
             yield node
             pending += reversed(list(successors(node)))
+
+
+def postorder(starts: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> Iterator[Node]:
+    """The same nodes as `reachable` gives, but each after its successors, unless they form a cycle."""
+    seen: set[Node] = set()
+    path: list[Node] = []
+    unvisited = [iter(starts)]
+    while unvisited:
+        for node in unvisited[-1]:
+            if node not in seen:
+                seen.add(node)
+                path.append(node)
+                unvisited.append(iter(successors(node)))
+                break
+        else:
+            unvisited.pop()
+            if path:
+                yield path.pop()
 
 
 class _Postponed(Exception):

@@ -19,3 +19,14 @@ def _add_contents(parent: Operation, found: list[Operation]) -> None:
                 if op.regions:
                     _add_contents(op, found)
                 op = op.next_op
+
+
+def nesting_depth(root: Operation) -> int:
+    """How many regions of `root` and of the ops in it are around its most deeply nested op."""
+    depth, level = 0, [root]
+    while True:
+        blocks = (block for op in level for region in op.regions for block in region.blocks)
+        level = [op for block in blocks for op in block.ops]
+        if not level:
+            return depth
+        depth += 1

@@ -43,13 +43,14 @@ def test_nothing_sets_the_recursion_limit():
 
 
 CHAINS = """elementwise_ops scalar_ops body_ops index_ops body_index_ops slices insert_slices
-    nested_insert_slices reshapes pads calls blocks switch_cases"""
+    nested_insert_slices reshapes pads calls blocks blocks_on_tensors switch_cases"""
 
 
 @pytest.mark.parametrize("family", CHAINS.split())
 def test_a_chain_may_be_longer_than_the_stack(family):
     text = getattr(growing, family)(SPARE_FRAMES + 10)
-    inputs = [np.linspace(-0.5, 0.5, 6400, dtype=np.float32).reshape(64, 100)] * (growing.MATRIX in text)
+    text = text.replace(growing.MATRIX, "tensor<1x8xf32>")
+    inputs = [np.linspace(-0.2, 0.2, 8, dtype=np.float32).reshape(1, 8)] * ("tensor<1x8xf32>" in text)
     with_frames_left(SPARE_FRAMES, lambda: compile_and_check(text, *inputs))
 
 

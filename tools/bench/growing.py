@@ -190,6 +190,17 @@ def blocks(count: int) -> str:
     return _function("%v0: f32", lines, f"%v{count}", "f32")
 
 
+def blocks_on_tensors(count: int) -> str:
+    lines = [f"%t{i + 1} = arith.negf %t{i} : {ROW}\ncf.br ^b{i}\n^b{i}:" for i in range(count)]
+    return _function(f"%t0: {ROW}", lines, f"%t{count}", ROW)
+
+
+def ops_on_a_constant(count: int) -> str:
+    lines = ["%t0 = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>"]
+    lines += [f"%t{i + 1} = arith.negf %t{i} : tensor<2xf32>" for i in range(count)]
+    return _function("", lines, f"%t{count}", "tensor<2xf32>")
+
+
 def literal_elements(count: int) -> str:
     type = f"tensor<{count}xf32>"
     elements = ", ".join(f"{i % 1999 / 7 - 100:.6e}" for i in range(count))

@@ -247,6 +247,8 @@ def _exported(group: Group) -> set[SSAValue]:
 
 def form_dispatches(function: func.FuncOp, taken: set[object], least: int) -> None:
     block = function.body.block
+    if sum(map(is_heavy, block.ops)) < least:
+        return
     runs = list(plan_groups(block))
     if sum(bool(group.work) for groups, _ in runs for group in groups) < least:
         return

@@ -8,6 +8,7 @@ takes the consumer's loops to its own: it says which iteration of the producer t
 """
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TypeGuard
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
@@ -42,6 +43,7 @@ MAX_OPERANDS = 24
 """More streams than this would spill their addresses and defeat the prefetcher."""
 
 
+@lru_cache(maxsize=1024)
 def through(indexing: AffineMap, loop_map: AffineMap) -> AffineMap:
     """A producer's indexing map, on the consumer's loops."""
     loops = loop_indices([Index(MAX_SIZE)] * loop_map.num_dims)

@@ -25,6 +25,7 @@ from iree_lite.passes.llvm.heap import Heap
 from iree_lite.passes.llvm.views import View, row_major
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.limits import MAX_LANES
+from iree_lite.support.recursion import postorder
 from iree_lite.target.elements import find_element
 from iree_lite.target.machines import Options
 
@@ -277,15 +278,7 @@ def _in_dominance_order(region: Region) -> list[Block]:
     def successors(block: Block) -> Iterator[Block]:
         return reversed(block.last_op.successors if block.last_op else ())
 
-    entry = region.blocks[0]
-    order, seen, path = [], {entry}, [(entry, successors(entry))]
-    while path:
-        if (block := next((block for block in path[-1][1] if block not in seen), None)) is None:
-            order.append(path.pop()[0])
-        else:
-            seen.add(block)
-            path.append((block, successors(block)))
-    return order[::-1]
+    return list(postorder([region.blocks[0]], successors))[::-1]
 
 
 def segments(op: Operation) -> list[Sequence[SSAValue]]:

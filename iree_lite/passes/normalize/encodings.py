@@ -37,7 +37,9 @@ def _is_encoded(type: Attribute) -> bool:
 
 def _mentions_encoding(op: Operation) -> bool:
     signature = op.properties.get("function_type")
-    types = (*signature.inputs, *signature.outputs) if isinstance(signature, FunctionType) else op.result_types
+    types = (
+        (*signature.inputs, *signature.outputs) if isinstance(signature, FunctionType) else op.result_types
+    )
     return isinstance(op, ReencodeOp) or any(map(_is_encoded, types))
 
 

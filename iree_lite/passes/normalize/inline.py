@@ -22,7 +22,7 @@ from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, find, inline, replace
 from iree_lite.support.diagnostics import missed
 from iree_lite.support.limits import MAX_NESTING
-from iree_lite.support.walking import all_ops
+from iree_lite.support.walking import all_ops, nesting_depth
 from iree_lite.target.machines import Options
 
 MAX_GROWTH = 20_000
@@ -69,21 +69,13 @@ def _expanded_sizes(functions: Mapping[str, func.FuncOp], callees: Mapping[str, 
     return sizes
 
 
-def _nesting(function: Operation) -> int:
-    """How many regions of a function are around its most deeply nested op."""
-    depths = {function: 0}
-    for op in all_ops(function)[1:]:
-        depths[op] = depths[op.parent_op() or function] + 1
-    return max(depths.values())
-
-
 def why_not_inlined(call: func.CallOp, callee: func.FuncOp) -> str | None:
     if any("no_inline" in op.attributes or "no_inline" in op.properties for op in (call, callee)):
         return "no_inline asks for the call to be kept"
     runs_once = isinstance(caller := call.parent_op(), func.FuncOp) and len(caller.body.blocks) == 1
     if not runs_once and any(isinstance(op, memref.AllocaOp) for op in callee.walk()):
         return "the callee's stack allocations could pile up in a loop"
-    if len(list(ancestors(call))) + _nesting(callee) > MAX_INLINED_NESTING:
+    if len(list(ancestors(call))) + nesting_depth(callee) > MAX_INLINED_NESTING:
         return f"regions would nest more than {MAX_INLINED_NESTING} deep"
     return None
 

@@ -22,7 +22,9 @@ from iree_lite.dialects.upstream import arith, cf, func, scf, tensor, ub
 from iree_lite.passes.base import Pass
 from iree_lite.support.cfg import dominator_tree, postorder, successors
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.walking import all_ops
+from iree_lite.support.limits import MAX_NESTING
+from iree_lite.support.recursion import with_stack_room
+from iree_lite.support.walking import all_ops, nesting_depth
 from iree_lite.target.machines import Options
 
 
@@ -94,7 +96,7 @@ class _Lifter:
 
     def _choose(self, condition: SSAValue, then: _Arm, otherwise: _Arm, into: Block) -> _Jump:
         blocks = Block(), Block()
-        jumps = then(blocks[0]), otherwise(blocks[1])
+        jumps = then(blocks[0]), with_stack_room(otherwise, blocks[1])
         targets = list(jumps[0].arguments | jumps[1].arguments)
         for block, jump in zip(blocks, jumps):
             block.add_op(end := scf.YieldOp(*self._flatten(block, jump, targets)))
@@ -105,7 +107,7 @@ class _Lifter:
         """Follow one edge. If it is the only way to its target, the target's code goes here."""
         if target in self.joins or self.numbers[target] <= self.numbers[source]:
             return _Jump({target: arguments})
-        return self.enter(target, arguments, into)
+        return with_stack_room(self.enter, target, arguments, into)
 
     def _leave(self, block: Block, end: Operation, into: Block) -> _Jump:
         edge = partial(partial, self._branch, block)
@@ -132,7 +134,7 @@ class _Lifter:
         for join in filter(self.joins.__contains__, reversed(self.children[block])):
             taken = partial(self.enter, join, jump.arguments[join])
             if jump.label is None:
-                jump = taken(into)
+                jump = with_stack_room(taken, into)
             else:
                 is_taken, passed = _equals(into, jump.label, self.numbers[join]), self._without(jump, join)
                 jump = self._choose(is_taken, taken, lambda _, passed=passed: passed, into)
@@ -181,6 +183,8 @@ def lift(op: func.FuncOp | scf.ExecuteRegionOp) -> None:
     for block in old:
         region.detach_block(block).drop_all_references()
     region.add_block(new)
+    if nesting_depth(op) > MAX_NESTING:
+        raise CompileError(op, f"with tensors, branches may nest at most {MAX_NESTING} deep")
 
 
 def _holds_tensors(op: Operation) -> bool:

@@ -33,14 +33,19 @@ def _scalar(b: Builder, op: arith.ConstantOp) -> SSAValue | None:
 
 def _fill(op: Operation, scalar: SSAValue) -> None:
     """Replace an op whose result has `scalar` in every element, and the ops that take a part of it."""
-    b, result = Builder(op), op.results[0]
-    filled = shaped.fill(b, scalar, shaped.empty_like(b, result))
-    replace(op, [filled])
-    for user in users(filled):
-        if isinstance(user, tensor.ExtractOp):
-            replace(user, [scalar])
-        elif isinstance(user, tensor.ExtractSliceOp | RESHAPES) and user.parent is not None:
-            _fill(user, scalar)
+    pending = [op]
+    while pending:
+        op = pending.pop()
+        if op.parent is None:
+            continue
+        b = Builder(op)
+        filled = shaped.fill(b, scalar, shaped.empty_like(b, op.results[0]))
+        replace(op, [filled])
+        for user in users(filled):
+            if isinstance(user, tensor.ExtractOp):
+                replace(user, [scalar])
+            elif isinstance(user, tensor.ExtractSliceOp | RESHAPES):
+                pending.append(user)
 
 
 def splats_to_fills(root: Operation) -> None:

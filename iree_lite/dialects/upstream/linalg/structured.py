@@ -1,6 +1,7 @@
 """What all structured ops share (operands, maps, iterators, a body), and linalg.generic."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import (
@@ -73,8 +74,18 @@ def tensor_types(values: Sequence[SSAValue]) -> list[Attribute]:
     return [value.type for value in values if isinstance(value.type, TensorType)]
 
 
+@cache
+def _counts(*counts: int) -> Attribute:
+    return DenseArrayBase.from_list(i32, counts)
+
+
+@cache
+def _iterators_attr(*names: str) -> Attribute:
+    return ArrayAttr(map(IteratorTypeAttr, names))
+
+
 def segment_sizes(inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> dict[str, Attribute]:
-    return {"operandSegmentSizes": DenseArrayBase.from_list(i32, [len(inputs), len(outputs)])}
+    return {"operandSegmentSizes": _counts(len(inputs), len(outputs))}
 
 
 def maps_attr(maps: Sequence[AffineMap]) -> ArrayAttr[AffineMapAttr]:
@@ -259,7 +270,7 @@ class SegmentedOp(StructuredOp):
 
     @property
     def output_count(self) -> int:
-        return self.segments.get_values()[-1]
+        return int.from_bytes(self.segments.data.data[-4:], "little", signed=True)  # get_values is slow.
 
     def verify_(self) -> None:
         counts = self.segments.get_values()
@@ -298,7 +309,7 @@ class GenericOp(SegmentedOp):
         attributes = dict(attributes or {})
         properties = {
             "indexing_maps": maps_attr(maps),
-            "iterator_types": ArrayAttr(map(IteratorTypeAttr, iterators)),
+            "iterator_types": _iterators_attr(*iterators),
             **{key: attributes.pop(key) for key in ("doc", "library_call") if key in attributes},
             **segment_sizes(inputs, outputs),
         }

@@ -42,7 +42,8 @@ def load_openmp() -> None:
 def load(object_code: bytes, symbols: Iterable[str], imports: Mapping[str, int] | None = None) -> Library:
     """Link an object against `imports` and this process, and look up `symbols` in it."""
     binding = llvm_binding()
-    engine = binding.create_lljit_compiler(suppress_errors=True)
+    # JITLink keeps all sections together. The older linker aborts if large data lands out of reach.
+    engine = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
     builder = binding.JITLibraryBuilder().add_object_img(object_code).add_current_process()
     for symbol, address in (imports or {}).items():
         builder.import_symbol(symbol, address)

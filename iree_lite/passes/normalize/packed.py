@@ -11,15 +11,16 @@ constants, so that narrow weights stay small. Afterwards every element has a byt
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import gcd, prod
+from typing import Any
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AnyFloat,
     BytesAttr,
     DenseIntOrFPElementsAttr,
-    DenseResourceAttr,
     FunctionType,
     IntegerType,
+    MemRefType,
     ModuleOp,
     TensorType,
     i8,
@@ -36,6 +37,7 @@ from iree_lite.passes.normalize import packed_bindings as bindings
 from iree_lite.rewrite import bits
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, find, replace
+from iree_lite.rewrite.retyping import retype
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.walking import all_ops
 from iree_lite.target.machines import Options
@@ -52,15 +54,22 @@ def _plain(type: Attribute) -> Attribute:
     return TensorType(element_of(type), shape_of(type)) if has_packed_storage(type) else type
 
 
-def _check(op: Operation, type: Attribute, is_boundary: bool = False) -> None:
-    contents = getattr(type, "tensor", type)
-    if not has_packed_storage(contents):
-        return
-    width, shape = packed_bits(type), shape_of(contents)
-    if width is None and bits_of(contents) != 8 * bytes_of(contents):
-        raise CompileError(op, f"packed storage is supported for 1, 2 and 4 bits, not {element_of(contents)}")
-    if is_boundary and width and DYNAMIC_INDEX in shape and not has_whole_rows(shape, width):
-        raise CompileError(op, f"{type} cannot be passed: with a dynamic size, rows must be whole bytes")
+def _check_encodings(function: func.FuncOp) -> bool:
+    """Refuse packed storage that is not supported. Returns whether the function has any."""
+    passed = [*function.function_type.inputs, *function.function_type.outputs]
+    places = [(function, type) for type in passed]
+    places += [(op, type) for op in all_ops(function) for type in op.result_types]
+    encoded = [(op, type) for op, type in places if has_packed_storage(getattr(type, "tensor", type))]
+    for op, type in encoded:
+        contents, width = getattr(type, "tensor", type), packed_bits(type)
+        if width is None and bits_of(contents) != 8 * bytes_of(contents):
+            raise CompileError(
+                op, f"packed storage is supported for 1, 2 and 4 bits, not {element_of(contents)}"
+            )
+        is_dynamic_argument = op is function and contents is type and DYNAMIC_INDEX in shape_of(type)
+        if width and is_dynamic_argument and not has_whole_rows(shape_of(type), width):
+            raise CompileError(op, f"{type} cannot be passed: with a dynamic size, rows must be whole bytes")
+    return bool(encoded)
 
 
 def _redirect(uses: Sequence[Use], value: SSAValue, source: SSAValue, widths: tuple[int, int]) -> None:
@@ -111,36 +120,19 @@ def _unpack_values(values: Sequence[SSAValue], types: Sequence[Attribute], befor
             _unpack(Builder(before), list(packed.uses), packed, type, width)
 
 
-def _strip_encodings(function: func.FuncOp) -> None:
-    ops = list(all_ops(function))
-    casts = [
-        op
-        for op in ops
-        if isinstance(op, tensor.CastOp)
-        and any(map(has_packed_storage, (*op.operand_types, *op.result_types)))
-    ]
-    for op in ops:
-        arguments = [argument for region in op.regions for block in region.blocks for argument in block.args]
-        for value in (*op.results, *arguments):
-            _check(op, value.type)
-            if has_packed_storage(value.type):
-                Rewriter.replace_value_with_new_type(value, _plain(value.type))
-        if isinstance(op, arith.ConstantOp) and op.value.get_type() != (type := op.result.type):
-            if isinstance(op.value, DenseIntOrFPElementsAttr):
-                op.value = DenseIntOrFPElementsAttr(type, op.value.data)  # pyright: ignore
-            elif isinstance(op.value, DenseResourceAttr):
-                op.value = DenseResourceAttr(op.value.resource_handle, type)  # pyright: ignore
+def _drop_encodings(function: func.FuncOp) -> None:
+    casts = [op for op in find(function, tensor.CastOp) if op.operand_types != op.result_types]
+    retype(function, _plain)
     for op in casts:
-        if op.operand_types == op.result_types:
+        if op.operand_types == op.result_types:  # It would stand in the way of fusion.
             Rewriter.replace_op(op, [], [op.operands[0]])
 
 
 def _convert_signatures(function: func.FuncOp) -> None:
+    """Pass bytes in the place of each tensor with packed storage, and drop the encoding everywhere."""
     inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
-    for type in (*inputs, *outputs):
-        _check(function, type, is_boundary=not hasattr(type, "tensor"))
     calls = [(call, call.operand_types, call.result_types) for call in find(function, func.CallOp)]
-    _strip_encodings(function)
+    _drop_encodings(function)
     for call, operand_types, result_types in calls:
         assert call.next_op is not None
         _pack_operands(call, operand_types)
@@ -158,22 +150,20 @@ def _convert_signatures(function: func.FuncOp) -> None:
 
 
 def _convert_bindings(function: func.FuncOp) -> None:
-    subspans = [op for op in all_ops(function) if op.name == _SUBSPAN]
-    arguments = function.body.blocks[0].args if function.body.blocks else ()
+    subspans: list[Any] = [op for op in all_ops(function) if op.name == _SUBSPAN]
+    entry = function.body.first_block
+    arguments = [value for value in entry.args if hasattr(value.type, "tensor")] if entry else []
     racing = []
-    for value in (*arguments, *(op.results[0] for op in subspans)):
-        is_dispatch_tensor = hasattr(value.type, "tensor")
-        if not is_dispatch_tensor and value.owner not in subspans:
+    for value in (*arguments, *(op.result for op in subspans)):
+        if (width := packed_bits(value.type, is_binding=True)) is None:
             continue
-        _check(function, value.type)
-        if width := packed_bits(value.type, is_binding=True):
-            if is_dispatch_tensor:
-                racing += bindings.unpack_binding(value, width)
-            else:
-                bindings.unpack_memref_binding(value.owner, width, subspans)  # pyright: ignore
-        elif is_dispatch_tensor and has_packed_storage(contents := value.type.tensor):  # pyright: ignore
-            bindings.drop_encoding(value, _plain(contents))
+        if isinstance(value.type, MemRefType):
+            bindings.unpack_memref_binding(value.owner, width, subspans)  # pyright: ignore[reportArgumentType]
+        else:
+            racing += bindings.unpack_binding(value, width)
     bindings.serialize(function, racing)
+    if entry and arguments:
+        function.function_type = FunctionType.from_lists(entry.arg_types, function.function_type.outputs.data)
 
 
 def _bitcast(op: Operation) -> None:
@@ -234,10 +224,12 @@ class UnpackElements(Pass):
 
     def run(self, module: ModuleOp, options: Options) -> None:
         for function in find(module, func.FuncOp):
+            is_encoded = _check_encodings(function)
             for op in [op for op in all_ops(function) if op.name in _BITCASTS]:
                 if op.parent is not None:
                     _bitcast(op)
             _convert_bindings(function)
-            _convert_signatures(function)
+            if is_encoded:
+                _convert_signatures(function)
             for op in find(function, arith.ConstantOp):
                 _pack_constant(op)

@@ -207,15 +207,6 @@ def serialize(function: Operation, loops: Sequence[scf.ForallOp]) -> None:
             _serialize(loop)
 
 
-def drop_encoding(binding: SSAValue, contents: Attribute) -> None:
-    """Give a binding whose elements fill their bytes a tensor type without an encoding."""
-    old = binding.type
-    assert isinstance(old, flow.DispatchTensorType)
-    for op in users(Rewriter.replace_value_with_new_type(binding, old.new([old.access_mode, contents]))):
-        if isinstance(op, flow.TieShapeOp):
-            drop_encoding(op.result, contents)
-
-
 def _is_written(op: hal.BindingSubspanOp) -> bool:
     return not (op.descriptor_flags and op.descriptor_flags.value.data & 1)
 

@@ -1,29 +1,28 @@
 """Drop encodings, which change no value. Only a binding keeps its layout, since IREE fixed its bytes.
 
-%e = iree_encoding.set_encoding %x                   =>   %x
-%x = dispatch.tensor.load %b : <19x23xf32, #tiles>   =>   %t = dispatch.tensor.load %b : <2x23x16x1xf32>
-                                                          %x = linalg.generic { tensor.extract %t }
-dispatch.tensor.store %x, %b : <19x23xf32, #tiles>   =>   linalg.pack, and a store of that
+    %e = iree_encoding.set_encoding %x                   =>   %x
+    %x = dispatch.tensor.load %b : <19x23xf32, #tiles>   =>   %t = dispatch.tensor.load %b : <2x23x16x1xf32>
+
+tiled_values.py rewrites the ops between such a load and the stores.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import DenseArrayBase, FunctionType, ModuleOp, NoneAttr, TensorType, i64
+from xdsl.dialects.builtin import FunctionType, ModuleOp, NoneAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.values import Slice, element_of
+from iree_lite.analysis.values import Slice, static_shape
 from iree_lite.dialects import hal
 from iree_lite.dialects.dispatch_tensors import DispatchTensorType, TensorLoadOp, TensorStoreOp
 from iree_lite.dialects.encoding import VALUE_ENCODINGS, ReencodeOp, Tiles, binding_tiles
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.base import Pass
+from iree_lite.passes.normalize.tiled_values import TiledValues, tiled_sizes
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.editing import erase, find, replace, users
-from iree_lite.rewrite.generics import current_indices
+from iree_lite.rewrite.editing import erase, erase_dead, find, replace, users
 from iree_lite.rewrite.retyping import retype
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.walking import all_ops
@@ -36,11 +35,9 @@ def _is_encoded(type: Attribute) -> bool:
 
 
 def _mentions_encoding(op: Operation) -> bool:
-    signature = op.properties.get("function_type")
-    types = (
-        (*signature.inputs, *signature.outputs) if isinstance(signature, FunctionType) else op.result_types
-    )
-    return isinstance(op, ReencodeOp) or any(map(_is_encoded, types))
+    if isinstance(signature := op.properties.get("function_type"), FunctionType):
+        return any(map(_is_encoded, (*signature.inputs, *signature.outputs)))
+    return isinstance(op, ReencodeOp) or any(map(_is_encoded, op.result_types))
 
 
 def _without_encoding(type: Attribute) -> Attribute:
@@ -49,97 +46,88 @@ def _without_encoding(type: Attribute) -> Attribute:
     return type
 
 
-def _layout_properties(tiles: Tiles) -> dict[str, Attribute]:
-    lists = {"inner_dims_pos": tiles.axes, "static_inner_tiles": tiles.sizes, "outer_dims_perm": tiles.order}
-    return {name: DenseArrayBase.from_list(i64, numbers) for name, numbers in lists.items()}
+def _buffer_of(op: Operation) -> SSAValue | None:
+    if isinstance(op, TensorLoadOp):
+        return op.source
+    return op.target if isinstance(op, TensorStoreOp) else None
 
 
-def _pack(b: Builder, plain: SSAValue, tiles: Tiles, sizes: Sequence[Index]) -> SSAValue:
-    element = element_of(plain.type)
-    packed = shaped.empty(b, sizes, element)
-    properties = {**_layout_properties(tiles), "operandSegmentSizes": shaped.segments(1, 1, 1, 0)}
-    return b.pure(linalg.PackOp, [plain, packed, b.constant(0, element)], packed.type, **properties)
+class _TiledBinding:
+    """A binding in tiles, and a new subspan of it that has the shape that it has in memory."""
 
+    def __init__(self, subspan: hal.BindingSubspanOp, tiles: Tiles) -> None:
+        if not all(_buffer_of(user) is subspan.result for user in users(subspan.result)):
+            raise CompileError(subspan, "a binding that is laid out in tiles can only be loaded and stored")
+        b, type = Builder(subspan), subspan.result.type
+        assert isinstance(type, DispatchTensorType)
+        dynamic = map(b.facts.of, subspan.dynamic_dims)
+        self.tiles = tiles
+        self.sizes = [Index(size) if size >= 0 else next(dynamic) for size in type.tensor.get_shape()]
+        self.shape = tiled_sizes(tiles, self.sizes)
+        self.tensor = TensorType(type.tensor.element_type, shaped.static_sizes(self.shape))
 
-def _unpack(b: Builder, packed: SSAValue, tiles: Tiles, sizes: Sequence[Index]) -> SSAValue:
-    """Unlike a linalg.unpack this is one generic, so its consumer can compute it a tile at a time."""
-    plain, each = shaped.empty(b, sizes, element_of(packed.type)), AffineMap.identity(len(sizes))
+        offset = [] if subspan.byte_offset is None else [subspan.byte_offset]
+        dims = shaped.dynamic_values(b, self.shape)
+        properties = {**subspan.properties, "operandSegmentSizes": shaped.segments(len(offset), len(dims))}
+        types = [type.new([type.access_mode, self.tensor])]
+        self.buffer = b.create(hal.BindingSubspanOp, [*offset, *dims], types, (), **properties).result
 
-    def element(_: list[SSAValue]) -> list[SSAValue]:
-        point = current_indices(b, each)
-        which_tile = [point[axis] // tiles.size_along(axis) for axis in tiles.order]
-        within_tile = [point[axis] % tiles.size_along(axis) for axis in tiles.axes]
-        return [shaped.load(b, packed, [*which_tile, *within_tile])]
+    def _access_all(self, b: Builder, like: Operation, stored: Sequence[SSAValue]) -> Operation:
+        box = Slice.whole(self.shape)
+        lists = {"dims": box.sizes, "offsets": box.offsets, "sizes": box.sizes, "strides": box.strides}
+        operands, properties = shaped.index_lists(b, [*stored, self.buffer], **lists)
+        del properties["static_dims"]
+        return b.create(type(like), operands, [] if stored else [self.tensor], (), **properties)
 
-    return shaped.generic(b, [], [(plain, each)], element).results[0]
-
-
-def _whole_access(b: Builder, leading: Sequence[SSAValue], sizes: Sequence[Index]) -> tuple[list, dict]:
-    """The operands and properties of a load or a store of all of a binding, whose shape is `sizes`."""
-    box = Slice.whole(sizes)
-    lists = {"dims": sizes, "offsets": box.offsets, "sizes": sizes, "strides": box.strides}
-    operands, properties = shaped.index_lists(b, leading, **lists)
-    del properties["static_dims"]
-    return operands, properties
-
-
-def _expose_tiles(subspan: hal.BindingSubspanOp, tiles: Tiles) -> None:
-    """Give a binding the shape that it has in memory. Its loads unpack, and its stores pack."""
-    b, type = Builder(subspan), subspan.result.type
-    assert isinstance(type, DispatchTensorType)
-    dynamic = map(b.facts.of, subspan.dynamic_dims)
-    plain = [Index(size) if size >= 0 else next(dynamic) for size in type.tensor.get_shape()]
-    packed = [
-        *(plain[axis].ceildiv(tiles.size_along(axis)) for axis in tiles.order),
-        *map(Index, tiles.sizes),
-    ]
-
-    tensor = TensorType(type.tensor.element_type, shaped.static_sizes(packed))
-    offset = [] if subspan.byte_offset is None else [subspan.byte_offset]
-    dims = shaped.dynamic_values(b, packed)
-    properties = {**subspan.properties, "operandSegmentSizes": shaped.segments(len(offset), len(dims))}
-    binding_type = type.new([type.access_mode, tensor])
-    binding = b.create(hal.BindingSubspanOp, [*offset, *dims], [binding_type], (), **properties).result
-
-    for access in users(subspan.result):
-        b = Builder(access, b.facts)
-        is_access = isinstance(access, TensorLoadOp | TensorStoreOp)
-        if not is_access or b.facts.slice(access) != Slice.whole(plain):
+    def rewrite(self, access: Operation, values: TiledValues) -> None:
+        """Replace a load or a store by one of tiles."""
+        b = Builder(access)
+        tensor = access.value if isinstance(access, TensorStoreOp) else access.results[0]
+        if b.facts.slice(access) != Slice.whole(self.sizes) or len(static_shape(tensor)) != len(self.sizes):
             raise CompileError(access, "a binding that is laid out in tiles must be loaded or stored whole")
         if isinstance(access, TensorStoreOp):
-            value = _pack(b, shaped.fitted(b, access.value, plain), tiles, packed)
-            operands, properties = _whole_access(b, [value, binding], packed)
-            b.create(access.__class__, operands, (), (), **properties)
+            packed = values.pack(b, tensor, self.tiles, self.sizes)
+            self._access_all(b, access, [shaped.cast(b, packed, self.tensor)])
             erase(access)
         else:
-            operands, properties = _whole_access(b, [binding], packed)
-            loaded = b.create(access.__class__, operands, [tensor], (), **properties).results[0]
-            replace(access, [_unpack(b, loaded, tiles, plain)])
-    erase(subspan)
+            [packed] = self._access_all(b, access, []).results
+            replace(access, [values.unpack(b, packed, self.tiles, self.sizes)])
+
+
+def _expose_tiles(function: Operation, layouts: Mapping[hal.BindingSubspanOp, Tiles]) -> None:
+    values = TiledValues()
+    bindings: dict[SSAValue | None, _TiledBinding] = {}
+    for op in find(function, Operation):
+        if isinstance(op, hal.BindingSubspanOp) and op in layouts:
+            bindings[op.result] = _TiledBinding(op, layouts[op])
+        elif isinstance(op, linalg.StructuredOp):
+            values.split(op)
+        elif binding := bindings.get(_buffer_of(op)):
+            binding.rewrite(op, values)
+    erase_dead([function])
 
 
 def drop_encodings(module: ModuleOp) -> None:
     ops = all_ops(module)
     if not any(map(_mentions_encoding, ops)):
         return
-    layouts = {op: binding_tiles(op, op.result.type) for op in ops if isinstance(op, hal.BindingSubspanOp)}
+    subspans = [op for op in ops if isinstance(op, hal.BindingSubspanOp)]
+    layouts = {op: tiles for op in subspans if (tiles := binding_tiles(op, op.result.type))}
     for op in ops:
-        is_access = isinstance(op, TensorLoadOp | TensorStoreOp)
-        buffer = op.operands[isinstance(op, TensorStoreOp)] if is_access else None
-        if buffer is not None and buffer.owner not in layouts and binding_tiles(op, buffer.type):
+        if (buffer := _buffer_of(op)) and buffer.owner not in layouts and binding_tiles(op, buffer.type):
             raise CompileError(op, "only a hal.interface.binding.subspan may be laid out in tiles")
 
+    functions = dict.fromkeys(subspan.function for subspan in layouts)
     retype(module, _without_encoding)
     for op in find(module, ReencodeOp):
         replace(op, op.operands[:1])
-    for subspan, tiles in layouts.items():
-        if tiles and subspan.parent is not None:
-            _expose_tiles(subspan, tiles)
+    for function in functions:
+        _expose_tiles(function, layouts)
 
 
 @dataclass(frozen=True)
 class DropEncodings(Pass):
-    """Drop the encodings of IREE's data tiling. A binding in tiles is unpacked and packed instead."""
+    """Drop the encodings of IREE's data tiling. A binding in tiles gets the shape that it has in memory."""
 
     name = "drop-encodings"
 

@@ -24,6 +24,7 @@ from iree_lite.target.machines import Options, Target, target_for
 PASSES: dict[str, str] = {
     "check-attributes": "normalize.check_attributes.CheckAttributes",
     "unwrap-entry-points": "normalize.unwrap.UnwrapEntryPoints",
+    "convert-flow-to-tensor": "normalize.flow_to_tensor.ConvertFlowToTensor",
     "form-dispatches": "graph.form_dispatches.FormDispatches",
     "annotate-dispatches": "graph.annotate_dispatches.AnnotateDispatches",
     "lift-cf-to-scf": "normalize.lift_branches.LiftCfToScf",
@@ -71,6 +72,7 @@ PASSES: dict[str, str] = {
 COMPILE_PIPELINE: tuple[str, ...] = (
     "check-attributes",
     "unwrap-entry-points",
+    "convert-flow-to-tensor",
     "lift-cf-to-scf",
     "inline",
     "split-complex",
@@ -147,7 +149,8 @@ def _own_cpu(module: ModuleOp) -> str | None:
     """The CPU of the module's first executable target. Most modules have none, and need not import hal."""
     for op in all_ops(module):
         name = "target" if op.name == "hal.executable.variant" else "hal.executable.target"
-        if cpu := getattr(op.get_attr_or_prop(name), "cpu", None):
+        target = getattr(op.properties.get("initial_value"), "cpu_target", op.get_attr_or_prop(name))
+        if cpu := getattr(target, "cpu", None):
             return cpu
     return None
 

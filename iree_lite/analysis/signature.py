@@ -31,6 +31,8 @@ _WORKGROUP_FIELDS = ("workgroups", "memory")
 ABI_ATTRIBUTE = "iree_lite.abi"
 CIFACE_PREFIX = "_mlir_ciface_"
 WORKSPACE, WORKSPACE_SUFFIX = "iree_lite.workspace", "_with_workspace"
+UNUSED = "iree_lite.unused"
+"""Marks an argument that is never read, and whose type the importer lost."""
 
 
 @dataclass(frozen=True)

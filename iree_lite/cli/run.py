@@ -10,7 +10,7 @@ import numpy as np
 
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
 from iree_lite.cli.progress import progress
-from iree_lite.cli.reporting import reporting
+from iree_lite.cli.reporting import Source, reporting
 from iree_lite.cli.shared import (
     SETTINGS,
     WORD,
@@ -29,6 +29,7 @@ from iree_lite.cli.survey import survey
 from iree_lite.pipeline import Driver
 from iree_lite.runtime import program
 from iree_lite.runtime.comparison import describe, differing
+from iree_lite.runtime.expectations import expectations_in
 from iree_lite.runtime.generation import generated
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Parameter, type_of
@@ -99,6 +100,28 @@ def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequenc
     write_outputs(files)
 
 
+def _is_test(function: Function) -> bool:
+    """Whether all that a function can do is to fail an expectation."""
+    type: Any = function.interface.function.properties["function_type"]
+    return not (type.inputs or type.outputs) and bool(expectations_in(function.interface.module))
+
+
+def _run_tests(tests: Sequence[Function], source: Source) -> None:
+    """Run them all, and show the first failure of each."""
+    failed = []
+    for function in tests:
+        assert isinstance(function.runner, NativeFunction)
+        print(f"EXEC @{function.name}", flush=True)
+        try:
+            Function(function.interface, guarded(function.runner)).results()
+            print("check: every expectation holds")
+        except CompileError as error:
+            source.show(error.diagnostic)
+            failed.append(f"@{function.name}")
+    if failed:
+        raise CompileError(None, f"{len(failed)} of {len(tests)} functions failed: {', '.join(failed)}")
+
+
 @click.command(context_settings=SETTINGS)
 @click.argument("file", default=STANDARD_STREAM)
 @click.option("--function", "name", metavar="NAME", help="The function to run. [default: each public one]")
@@ -124,7 +147,7 @@ def _deliver(function: Function, results: Sequence[np.ndarray], outputs: Sequenc
     "--threshold", default=1e-4, show_default=True, help="How far a float may be from the expected one."
 )
 @flag("--interpret", "Use the reference interpreter instead of compiling.")
-@flag("--check", "Compare native code with the interpreter.")
+@flag("--check", "Compare native code with the interpreter, and evaluate check.expect_* ops.")
 @flag("--bisect", "Find the pass that changes a result, in the output of IREE's --mlir-print-ir-after-all.")
 @flag("--benchmark", "Print the time and the bandwidth of each function.")
 @flag("--profile", "Print the time, share and GFLOP/s of each dispatch of a network.")
@@ -199,7 +222,10 @@ def main(
                     driver=driver,
                     **settings,
                 )
-        for function in _chosen(functions, name, bool(inputs or outputs or expected)):
+        chosen = _chosen(functions, name, bool(inputs or outputs or expected))
+        tests = [function for function in chosen if check and not inputs and _is_test(function)]
+        _run_tests(tests, source)
+        for function in [function for function in chosen if function not in tests]:
             interface, runner, words = function.interface, function.runner, constants
             safely = Function(interface, guarded(runner)) if isinstance(runner, NativeFunction) else function
             if not inputs and (seed is not None or is_quiet):

@@ -5,8 +5,16 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Attribute, Data, SSAValue
-from xdsl.irdl import AttrSizedOperandSegments
-from xdsl.parser import AttrParser
+from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation
+from xdsl.irdl.declarative_assembly_format import (
+    AttributeVariable,
+    CustomDirective,
+    ParsingState,
+    PrintingState,
+    TypeDirective,
+    irdl_custom_directive,
+)
+from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
 from iree_lite.dialects.upstream.common import require
@@ -26,6 +34,24 @@ def operand_shape(value: SSAValue) -> tuple[int, ...]:
 
 def operand_element(value: SSAValue) -> Attribute:
     return value.type.element_type if isinstance(value.type, TensorType | MemRefType) else value.type
+
+
+@irdl_custom_directive
+class TypedValue(CustomDirective):
+    """An attribute such as `1 : i32`, whose type is that of the result."""
+
+    value: AttributeVariable
+    result: TypeDirective
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        value = parser.parse_attribute()
+        if not isinstance(type := getattr(value, "type", None), Attribute):
+            parser.raise_error("expected a number or the elements of a tensor")
+        self.value.set(state, value)
+        self.result.set(state, [type])
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        self.value.print(printer, state, op)
 
 
 class KeywordAttr(Data[str]):

@@ -88,32 +88,45 @@ class ExportOp(SymbolOp):
     def function_name(self) -> str:
         return self.sym_name.data
 
-    @staticmethod
-    def parse_count(parser: Parser, keyword: str) -> Region:
-        """`keyword(arguments) -> (index, index, index) { ... }`, or nothing."""
-        if not parser.parse_optional_keyword(keyword):
-            return Region()
-        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
-        parser.parse_punctuation("->")
-        if parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type) != [IndexType()] * 3:
-            parser.raise_error("a workgroup count is (index, index, index)")
-        return parser.parse_region(arguments)
-
-    def print_count(self, printer: Printer, keyword: str) -> None:
-        if entry := self.workgroup_count.first_block:
-            printer.print_string(f" {keyword}")
-            with printer.in_parens():
-                printer.print_list(entry.args, printer.print_block_argument)
-            printer.print_string(" -> (index, index, index) ")
-            printer.print_region(self.workgroup_count, print_entry_block_args=False)
+    @property
+    def function_body(self) -> Region | None:
+        """The body of the exported function, if the executable has it."""
+        modules = (op for op in self.parent.ops if op.name == "builtin.module") if self.parent else ()
+        function = next(filter(None, (symbol_in(module, self.function_name) for module in modules)), None)
+        has_body = function is not None and function.regions and function.regions[0].blocks
+        return function.regions[0] if function and has_body else None
 
     def verify_(self) -> None:
         require(isinstance(self.parent_op(), ContainerOp), "must be inside an executable")
-        if last := self.workgroup_count.last_block:
-            require(
-                last.last_op is not None and last.last_op.operand_types == (IndexType(),) * 3,
-                "the workgroup count must return three indices",
-            )
+        verify_count(self.workgroup_count)
+
+
+def parse_count(parser: Parser, keyword: str) -> Region:
+    """`keyword(arguments) -> (index, index, index) { ... }`, or nothing."""
+    if not parser.parse_optional_keyword(keyword):
+        return Region()
+    arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
+    parser.parse_punctuation("->")
+    if parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type) != [IndexType()] * 3:
+        parser.raise_error("a workgroup count is (index, index, index)")
+    return parser.parse_region(arguments)
+
+
+def print_count(printer: Printer, count: Region, keyword: str) -> None:
+    if entry := count.first_block:
+        printer.print_string(f" {keyword}")
+        with printer.in_parens():
+            printer.print_list(entry.args, printer.print_block_argument)
+        printer.print_string(" -> (index, index, index) ")
+        printer.print_region(count, print_entry_block_args=False)
+
+
+def verify_count(count: Region) -> None:
+    if last := count.last_block:
+        require(
+            last.last_op is not None and last.last_op.operand_types == (IndexType(),) * 3,
+            "the workgroup count must return three indices",
+        )
 
 
 def symbol_in(table: Operation, name: str) -> Operation | None:

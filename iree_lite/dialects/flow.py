@@ -1,4 +1,4 @@
-"""IREE's flow dialect: its executables, with the ops of dispatch_tensors.py and flow_host.py."""
+"""The flow dialect: executables, and the ops of dispatch_tensors.py, flow_dispatch.py and flow_host.py."""
 
 from typing import ClassVar, Self
 
@@ -17,7 +17,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
-from iree_lite.dialects import executables, flow_host
+from iree_lite.dialects import executables, flow_dispatch, flow_host
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.dispatch_tensors import (
     DispatchTensorType,
@@ -65,7 +65,7 @@ class ExportOp(executables.ExportOp):
                 name = StringAttr(parser.parse_str_literal())
         return cls.create(
             properties=properties | {"sym_name": name, "function_ref": SymbolRefAttr(function)},
-            regions=[cls.parse_count(parser, "workgroups")],
+            regions=[executables.parse_count(parser, "workgroups")],
             attributes=executables.parse_keyword_attributes(parser),
         )
 
@@ -73,7 +73,7 @@ class ExportOp(executables.ExportOp):
         self.print_name(printer, self.function_ref.root_reference)
         if self.sym_name.data != self.function_name:
             printer.print_string(f" as({self.sym_name})")
-        self.print_count(printer, "workgroups")
+        executables.print_count(printer, self.workgroup_count, "workgroups")
         printer.print_op_attributes(self.attributes, print_keyword=True)
 
 
@@ -87,7 +87,15 @@ Flow = Dialect(
     "flow",
     [
         *(TensorLoadOp, TensorStoreOp, WorkgroupCountFromSliceOp, WorkloadOrdinalOp, TieShapeOp),
-        *(ExecutableOp, ExecutableEndOp, ExportOp, ReturnOp, TensorEncodeOp, *flow_host.OPS),
+        *(
+            ExecutableOp,
+            ExecutableEndOp,
+            ExportOp,
+            ReturnOp,
+            TensorEncodeOp,
+            *flow_dispatch.OPS,
+            *flow_host.OPS,
+        ),
     ],
     [FlowDispatchTensorType],
 )

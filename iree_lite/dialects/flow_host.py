@@ -1,28 +1,23 @@
-"""The flow ops of a model's host code. They are read and printed, never compiled."""
+"""The flow ops on whole tensors, which host code uses between its dispatches."""
 
-from collections.abc import Mapping, Sequence
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from xdsl.dialects.builtin import (
-    ArrayAttr,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     IndexType,
-    IntegerAttr,
-    SymbolRefAttr,
     TensorType,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
     VarConstraint,
     base,
     operand_def,
-    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
     var_operand_def,
-    var_result_def,
 )
 from xdsl.irdl.declarative_assembly_format import (
     CustomDirective,
@@ -35,129 +30,12 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from iree_lite.dialects import executables
-from iree_lite.dialects.common import SEGMENTS, with_dims
+from iree_lite.dialects.common import SEGMENTS, TypedValue, with_dims
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.dispatch_tensors import (
-    dynamic_dim_count,
     verify_dynamic_dims,
 )
-from iree_lite.dialects.upstream.common import require
-
-
-def _parse_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
-    return parser.parse_optional_comma_separated_list(delimiter, parser.parse_operand) or []
-
-
-@op_definition
-class DispatchOp(IRDLOperation):
-    """`@executable::@export[workload](arguments) : (types) -> results`.
-
-    Each type is followed by its dynamic sizes in braces. A result written as `%argument` reuses the
-    storage of that argument.
-    """
-
-    name = "flow.dispatch"
-    workload = var_operand_def(IndexType)
-    arguments = var_operand_def()
-    argument_dims = var_operand_def(IndexType)
-    result_dims = var_operand_def(IndexType)
-    outputs = var_result_def()
-    entry_points = prop_def(ArrayAttr[SymbolRefAttr])
-    tied_operands = opt_prop_def(ArrayAttr[IntegerAttr[IndexType]])
-    irdl_options = SEGMENTS
-
-    @property
-    def ties(self) -> list[int]:
-        """For each result, the argument whose storage it reuses, or -1."""
-        return (
-            [tie.value.data for tie in self.tied_operands] if self.tied_operands else [-1] * len(self.results)
-        )
-
-    def verify_(self) -> None:
-        for values, dims in (self.arguments, self.argument_dims), (self.outputs, self.result_dims):
-            verify_dynamic_dims([value.type for value in values], dims)
-        require(
-            len(self.ties) == len(self.results) and all(-1 <= tie < len(self.arguments) for tie in self.ties),
-            "tied_operands must name an argument, or -1, for each result",
-        )
-        require(len(self.entry_points) > 0, "expected an entry point")
-
-    def verify_symbol_uses(self, symbols: Mapping[str, Operation]) -> None:
-        for entry_point in self.entry_points:
-            found = symbols.get(entry_point.root_reference.data)
-            for name in entry_point.nested_references:
-                found = executables.symbol_in(found, name.data) if found and found.regions else None
-            require(isinstance(found, executables.ExportOp), "{} is not an export", entry_point)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        delimiter = parser.Delimiter
-        entry_points = parser.parse_optional_comma_separated_list(delimiter.BRACES, parser.parse_attribute)
-        entry_points = entry_points or [parser.parse_attribute()]
-        workload, position = _parse_operands(parser, delimiter.SQUARE), parser.pos
-        arguments = parser.parse_comma_separated_list(delimiter.PAREN, parser.parse_operand)
-        attributes = parser.parse_optional_attr_dict()
-        argument_dims: list[SSAValue] = []
-        result_dims: list[SSAValue] = []
-        ties: list[int] = []
-
-        def sized(kind: Attribute, dims: list[SSAValue]) -> Attribute:
-            dims += _parse_operands(parser, delimiter.BRACES)
-            return kind
-
-        def result() -> Attribute:
-            tied = parser.parse_optional_operand()
-            if tied is not None and tied not in arguments:
-                parser.raise_error("a result can only be tied to an argument")
-            ties.append(-1 if tied is None else arguments.index(tied))
-            spelled = tied is None or parser.parse_optional_keyword("as")
-            return sized(parser.parse_type() if spelled else arguments[ties[-1]].type, result_dims)
-
-        parser.parse_punctuation(":")
-        types = parser.parse_comma_separated_list(
-            delimiter.PAREN, lambda: sized(parser.parse_type(), argument_dims)
-        )
-        if types != [argument.type for argument in arguments]:
-            parser.raise_error("the arguments do not have the types that follow", position)
-        parser.parse_punctuation("->")
-        results = parser.parse_optional_comma_separated_list(delimiter.PAREN, result)
-        results = [result()] if results is None else results
-        return cls.build(
-            operands=[workload, arguments, argument_dims, result_dims],
-            result_types=[results],
-            properties={
-                "entry_points": ArrayAttr(entry_points),
-                "tied_operands": ArrayAttr(IntegerAttr(tie, IndexType()) for tie in ties),
-            },
-            attributes=attributes,
-        )
-
-    def print(self, printer: Printer) -> None:
-        dims = iter([*self.argument_dims, *self.result_dims])
-
-        def values(items: Sequence[SSAValue], brackets: str) -> None:
-            if items:
-                with printer.delimited(*brackets):
-                    printer.print_list(items, printer.print_ssa_value)
-
-        def sized(kind: Attribute, tie: int = -1) -> None:
-            if tie >= 0:
-                printer.print_ssa_value(self.arguments[tie])
-            if tie < 0 or self.arguments[tie].type != kind:
-                printer.print_string(f" as {kind}" if tie >= 0 else str(kind))
-            values([next(dims) for _ in range(dynamic_dim_count(kind))], "{}")
-
-        entry_points = ", ".join(map(str, self.entry_points))
-        printer.print_string(f" {{{entry_points}}}" if len(self.entry_points) > 1 else f" {entry_points}")
-        values(self.workload, "[]")
-        printer.print_operands(self.arguments)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : (")
-        printer.print_list(self.arguments.types, sized)
-        printer.print_string(") -> ")
-        with printer.delimited(*(("", "") if len(self.results) == 1 else "()")):
-            printer.print_list(zip(self.result_types, self.ties), lambda result: sized(*result))
+from iree_lite.dialects.upstream.common import require, verify_compatible, verify_indices, verify_same_element
 
 
 class _TensorOp(IRDLOperation):
@@ -179,6 +57,35 @@ class TensorEmptyOp(_TensorOp):
     assembly_format = f"`:` {with_dims('result')} attr-dict-with-keyword"
 
 
+class TensorAllocaOp(TensorEmptyOp):
+    name = "flow.tensor.alloca"
+
+
+@op_definition
+class TensorConstantOp(_TensorOp):
+    name = "flow.tensor.constant"
+    value = prop_def(DenseIntOrFPElementsAttr | DenseResourceAttr)
+    result = result_def(TensorType)
+    custom_directives = (TypedValue,)
+    assembly_format = "attr-dict custom<TypedValue>($value, type($result))"
+
+    def verify_(self) -> None:
+        require(self.value.type == self.result.type, "the result must have the type of the value")
+
+
+@op_definition
+class TensorDynamicConstantOp(_TensorOp):
+    """A constant whose type hides some of its sizes. Tests use it to get code for dynamic shapes."""
+
+    name = "flow.tensor.dynamic_constant"
+    value = prop_def(DenseIntOrFPElementsAttr | DenseResourceAttr)
+    result = result_def(TensorType)
+    assembly_format = "attr-dict $value `->` type($result)"
+
+    def verify_(self) -> None:
+        verify_compatible(self.value.type, self.result.type)
+
+
 @op_definition
 class TensorSplatOp(_TensorOp):
     name = "flow.tensor.splat"
@@ -189,14 +96,37 @@ class TensorSplatOp(_TensorOp):
     assembly_format = f"$value `:` {with_dims('result')} attr-dict-with-keyword"
 
 
-@op_definition
-class TensorCloneOp(_TensorOp):
-    name = "flow.tensor.clone"
+class IdentityOp(_TensorOp):
+    """Gives its operand. It only tells IREE where to keep the tensor, or what not to move."""
+
     TENSOR: ClassVar = VarConstraint("TENSOR", base(TensorType))
     source = operand_def(TENSOR)
     result_dims = var_operand_def(IndexType)
     result = result_def(TENSOR)
+
+
+@op_definition
+class TensorCloneOp(IdentityOp):
+    name = "flow.tensor.clone"
     assembly_format = f"$source `:` {with_dims('result')} attr-dict-with-keyword"
+
+
+class TensorTieShapeOp(TensorCloneOp):
+    name = "flow.tensor.tie_shape"
+
+
+@op_definition
+class TensorBarrierOp(IdentityOp):
+    name = "flow.tensor.barrier"
+    target = prop_def()
+    assembly_format = f"$source `:` {with_dims('result')} `on` $target attr-dict-with-keyword"
+
+
+@op_definition
+class TensorTransferOp(IdentityOp):
+    name = "flow.tensor.transfer"
+    target = prop_def()
+    assembly_format = f"$source `:` {with_dims('result')} `to` $target attr-dict-with-keyword"
 
 
 @op_definition
@@ -229,6 +159,13 @@ class TensorSliceOp(_TensorOp):
         f"`:` {with_dims('source')} `->` {with_dims('result')} attr-dict-with-keyword"
     )
 
+    def verify_(self) -> None:
+        _TensorOp.verify_(self)
+        verify_same_element(self.source.type, self.result.type)
+        for type in (self.source.type, self.result.type):
+            verify_indices(type, self.start_indices)
+            verify_indices(type, self.lengths)
+
 
 @op_definition
 class ElementLoadOp(_TensorOp):
@@ -240,6 +177,10 @@ class ElementLoadOp(_TensorOp):
     result = result_def(ELEMENT)
     irdl_options = SEGMENTS
     assembly_format = f"$source (`[` $indices^ `]`)? `:` {with_dims('source')} attr-dict-with-keyword"
+
+    def verify_(self) -> None:
+        _TensorOp.verify_(self)
+        verify_indices(self.source.type, self.indices)
 
 
 @op_definition
@@ -256,6 +197,10 @@ class ElementStoreOp(_TensorOp):
     assembly_format = (
         f"$value `,` $target (`[` $indices^ `]`)? `:` {with_dims('target')} attr-dict-with-keyword"
     )
+
+    def verify_(self) -> None:
+        _TensorOp.verify_(self)
+        verify_indices(self.target.type, self.indices)
 
 
 @irdl_custom_directive
@@ -292,8 +237,15 @@ class TensorUpdateOp(_TensorOp):
         "`->` custom<TiedToTarget>(type($result)) (`` `{` $target_dims^ `}`)? attr-dict-with-keyword"
     )
 
+    def verify_(self) -> None:
+        _TensorOp.verify_(self)
+        verify_same_element(self.update.type, self.target.type)
+        verify_indices(self.update.type, self.start_indices)
+        verify_indices(self.target.type, self.start_indices)
+
 
 OPS = (
-    *(DispatchOp, TensorEmptyOp, TensorSplatOp, TensorCloneOp, TensorReshapeOp, TensorBitcastOp),
+    *(TensorEmptyOp, TensorAllocaOp, TensorConstantOp, TensorDynamicConstantOp, TensorSplatOp),
+    *(TensorCloneOp, TensorTieShapeOp, TensorBarrierOp, TensorTransferOp, TensorReshapeOp, TensorBitcastOp),
     *(TensorSliceOp, TensorUpdateOp, ElementLoadOp, ElementStoreOp),
 )

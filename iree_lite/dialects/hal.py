@@ -100,7 +100,7 @@ class ExportOp(executables.ExportOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         properties = cls.parse_name(parser) | parse_clauses(parser, cls.CLAUSES)
-        count = cls.parse_count(parser, "count")
+        count = executables.parse_count(parser, "count")
 
         def setting() -> None:
             key = parser.parse_keyword_in(cls.SETTINGS)
@@ -118,7 +118,7 @@ class ExportOp(executables.ExportOp):
         self.print_name(printer)
         print_clauses(printer, self, self.CLAUSES)
         if not self.layout.has_sets:
-            self.print_count(printer, "count")
+            executables.print_count(printer, self.workgroup_count, "count")
         settings = [
             f"{key} = {value.value.data if isinstance(value, IntegerAttr) else value}"
             for key in self.SETTINGS

@@ -30,6 +30,17 @@ class BufferViewType(ParametrizedAttribute, TypeAttribute):
 
 
 @irdl_attr_definition
+class BufferType(ParametrizedAttribute, TypeAttribute):
+    name = "hal.buffer"
+
+
+@irdl_attr_definition
+class ConventionAttr(KeywordAttr):
+    name = "hal.abi.convention"
+    KEYWORDS = ("synchronous", "coarse_fences")
+
+
+@irdl_attr_definition
 class DescriptorTypeAttr(KeywordAttr):
     name = "hal.descriptor_type"
     KEYWORDS = ("storage_buffer", "uniform_buffer")
@@ -134,12 +145,25 @@ class DeviceAffinityAttr(RecordAttr):
 
 
 @irdl_attr_definition
+class DevicePromiseAttr(RecordAttr):
+    name = "hal.device.promise"
+    FIELDS: ClassVar = DeviceAffinityAttr.FIELDS
+    REQUIRED = (0,)
+
+
+@irdl_attr_definition
 class DeviceTargetAttr(RecordAttr):
     """`<"device", {configuration}, [executable targets]> : !hal.device`."""
 
     name = "hal.device.target"
     FIELDS: ClassVar = {0: StringAttr, 1: DictionaryAttr | tuple, 2: tuple}
     REQUIRED = (0,)
+
+    @property
+    def cpu_target(self) -> ExecutableTargetAttr | None:
+        """The first of its executable targets that names a CPU."""
+        targets = (item for _, value in self.data.fields if isinstance(value, tuple) for item in value)
+        return next((item for item in targets if isinstance(item, ExecutableTargetAttr) and item.cpu), None)
 
     def get_type(self) -> Attribute:
         return DeviceType()
@@ -172,7 +196,8 @@ def flags_clause(names: Sequence[str], kind: IntegerType, property_name: str) ->
 
 
 ATTRIBUTES = (
-    *(DeviceType, FenceType, BufferViewType, DeviceAffinityAttr, DeviceTargetAttr),
+    *(DeviceType, FenceType, BufferType, BufferViewType, ConventionAttr),
+    *(DeviceAffinityAttr, DevicePromiseAttr, DeviceTargetAttr),
     *(DescriptorTypeAttr, PipelineBindingAttr, InterfaceBindingAttr, PipelineLayoutAttr),
     *(ExecutableTargetAttr, ExecutableObjectAttr),
 )

@@ -2,12 +2,14 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, StringAttr, TensorType, i32, i64
+from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, StringAttr, TensorType, UnitAttr, i32, i64
 from xdsl.irdl import (
     AnyAttr,
     IRDLOperation,
     RangeOf,
     RangeVarConstraint,
+    VarConstraint,
+    base,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -27,9 +29,9 @@ from xdsl.irdl.declarative_assembly_format import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from iree_lite.dialects.common import SEGMENTS
+from iree_lite.dialects.common import SEGMENTS, with_dims
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.hal_attributes import BufferViewType, DeviceType, FenceType, flags_clause
+from iree_lite.dialects.hal_attributes import BufferType, BufferViewType, DeviceType, FenceType, flags_clause
 from iree_lite.dialects.records import parse_clauses, print_clauses
 
 _FENCE_FLAGS = (flags_clause((), i64, "flags"),)
@@ -73,10 +75,12 @@ class TensorImportOp(IRDLOperation):
     target = result_def(TensorType)
     target_encoding = prop_def(TensorType)
     label = opt_prop_def(StringAttr, prop_name="name")
+    consume = opt_prop_def(UnitAttr)
     irdl_options = SEGMENTS
     custom_directives = (Encoded,)
     assembly_format = (
-        "(`wait` `(` $wait_fence^ `)` `=` `` `>`)? $source (`offset` `(` $byte_offset^ `)`)? ($name^)? "
+        "(`wait` `(` $wait_fence^ `)` `=` `` `>`)? (`consume` $consume^)? $source "
+        "(`offset` `(` $byte_offset^ `)`)? ($name^)? "
         "`:` type($source) `->` custom<Encoded>($target_encoding, type($target)) "
         "(`` `{` $target_dims^ `}`)? attr-dict-with-keyword"
     )
@@ -94,6 +98,40 @@ class TensorExportOp(IRDLOperation):
     assembly_format = (
         "$source ($name^)? `:` custom<Encoded>($source_encoding, type($source)) "
         "(`` `{` $source_dims^ `}`)? `->` type($target) attr-dict-with-keyword"
+    )
+
+
+_TENSOR = VarConstraint("TENSOR", base(TensorType))
+
+
+@op_definition
+class TensorAliasOp(IRDLOperation):
+    """Returns its tensor, which the caller is to find in a buffer of its own."""
+
+    name = "hal.tensor.alias"
+    source = operand_def(_TENSOR)
+    source_dims = var_operand_def(IndexType)
+    storage = operand_def(BufferType | BufferViewType)
+    result = result_def(_TENSOR)
+    wait_fence = opt_operand_def(FenceType)
+    irdl_options = SEGMENTS
+    assembly_format = (
+        f"(`wait` `(` $wait_fence^ `)` `=` `` `>`)? $source `:` {with_dims('source')} "
+        "`to` $storage `:` type($storage) attr-dict-with-keyword"
+    )
+
+
+@op_definition
+class TensorTransientsOp(IRDLOperation):
+    """Returns its tensor, and offers a buffer of the caller's as scratch memory for computing it."""
+
+    name = "hal.tensor.transients"
+    source = operand_def(_TENSOR)
+    source_dims = var_operand_def(IndexType)
+    storage = operand_def(BufferType | BufferViewType)
+    result = result_def(_TENSOR)
+    assembly_format = (
+        f"$source `:` {with_dims('source')} `from` $storage `:` type($storage) attr-dict-with-keyword"
     )
 
 
@@ -154,7 +192,14 @@ class FenceAwaitOp(IRDLOperation):
     )
 
 
+@op_definition
+class FenceSignalOp(IRDLOperation):
+    name = "hal.fence.signal"
+    fence = operand_def(FenceType)
+    assembly_format = "`<` $fence `:` type($fence) `>` attr-dict-with-keyword"
+
+
 OPS = (
-    *(TensorImportOp, TensorExportOp, TensorBarrierOp, BufferViewDimOp),
-    *(DevicesGetOp, FenceCreateOp, FenceAwaitOp),
+    *(TensorImportOp, TensorExportOp, TensorAliasOp, TensorTransientsOp, TensorBarrierOp, BufferViewDimOp),
+    *(DevicesGetOp, FenceCreateOp, FenceAwaitOp, FenceSignalOp),
 )

@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 from xdsl.irdl import irdl_attr_definition
 
 from iree_lite.dialects import dispatch_tensors, flow_host
+from iree_lite.dialects.common import with_dims
 from iree_lite.dialects.definition import op_definition
 
 
@@ -34,8 +35,21 @@ class WorkgroupCountFromSliceOp(dispatch_tensors.WorkgroupCountOp):
     assembly_format = "`(` $workload `)` attr-dict"
 
 
+@op_definition
+class ComputeBarrierStartOp(flow_host.IdentityOp):
+    name = "iree_tensor_ext.compute_barrier.start"
+    assembly_format = f"$source `:` {with_dims('source', 'result_dims')} `->` type($result) attr-dict"
+
+
+class ComputeBarrierEndOp(ComputeBarrierStartOp):
+    name = "iree_tensor_ext.compute_barrier.end"
+
+
 TensorExt = Dialect(
     "iree_tensor_ext",
-    [TensorLoadOp, TensorStoreOp, WorkloadOrdinalOp, WorkgroupCountFromSliceOp, BitcastOp],
+    [
+        *(TensorLoadOp, TensorStoreOp, WorkloadOrdinalOp, WorkgroupCountFromSliceOp),
+        *(BitcastOp, ComputeBarrierStartOp, ComputeBarrierEndOp),
+    ],
     [DispatchTensorType],
 )

@@ -5,7 +5,10 @@ from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     DictionaryAttr,
+    FloatAttr,
     FunctionType,
     IndexType,
     IntegerAttr,
@@ -17,8 +20,12 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.utils import AbstractYieldOperation, parse_func_op_like, print_func_op_like
 from xdsl.ir import Attribute, Dialect, Operation, ParametrizedAttribute, TypedAttribute
 from xdsl.irdl import (
+    AnyAttr,
     IRDLOperation,
+    RangeOf,
+    RangeVarConstraint,
     irdl_attr_definition,
+    operand_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -29,10 +36,11 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import HasParent, IsTerminator, MemoryReadEffect, Pure
+from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, MemoryReadEffect, MemoryWriteEffect, Pure
 
+from iree_lite.dialects.common import TypedValue
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.executables import SymbolOp
+from iree_lite.dialects.executables import SymbolOp, parse_keyword_attributes
 from iree_lite.dialects.hal_attributes import DeviceTargetAttr
 from iree_lite.dialects.records import RecordAttr
 from iree_lite.dialects.upstream.common import require, verify_types
@@ -103,6 +111,11 @@ class NeverInlineAttr(ParametrizedAttribute):
     name = "util.inline.never"
 
 
+@irdl_attr_definition
+class AlwaysInlineAttr(ParametrizedAttribute):
+    name = "util.inline.always"
+
+
 _NO_TIES = ArrayAttr.constr(IntegerAttr(-1, IndexType()))
 """A function's result may reuse the storage of an argument, but IREE's frontends never ask for it."""
 
@@ -116,7 +129,7 @@ class FuncOp(SymbolOp):
     function_type = prop_def(FunctionType)
     arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
     res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
-    inlining_policy = opt_prop_def(NeverInlineAttr)
+    inlining_policy = opt_prop_def(NeverInlineAttr | AlwaysInlineAttr)
     tied_operands = opt_prop_def(_NO_TIES)
 
     def verify_(self) -> None:
@@ -152,6 +165,28 @@ class FuncOp(SymbolOp):
             res_attrs=self.res_attrs,
             reserved_attr_names=(),
         )
+
+
+@op_definition
+class InitializerOp(IRDLOperation):
+    """Runs once, before any function."""
+
+    name = "util.initializer"
+    body = region_def()
+    function_type = prop_def(FunctionType, default_value=FunctionType.from_lists([], []))
+    traits = traits_def(IsolatedFromAbove())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.build(attributes=parse_keyword_attributes(parser), regions=[parser.parse_region()])
+
+    def print(self, printer: Printer) -> None:
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        printer.print_string(" ")
+        printer.print_region(self.body)
+
+    def verify_(self) -> None:
+        require(bool(self.body.blocks) and not self.body.blocks[0].args, "needs a body without arguments")
 
 
 @op_definition
@@ -196,11 +231,11 @@ class CallOp(IRDLOperation):
 @op_definition
 class ReturnOp(AbstractYieldOperation[Attribute]):
     name = "util.return"
-    traits = traits_def(IsTerminator(), HasParent(FuncOp))
+    traits = traits_def(IsTerminator(), HasParent(FuncOp, InitializerOp))
 
     def verify_(self) -> None:
         function = self.parent_op()
-        assert isinstance(function, FuncOp)
+        assert isinstance(function, FuncOp | InitializerOp)
         verify_types("the operands", self.operand_types, function.function_type.outputs.data)
 
 
@@ -220,7 +255,7 @@ class GlobalOp(SymbolOp):
     type = prop_def()
     initial_value = opt_prop_def()
     is_mutable = opt_prop_def(UnitAttr)
-    inlining_policy = opt_prop_def(NeverInlineAttr)
+    inlining_policy = opt_prop_def(NeverInlineAttr | AlwaysInlineAttr)
 
     @staticmethod
     def _type_of(value: Attribute | None) -> Attribute | None:
@@ -266,8 +301,47 @@ class GlobalLoadOp(IRDLOperation):
     assembly_format = "(`immutable` $is_immutable^)? $global attr-dict `:` type($result)"
 
 
+@op_definition
+class GlobalStoreOp(IRDLOperation):
+    name = "util.global.store"
+    value = operand_def()
+    symbol = prop_def(SymbolRefAttr, prop_name="global")
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = "$value `,` $global attr-dict `:` type($value)"
+
+
+@op_definition
+class OptimizationBarrierOp(IRDLOperation):
+    """Returns its operands, and hides from the compiler how they were made."""
+
+    name = "util.optimization_barrier"
+    TYPES: ClassVar = RangeVarConstraint("TYPES", RangeOf(AnyAttr()))
+    arguments = var_operand_def(TYPES)
+    outputs = var_result_def(TYPES)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict ($arguments^ `:` type($arguments))?"
+
+
+@op_definition
+class UnfoldableConstantOp(IRDLOperation):
+    """A constant behind an optimization barrier."""
+
+    name = "util.unfoldable_constant"
+    value = prop_def(DenseIntOrFPElementsAttr | DenseResourceAttr | IntegerAttr | FloatAttr)
+    result = result_def()
+    traits = traits_def(Pure())
+    custom_directives = (TypedValue,)
+    assembly_format = "attr-dict custom<TypedValue>($value, type($result))"
+
+    def verify_(self) -> None:
+        require(self.value.type == self.result.type, "the result must have the type of the value")
+
+
 Util = Dialect(
     "util",
-    [AssumeIntOp, FuncOp, CallOp, ReturnOp, NullOp, GlobalOp, GlobalLoadOp],
-    [IntAssumptionAttr, NeverInlineAttr],
+    [
+        *(AssumeIntOp, OptimizationBarrierOp, UnfoldableConstantOp, FuncOp, CallOp, ReturnOp, NullOp),
+        *(GlobalOp, GlobalLoadOp, GlobalStoreOp, InitializerOp),
+    ],
+    [IntAssumptionAttr, NeverInlineAttr, AlwaysInlineAttr],
 )

@@ -8,6 +8,8 @@ from iree_lite.interpreter import (  # noqa: F401
     control,
     dispatches,
     encodings,
+    expectations,
+    host,
     linalg_ext,
     relayouts,
     structured,

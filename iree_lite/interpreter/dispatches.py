@@ -1,25 +1,22 @@
-"""IREE's ops: how a dispatch gets its buffers and constants, and the host ops that launch dispatches."""
+"""IREE's ops: how a dispatch gets its buffers and constants."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType, TensorType
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from iree_lite.dialects.codegen import why_ukernel
 from iree_lite.dialects.encoding import Tiles, binding_tiles
-from iree_lite.interpreter.access import read, read_slice, write, write_slice
 from iree_lite.interpreter.attributes import filled, held, segments, shape_of
-from iree_lite.interpreter.bits import PackedBuffer, byte_count, reinterpreted
-from iree_lite.interpreter.control import results, symbol
+from iree_lite.interpreter.bits import PackedBuffer, byte_count
+from iree_lite.interpreter.control import results
 from iree_lite.interpreter.encodings import tiled_shape
-from iree_lite.interpreter.machine import MEANINGS, Machine, direct, staged
+from iree_lite.interpreter.machine import Machine, direct, staged
 from iree_lite.interpreter.numbers import unsigned, width_of, wrapper
-from iree_lite.interpreter.tensors import result_shape
 from iree_lite.interpreter.values import (
     Array,
     Fault,
@@ -32,7 +29,7 @@ from iree_lite.interpreter.values import (
     row_major,
     zeros,
 )
-from iree_lite.target.packing import bitcast_widths, packed_bits
+from iree_lite.target.packing import packed_bits
 
 
 def contents(type: Attribute) -> Attribute:
@@ -132,6 +129,7 @@ def _subspan(machine: Machine, op: Operation, *operands: Array) -> Array:
 
 
 @direct(*(f"hal.interface.workgroup.{question}" for question in ("id", "count", "size")))
+@direct(*(f"flow.dispatch.workgroup.{question}" for question in ("id", "count", "size")))
 def _workgroup(machine: Machine, op: Operation) -> Array:
     return index(machine.workgroup[op.name.rpartition(".")[2]][held(op, "dimension").value.data])
 
@@ -183,79 +181,3 @@ def _assume(machine: Machine, op: Operation, *operands: Array) -> Any:
         misfit = next(((a, b) for a, b in zip(values, places[0]) if a != b), None)
         raise Fault(f"the values {values} break the assumptions", misfit)
     return results(op, operands)
-
-
-def _buffer_of(tensor: Array) -> MemRef:
-    buffer = MemRef.of(zeros(tensor.data.shape, tensor.data.dtype))
-    buffer.assign(..., tensor)
-    return buffer
-
-
-@direct("flow.dispatch")
-def _launch(machine: Machine, op: Any, *operands: Array) -> Any:
-    export: Any = symbol(op, op.entry_points.data[0])
-    modules = [inner for inner in export.parent.ops if inner.name == "builtin.module"]
-    if export.name != "flow.executable.export" or not modules:
-        raise Unsupported("only a flow.executable with a body can be launched")
-    _, arguments, _, result_sizes = segments(op, operands)
-    arguments = [
-        _buffer_of(x) if isinstance(v.type, TensorType) else x for x, v in zip(arguments, op.arguments)
-    ]
-    sizes, outputs = iter(machine.integers(result_sizes)), []
-    for type, tie in zip(op.result_types, op.ties):
-        shape = filled(shape_of(type), sizes)
-        if tie < 0:
-            arguments.append(MemRef.of(zeros(shape, dtype_of(type)), machine.origin(op)))
-        outputs.append(arguments[tie])
-    machine.call(symbol(modules[0], export.function_name), arguments)
-    return results(op, [output.snapshot() for output in outputs])
-
-
-MEANINGS["flow.tensor.empty"] = MEANINGS["tensor.empty"]
-MEANINGS["flow.tensor.splat"] = MEANINGS["tensor.splat"]
-
-
-@direct("flow.tensor.bitcast", "iree_tensor_ext.bitcast")
-def _bitcast(machine: Machine, op: Operation, source: Array, *sizes: Array) -> Array:
-    old, new = op.operands[0].type, op.results[0].type
-    shape = result_shape(machine, op, sizes[len(sizes) - sum(size < 0 for size in shape_of(new)) :])
-    widths = bitcast_widths(old, new)
-    if widths is None or source.data.size * widths[0] != math.prod(shape) * widths[1]:
-        raise Fault(f"the bits of {source.data.size} elements do not make the shape {list(shape)}")
-    return reinterpreted(source, old, new, shape, widths)
-
-
-@direct("flow.tensor.clone", "flow.tensor.reshape")
-def _retype(machine: Machine, op: Operation, source: Array, *sizes: Array) -> Array:
-    type = op.results[0].type
-    shape = result_shape(machine, op, sizes[len(sizes) - sum(size < 0 for size in shape_of(type)) :])
-    result = MemRef(_buffer_of(source).storage, dtype_of(type), shape)
-    return result.snapshot()
-
-
-@direct("flow.tensor.slice")
-def _slice(machine: Machine, op: Operation, *operands: Array) -> Array:
-    (source,), _, offsets, sizes, _ = segments(op, operands)
-    slice = [machine.integers(offsets), machine.integers(sizes), [1] * len(sizes)]
-    return read_slice(source, slice, range(len(sizes)))
-
-
-@direct("flow.tensor.update")
-def _update(machine: Machine, op: Operation, *operands: Array) -> Array:
-    (target,), _, offsets, (part,), _ = segments(op, operands)
-    target, sizes = target.writable(), list(part.data.shape)
-    write_slice(target, [machine.integers(offsets), sizes, [1] * len(sizes)], range(len(sizes)), part)
-    return target
-
-
-@direct("flow.tensor.load")
-def _load_element(machine: Machine, op: Operation, *operands: Array) -> Array:
-    (source,), _, indices = segments(op, operands)
-    return read(source, machine.integers(indices))
-
-
-@direct("flow.tensor.store")
-def _store_element(machine: Machine, op: Operation, *operands: Array) -> Array:
-    (value,), (target,), _, indices = segments(op, operands)
-    write(target := target.writable(), machine.integers(indices), value)
-    return target

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Attribute, Operation
 
-from iree_lite.support.diagnostics import CompileError, Diagnostic, position_of
+from iree_lite.support.diagnostics import CompileError, Diagnostic, Position, position_of
 from iree_lite.target.elements import ELEMENTS, find_element
 
 MAX_BYTES = 1 << 33
@@ -23,7 +23,7 @@ class Fault(CompileError):
     that would have cured it by being equal."""
 
     def __init__(
-        self, message: str, misfit: tuple[int, int] | None = None, at: Operation | None = None
+        self, message: str, misfit: tuple[int, int] | None = None, at: Operation | Position | None = None
     ) -> None:
         super().__init__(at, message)
         self.misfit = misfit

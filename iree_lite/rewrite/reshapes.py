@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
+from iree_lite.analysis.index import Index
 from iree_lite.analysis.structured import spread_value
 from iree_lite.analysis.values import constant_of, element_of, groups_of, is_tensor, static_shape
 from iree_lite.dialects.upstream import arith, linalg, tensor
@@ -67,6 +68,22 @@ def _groups_between(narrow: Sequence[int], wide: Sequence[int]) -> list[list[int
     if groups:
         groups[-1] += range(start, len(wide))
     return groups
+
+
+def reshaped(b: Builder, source: SSAValue, sizes: Sequence[Index]) -> SSAValue:
+    """The same elements, in row-major order, in any other shape that holds as many."""
+    before, after = static_shape(source), shaped.static_sizes(sizes)
+    if b.facts.shape(source) == tuple(sizes):
+        return shaped.fitted(b, source, sizes)
+    if not before or not after:  # There is one element, and no axis to group the others under.
+        unit = shaped.collapse_shape(b, shaped.fitted(b, source, [Index(1)] * len(before)), [])
+        return shaped.expand_shape(b, unit, [], [Index(1)] * len(after))
+    if len(after) < len(before) and (groups := _groups_between(after, before)):
+        return shaped.collapse_shape(b, source, groups)
+    if len(after) > len(before) and (groups := _groups_between(before, after)):
+        return shaped.expand_shape(b, source, groups, sizes)
+    flat = shaped.collapse_shape(b, source, [range(len(before))])
+    return shaped.expand_shape(b, flat, [range(len(after))], sizes)
 
 
 def _undoes(b: Builder, op: Reshape, first: Reshape) -> bool:

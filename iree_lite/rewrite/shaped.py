@@ -285,6 +285,12 @@ def to_tensor(b: Builder, view: SSAValue, *flags: str) -> SSAValue:
     ]
 
 
+def to_buffer(b: Builder, value: SSAValue) -> SSAValue:
+    """A dense memref that holds a tensor, and is only to be read."""
+    type = MemRefType(element_of(value.type), static_shape(value))
+    return b.create(bufferization.ToBufferOp, [value], [type], read_only=UnitAttr()).results[0]
+
+
 def materialize(b: Builder, value: SSAValue, view: SSAValue, *flags: str) -> None:
     """Store a tensor. With the flag `restrict` nothing else uses the memref, so it may be written early."""
     value = cast(b, value, TensorType(element_of(view.type), view.type.get_shape()))  # pyright: ignore

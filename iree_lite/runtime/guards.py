@@ -14,6 +14,7 @@ import numpy as np
 from iree_lite.interpreter.values import Array, Fault
 from iree_lite.runtime.interface import Call, Outcome, Runner
 from iree_lite.runtime.native import LIBC, NativeFunction
+from iree_lite.support.diagnostics import Diagnostic
 
 _FILLER = 0xA5
 
@@ -49,7 +50,7 @@ def _in_child(work: Callable[[], Any]) -> Any:
             try:
                 answer = work()
             except Fault as fault:
-                answer = fault.diagnostic.message
+                answer = fault.diagnostic
             with open(writing, "wb") as pipe:
                 pickle.dump(answer, pipe)
         finally:
@@ -60,9 +61,10 @@ def _in_child(work: Callable[[], Any]) -> Any:
     if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) < 0:
         outside = ": it touched memory outside a buffer" * (-status == signal.SIGSEGV)
         raise Fault(f"the code died of {signal.Signals(-status).name}{outside}")
-    answer = pickle.loads(data) if data else "the code could not be called"
-    if isinstance(answer, str):
-        raise Fault(answer)
+    if not data:
+        raise Fault("the code could not be called")
+    if isinstance(answer := pickle.loads(data), Diagnostic):
+        raise Fault(answer.message, at=answer.position)
     return answer
 
 

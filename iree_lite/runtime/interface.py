@@ -10,8 +10,9 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType, VectorType
 from xdsl.ir import Attribute, Operation
 
-from iree_lite.analysis.signature import takes_workspace
+from iree_lite.analysis.signature import UNUSED, takes_workspace
 from iree_lite.analysis.workgroup_count import WorkgroupCount, workgroup_count
+from iree_lite.dialects.flow_dispatch import launched_executables
 from iree_lite.interpreter.attributes import held, shape_of
 from iree_lite.interpreter.bits import bits_in, byte_count, packed, unpacked, with_bits
 from iree_lite.interpreter.buffers import allocated, fits
@@ -40,12 +41,13 @@ def name_of(function: Operation) -> str:
 
 
 def entry_points(module: ModuleOp) -> list[Operation]:
-    """The public functions that the module defines, also inside executables."""
+    """The public functions that the module defines, also inside executables that it does not launch."""
+    launched = launched_executables(module)
 
     def search(table: Operation) -> Iterator[Operation]:
         for op in (op for region in table.regions for block in region.blocks for op in block.ops):
             if op.name not in ("func.func", "util.func"):
-                yield from search(op)
+                yield from search(op) if op not in launched else ()
             elif takes_workspace(op):
                 continue
             elif op.regions[0].blocks and getattr(held(op, "sym_visibility"), "data", "") != "private":
@@ -54,10 +56,14 @@ def entry_points(module: ModuleOp) -> list[Operation]:
     return list(search(module))
 
 
+def _is_marked(function: Operation, position: int, name: str) -> bool:
+    attributes = held(function, "arg_attrs")
+    return attributes is not None and name in attributes.data[position].data
+
+
 def is_result(function: Operation, position: int) -> bool:
     """Whether an argument is a buffer in which the function leaves what used to be a result."""
-    attributes = held(function, "arg_attrs")
-    return attributes is not None and "bufferize.result" in attributes.data[position].data
+    return _is_marked(function, position, "bufferize.result")
 
 
 def spelled(shape: Sequence[int], dtype: np.dtype) -> str:
@@ -195,6 +201,8 @@ class Interface:
             raise CompileError(self.function, f"@{self.name} takes {wanted}, but was given {len(inputs)}")
         arrays = []
         for position, (parameter, value) in enumerate(zip(parameters, inputs)):
+            if not self.is_dispatch and _is_marked(self.function, position, UNUSED):
+                value = zeros(parameter.shape, parameter.dtype)
             if (array := parameter.accept(value)) is None:
                 given = type_of(value)
                 raise CompileError(

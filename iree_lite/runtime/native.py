@@ -46,7 +46,7 @@ def _field(type: Attribute) -> np.dtype:
     )
 
 
-def _described(descriptor: np.ndarray, dtype: np.dtype) -> Array:
+def described(descriptor: np.ndarray, dtype: np.dtype) -> Array:
     """A copy of the elements that a descriptor points to."""
     _, aligned, offset, *rest = descriptor.tolist()
     shape, strides = rest[: len(rest) // 2], rest[len(rest) // 2 :]
@@ -131,6 +131,7 @@ class BoundCall:
     def invoke(self) -> list[Array]:
         """Run the code. Return the results that it returns rather than leaves in a buffer."""
         signature, value = self._signature, self._code(*self._words)
+        self._function.after_call()
         if signature.returned:
             raw = bytes(value) if isinstance(value, _FloatRegister) else np.int64(value).tobytes()
             return [Array(np.frombuffer(raw, dtype_of(signature.returned))[0])]
@@ -139,7 +140,7 @@ class BoundCall:
         if self._record is None:
             return []
         fields = zip(signature.results, self._record)
-        results = [_described(f, dtype_of(t)) if isinstance(t, MemRefType) else Array(f) for t, f in fields]
+        results = [described(f, dtype_of(t)) if isinstance(t, MemRefType) else Array(f) for t, f in fields]
         self._freer()()
         return results
 
@@ -173,6 +174,8 @@ class BoundCall:
 class NativeFunction:
     def __init__(self, library: jit.Library, signature: Signature) -> None:
         self._library, self.signature, self.address = library, signature, library.address(signature.symbol)
+        self.after_call: Callable[[], None] = lambda: None
+        """Raises the faults that the code reported by calling back."""
 
     def bind(self, call: Call, place: Place = lambda raw, alignment: raw) -> BoundCall:
         return BoundCall(self, call, place)

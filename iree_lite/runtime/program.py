@@ -11,6 +11,7 @@ from iree_lite.passes.normalize.unwrap import unwrap_entry_points
 from iree_lite.pipeline import Driver, compile_steps, lowers_to_llvm
 from iree_lite.runtime import native
 from iree_lite.runtime.comparison import Reference, undefined_element
+from iree_lite.runtime.expectations import Expectations, expectations_in
 from iree_lite.runtime.generation import generated
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
@@ -137,10 +138,15 @@ def compile(
         set_workgroup_count(module, workgroup_count)
     unwrap_entry_points(module)
     original = module.clone()
+    expectations = Expectations()
+    if expectations_in(module):
+        driver.run([expectations], module, options)
     for step in compile_steps(tile_sizes=tile_sizes, winograd=winograd, threads=bool(threads)):
         driver.run([step], module, codegen if lowers_to_llvm(step) else options)
     with driver.stage("the backend"):
-        loaded = native.load(module, codegen, recorder and recorder.imports)
+        loaded = native.load(module, codegen, expectations.imports | (recorder.imports if recorder else {}))
+    for function in loaded.values():
+        function.after_call = expectations.settle
     functions = entry_points(original)
     if not functions and loaded:
         raise CompileError(module, "a module that is already in the LLVM dialect cannot be run")

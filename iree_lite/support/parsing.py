@@ -27,6 +27,11 @@ from iree_lite.support.verification import summary, verify_op
 
 _integer = cache(IntAttr)
 _FRONT_END = re.compile(r"'(torch|stablehlo|chlo|tosa|onnx)\.[^']*' is (unknown or )?not ")
+_LATE_HOST_OP = re.compile(
+    r'^[ \t]*(?:%[^=\n]*= )?"?(stream|vm|hal(?=\.(?:executable\.binary|devices\.count|command_buffer)))\.\w',
+    re.MULTILINE,
+)
+_MODULE = ("module", "builtin.module", '"builtin.module"')
 _COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;:]*[mK]|\(B)")
 _REWORDED = {"in block definition": "expected an operation, a block label or '}'"}
 
@@ -47,6 +52,10 @@ def parse_module(context: Context, text: str, filename: str, first_line: int = 1
     except CompileError:
         raise
     except ParseError as error:
+        if late := _LATE_HOST_OP.search(text):
+            advice = "use `iree-compile --compile-to=flow`, or an earlier phase"
+            message = f"host code of IREE's {late[1]} phase is not supported; {advice}"
+            raise CompileError(lines.position(late.start(1)), message) from None
         raise CompileError(lines.position(error.span.start), _explained(error)) from None
     except Exception as error:  # xDSL's op and attribute classes raise anything when given nonsense.
         raise CompileError(lines.position(parser.op_offset if parser else 0), summary(error)) from error
@@ -157,6 +166,16 @@ class SourceParser(AttributeParser):
     def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
         self._alias_uses += 1 + self._uses_in_alias.get("#!"[is_type] + attr_or_dialect_name, -1)
         return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)
+
+    def _parse_dialect_type_or_attribute_body(self, attr_name: str, is_type: bool, *rest: Any) -> Any:
+        """A module may have attributes of any dialect. One that we do not know is kept as its text."""
+        on_module = self._name_offsets and self.text.startswith(_MODULE, self.op_offset)
+        if not on_module or is_type or self.ctx.get_optional_attr(attr_name):
+            return super()._parse_dialect_type_or_attribute_body(attr_name, is_type, *rest)
+        strict, self.ctx = self.ctx, Context(allow_unregistered=True)
+        attribute = super()._parse_dialect_type_or_attribute_body(attr_name, is_type, *rest)
+        self.ctx = strict
+        return attribute
 
     def parse_optional_region(self, arguments: Iterable[Parser.Argument] | None = None) -> Region | None:
         outer = self.ssa_values

@@ -83,6 +83,8 @@ class CheckAttributes(Pass):
         for op in all_ops(module):
             if reason := next(filter(None, map(_why_unsupported, _types(op))), None):
                 raise CompileError(op, reason)
+            if op.name.startswith("check."):
+                raise CompileError(op, f"an object cannot evaluate {op.name}; use iree-lite-run --check")
             if op.name.endswith(".func"):
                 _check_convention(op)
             _warn_of_unknown(op)

@@ -41,7 +41,7 @@ from iree_lite.passes.normalize import relayouts
 from iree_lite.passes.normalize import vector_folds as folds
 from iree_lite.passes.normalize.ranges import lower_ranges
 from iree_lite.passes.normalize.splats import splats_to_fills
-from iree_lite.rewrite import shaped
+from iree_lite.rewrite import reshapes, shaped
 from iree_lite.rewrite.bits import bitcast
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, replace
@@ -174,12 +174,7 @@ def _reshape(b: Builder, op: Operation) -> Sequence[SSAValue]:
         b.facts.of(shaped.load(b, shape, [Index(axis)])) if n == DYNAMIC_INDEX else Index(n)
         for axis, n in enumerate(static_shape(op.results[0]))
     ]
-    rank = len(static_shape(source))
-    if not rank or not sizes:  # There is one element, and no axis to group the others under.
-        unit = shaped.collapse_shape(b, shaped.fitted(b, source, [Index(1)] * rank), [])
-        return [shaped.expand_shape(b, unit, [], [Index(1)] * len(sizes))]
-    flat = shaped.collapse_shape(b, source, [range(rank)])
-    return [shaped.expand_shape(b, flat, [range(len(sizes))], sizes)]
+    return [reshapes.reshaped(b, source, sizes)]
 
 
 def _basis(b: Builder, op: affine.LinearizeIndexOp | affine.DelinearizeIndexOp) -> list[Index]:

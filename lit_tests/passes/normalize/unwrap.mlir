@@ -45,3 +45,36 @@ util.func public @reshaping(%view: !hal.buffer_view) -> tensor<4xf32> {
   %x = hal.tensor.import %view : !hal.buffer_view -> tensor<2x2xf32> as tensor<4xf32>
   util.return %x : tensor<4xf32>
 }
+
+// -----
+
+// An argument that is not imported has the type that IREE noted, or else keeps only its place.
+// CHECK: func.func @noted(%{{.*}}: tensor<3xi64>, %{{.*}}: f32, %[[X:.*]]: tensor<?x2xf16>) -> tensor<?x2xf16>
+// CHECK-NEXT: return %[[X]]
+// CHECK: func.func @lost(%{{.*}}: tensor<0xi8> {iree_lite.unused}) {
+util.func public @noted(%unused: !hal.buffer_view, %s: f32, %x: !hal.buffer_view) -> !hal.buffer_view attributes {iree.reflection = {
+    iree.abi.declaration = "sync func @noted(%a/b:0: tensor<3xi64> {some.note = 1 : i32}, %input1: f32, %input2: tensor<?x2xf16>) -> (%output0: tensor<?x2xf16>)"}} {
+  util.return %x : !hal.buffer_view
+}
+util.func public @lost(%unused: !hal.buffer_view, %done: !hal.fence) {
+  hal.fence.signal<%done : !hal.fence>
+  util.return
+}
+
+// -----
+
+// What was to be left in the caller's buffer is a result.
+// CHECK: func.func @in_place(%[[X:.*]]: tensor<4xf32>, %{{.*}}: tensor<0xi8> {iree_lite.unused}) -> (tensor<4xf32>, tensor<4xf32>)
+// CHECK-NEXT: %[[SUM:.*]] = arith.addf %[[X]], %[[X]]
+// CHECK-NEXT: %[[PRODUCT:.*]] = arith.mulf %[[X]], %[[X]]
+// CHECK-NEXT: return %[[PRODUCT]], %[[SUM]]
+util.func public @in_place(%view: !hal.buffer_view, %out: !hal.buffer) -> !hal.buffer_view {
+  %x = hal.tensor.import %view : !hal.buffer_view -> tensor<4xf32>
+  %sum = arith.addf %x, %x : tensor<4xf32>
+  %product = arith.mulf %x, %x : tensor<4xf32>
+  // expected-warning @+1 {{the buffer is not written; its new contents are result 1}}
+  %updated = hal.tensor.alias %sum : tensor<4xf32> to %view : !hal.buffer_view
+  %placed = hal.tensor.alias %product : tensor<4xf32> to %out : !hal.buffer
+  %r = hal.tensor.export %placed : tensor<4xf32> -> !hal.buffer_view
+  util.return %r : !hal.buffer_view
+}

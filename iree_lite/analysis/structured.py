@@ -14,6 +14,7 @@ from iree_lite.target.elements import is_small_float
 
 
 def plain_dim(expr: AffineExpr) -> int | None:
+    """The loop, if an index is just that loop, as `d1` is and `2 * d1` is not."""
     return expr.position if isinstance(expr, AffineDimExpr) else None
 
 
@@ -49,16 +50,16 @@ def axis_loops(op: linalg.StructuredOp, number: int) -> list[int | None] | None:
     loops: list[int | None] = []
     for expr, size in zip(op.maps[number].results, static_shape(op.operands[number])):
         dim = plain_dim(expr)
-        if (dim is None and (size != 1 or expr != AffineConstantExpr(0))) or (
-            dim is not None and dim in loops
-        ):
+        is_unit_axis = size == 1 and expr == AffineConstantExpr(0)
+        is_new_loop = dim is not None and dim not in loops
+        if not (is_unit_axis or is_new_loop):
             return None
         loops.append(dim)
     return loops
 
 
 def independent_loops(op: linalg.StructuredOp) -> list[int] | None:
-    """The loops that pick an output element, in the first output's order; the rest fold into it.
+    """The loops that index the outputs, in the first output's order. The others are reductions.
 
     None if the outputs disagree or are indexed in some other way. Then only the written order is safe.
     """
@@ -100,7 +101,7 @@ def spread_value(op: object) -> SSAValue | None:
 
 @dataclass(frozen=True)
 class Combiner:
-    """How a reduction folds values into one output, when the order does not matter in exact arithmetic."""
+    """How a reduction combines values into one output, when the order does not matter in exact arithmetic."""
 
     op: Operation
     """The op in the body that updates the accumulator."""

@@ -87,7 +87,9 @@ def choose_names(summaries: list[tuple[Dispatch, str]]) -> dict[Operation, str]:
     chosen: dict[tuple[str, str], str] = {}
     names: dict[Operation, str] = {}
     for (dispatch, summary), group in zip(summaries, groups):
-        key = old, summary = dispatch.function.sym_name.data, re.sub(r"\W", "_", summary)
+        old = dispatch.function.sym_name.data
+        summary = re.sub(r"\W", "_", summary)
+        key = old, summary
         if key not in chosen:
             wanted = f"{stem_of(old, summary)}_{summary}"
             candidates = (f"{wanted}_{number}" if number else wanted for number in count())
@@ -98,6 +100,7 @@ def choose_names(summaries: list[tuple[Dispatch, str]]) -> dict[Operation, str]:
 
 
 def _redirected(attribute: Any, references: Mapping[Attribute, Attribute]) -> Attribute:
+    """The attribute, with each symbol reference in it replaced as `references` says."""
     if isinstance(attribute, ArrayAttr):
         return ArrayAttr(_redirected(item, references) for item in attribute)
     if isinstance(attribute, DictionaryAttr):
@@ -117,6 +120,7 @@ def _redirect_within(op: Operation, references: Mapping[Attribute, Attribute]) -
 
 
 def rename(names: Mapping[Operation, str]) -> None:
+    """Rename symbols, and every reference to them from their own symbol table or from one around it."""
     references: dict[Operation, dict[Attribute, Attribute]] = {}
     for symbol, name in names.items():
         path: list[str] = []

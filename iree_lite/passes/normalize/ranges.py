@@ -40,6 +40,7 @@ def _may_be_cast(actual: Attribute, declared: Attribute) -> bool:
 
 
 def _numbers(b: Builder, value: SSAValue) -> Sequence[SSAValue]:
+    """The min, max and step of a range."""
     if isinstance(value.owner, linalg.RangeOp):
         return value.owner.operands
     positions = (DenseArrayBase.from_list(i64, [number]) for number in range(3))
@@ -47,7 +48,9 @@ def _numbers(b: Builder, value: SSAValue) -> Sequence[SSAValue]:
 
 
 def lower_slice(op: linalg.SliceOp) -> None:
-    b, axes, kept = Builder(op, ShallowFacts()), [], []
+    b = Builder(op, ShallowFacts())
+    axes: list[tuple[Index, Index, Index]] = []  # The offset, size and stride of each.
+    kept = []
     for axis, (indexing, extent) in enumerate(zip(op.indexings, b.facts.shape(op.source))):
         if indexing.type == INDEX:
             axes.append((b.facts.of(indexing), Index(1), Index(1)))

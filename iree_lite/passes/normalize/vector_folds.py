@@ -35,48 +35,63 @@ def _flat(b: Builder, value: SSAValue) -> SSAValue:
 
 
 def _combiner(kind: str, element: Attribute) -> type[Operation]:
-    suffix = ("f" if isinstance(element, AnyFloat) else "i") * (kind in ("add", "mul", "and", "or", "xor"))
-    return next(cls for cls in arith.Arith.operations if cls.name == f"arith.{kind}{suffix}")
+    """The arith op for a combining kind, such as arith.addf for `add`."""
+    name = f"arith.{kind}"
+    if kind in ("add", "mul", "and", "or", "xor"):
+        name += "f" if isinstance(element, AnyFloat) else "i"
+    return next(cls for cls in arith.Arith.operations if cls.name == name)
 
 
 def fold(b: Builder, op: vector.FoldOp, mask: SSAValue | None = None) -> Sequence[SSAValue]:
-    (*loops, kept), sizes, element = op.loops, op.sizes, element_of(op.result.type)
-    folded = [loop for loop in range(len(sizes)) if loop not in kept]
-    is_one_step = not kept and mask is None  # Then all terms fill the lanes, for one vector.reduction.
-    across = folded if is_one_step else kept
-    grid = [dict(zip(across, at)) for at in product(*(range(sizes[loop]) for loop in across))]
+    """Rewrite a contract, outerproduct or multi_reduction as one step for each point of its reduction loops.
 
-    def spread(value: SSAValue, axes: Sequence[int], point: dict[int, int]) -> SSAValue:
-        lanes, flat = [0] * len(grid), _flat(b, value)
-        for loop in axes:
-            steps = (at[loop] if loop in across else point[loop] for at in grid)
-            lanes = [lane * sizes[loop] + step for lane, step in zip(lanes, steps)]
-        return b.shuffle(flat, flat, lanes)
+    The points of the parallel loops are the lanes. If there are no such loops, the reduction's points are
+    the lanes instead, and one vector.reduction combines them.
+    """
+    *factor_loops, parallel = op.loops
+    sizes, element = op.sizes, element_of(op.result.type)
+    reduced = [loop for loop in range(len(sizes)) if loop not in parallel]
+    reduces_lanes = not parallel and mask is None
 
-    def term(point: dict[int, int]) -> SSAValue:
-        return reduce(
-            partial(b.binary, _combiner("mul", element)), map(partial(spread, point=point), factors, loops)
-        )
+    def points(loops: Sequence[int]) -> list[dict[int, int]]:
+        return [dict(zip(loops, indices)) for indices in product(*(range(sizes[loop]) for loop in loops))]
+
+    lanes = points(reduced if reduces_lanes else parallel)
+
+    def spread(value: SSAValue, loops: Sequence[int], point: dict[int, int]) -> SSAValue:
+        """The element that each lane needs at `point`, of a vector whose axes these loops index."""
+        offsets = [0] * len(lanes)
+        for loop in loops:
+            indices = (lane[loop] if loop in lane else point[loop] for lane in lanes)
+            offsets = [offset * sizes[loop] + index for offset, index in zip(offsets, indices)]
+        flat = _flat(b, value)
+        return b.shuffle(flat, flat, offsets)
 
     widen = arith.ExtFOp if isinstance(element, AnyFloat) else arith.ExtSIOp
     factors = [
-        x if element_of(x.type) == element else b.cast(widen, x, element) for x in op.operands[: len(loops)]
+        factor if element_of(factor.type) == element else b.cast(widen, factor, element)
+        for factor in op.operands[: len(factor_loops)]
     ]
-    if len(op.operands) == len(loops):
+
+    def term(point: dict[int, int]) -> SSAValue:
+        operands = (spread(factor, loops, point) for factor, loops in zip(factors, factor_loops))
+        return reduce(partial(b.binary, _combiner("mul", element)), operands)
+
+    if len(op.operands) == len(factors):  # An outerproduct without an accumulator.
         return [_reshaped(b, term({}), op.result.type)]
     total = _flat(b, op.operands[-1])
-    if is_one_step:
+    if reduces_lanes:
         start = _reshaped(b, total, element)
         total = b.pure(vector.ReductionOp, [term({}), start], element, kind=op.kind)
         return [total if op.result.type == element else _reshaped(b, total, op.result.type)]
-    for indices in product(*(range(sizes[loop]) for loop in folded)):
-        point = dict(zip(folded, indices))
+    for point in points(reduced):
         updated = b.binary(_combiner(op.kind.data, element), total, term(point))
         total = updated if mask is None else b.select(spread(mask, range(len(sizes)), point), updated, total)
     return [_reshaped(b, total, op.result.type)]
 
 
 def unmask(b: Builder, op: vector.MaskOp) -> Sequence[SSAValue]:
+    """Rewrite the op inside a vector.mask as one that applies the mask itself."""
     inner, mask = op.masked, op.mask
     operands, properties = list(inner.operands), dict(inner.properties)
     if isinstance(inner, vector.FoldOp):

@@ -33,6 +33,7 @@ _DIALECTS = {
     "iree_linalg_ext": ("linalg_ext", "LinalgExt"),
     "iree_lite": ("own", "Own"),
     "iree_tensor_ext": ("tensor_ext", "TensorExt"),
+    "tm_tensor": ("tm_tensor", "TMTensor"),
     "util": ("util", "Util"),
 }
 

@@ -9,6 +9,7 @@ from xdsl.traits import Pure
 
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import require
+from iree_lite.dialects.upstream.rounding import RoundedOp
 
 
 @op_definition
@@ -75,4 +76,4 @@ class ViewAsComplexOp(ComplexView):
         self.verify_types(self.result.type, self.source.type)
 
 
-Own = Dialect("iree_lite", [PairDotOp, ViewAsRealOp, ViewAsComplexOp])
+Own = Dialect("iree_lite", [PairDotOp, ViewAsRealOp, ViewAsComplexOp, RoundedOp])

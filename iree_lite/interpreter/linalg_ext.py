@@ -42,7 +42,8 @@ def _body(machine: Machine, op: Operation) -> Callable[..., Array]:
     return run
 
 
-def _stored(op: Operation, outputs: Sequence[Array], values: Sequence[Array]) -> Any:
+def stored(op: Operation, outputs: Sequence[Array], values: Sequence[Array]) -> Any:
+    """The results of an op that leaves these values in its outputs."""
     outputs = [output.writable() for output in outputs]
     for output, value in zip(outputs, values):
         require_shape(output.data.shape, value.data.shape)
@@ -53,9 +54,13 @@ def _stored(op: Operation, outputs: Sequence[Array], values: Sequence[Array]) ->
 # Attention
 
 
-@direct("iree_linalg_ext.attention")
+@direct("iree_linalg_ext.attention", "iree_linalg_ext.online_attention")
 def _attention(machine: Machine, op: Operation, *operands: Array) -> Any:
     """In f64, on arrays with one axis for each loop."""
+    is_online = "online" in op.name
+    first_output = len(operands) - (3 if is_online else 1)
+    use_exp2 = getattr(held(op, "decomposition_config"), "data", {}).get("use_exp2")
+    unit = np.log2(np.e) if is_online and (use_exp2 is None or use_exp2.value.data) else 1.0
     maps = [[index.position for index in each.data.results] for each in held(op, "indexing_maps")]
     sizes: dict[int, int] = {}
     for operand, loops in zip(operands, maps):
@@ -74,37 +79,43 @@ def _attention(machine: Machine, op: Operation, *operands: Array) -> Any:
         terms = plain(first, firsts), sorted(firsts), plain(second, seconds), sorted(seconds)
         return aligned(np.einsum(*terms, kept, optimize=True), kept)
 
-    query, key, value, scale, *masks = (
-        operand.moved(lambda array, loops=loops: aligned(array, loops))
-        for operand, loops in zip(operands[:-1], maps)
-    )
-    keys = tuple(loop for loop in maps[2] if loop not in maps[-1])
-    scored = sorted({*maps[0], *maps[1]} & {*keys, *maps[-1]})
-    scores = product(query.data, maps[0], key.data, maps[1], scored) * scale.data.astype(np.float64)
+    given = [x.moved(lambda array, loops=loops: aligned(array, loops)) for x, loops in zip(operands, maps)]
+    (query, key, value, scale, *masks), result_loops = given[:first_output], maps[first_output]
+    keys = tuple(loop for loop in maps[2] if loop not in result_loops)
+    scored = sorted({*maps[0], *maps[1]} & {*keys, *result_loops})
+    scores = product(query.data, maps[0], key.data, maps[1], scored) * scale.data.astype(np.float64) * unit
     scored = sorted({*scored, *(maps[4] if masks else ())})
     scores = np.broadcast_to(scores, [sizes[n] if n in scored else 1 for n in sorted(sizes)])
     block, causes = op.regions[0].block, [query, key, value, scale, *masks]
     if [list(inner.operands) for inner in block.ops] != [list(block.args)]:
-        given = Array(rounded(scores, dtype_of(block.args[0].type)))
-        causes.append(_body(machine, op)(given, point=np.indices(scores.shape, sparse=True)))
+        argument = Array(rounded(scores, dtype_of(block.args[0].type)))
+        causes.append(_body(machine, op)(argument, point=np.indices(scores.shape, sparse=True)))
         scores = causes[-1].data.astype(np.float64)
     for mask in masks:
         is_integer = mask.data.dtype.kind in "biu"
         scores = scores + (
-            np.where(mask.data & 1, 0, -np.inf) if is_integer else mask.data.astype(np.float64)
+            np.where(mask.data & 1, 0, -np.inf) if is_integer else mask.data.astype(np.float64) * unit
         )
-    weights = np.exp(scores - scores.max(keys, initial=-np.inf, keepdims=True))
-    data = product(weights, scored, value.data, maps[2], sorted(maps[-1])) / weights.sum(keys, keepdims=True)
 
-    others = tuple(loop for loop in sorted(sizes) if loop not in maps[-1])
-    causes = [
-        Array(0, x.poison.max(others, initial=0, keepdims=True)) for x in causes if x.poison is not None
-    ]
-    result = computed(rounded(data, operands[-1].data.dtype), causes)
-    shape = [sizes[loop] for loop in maps[-1]]
-    return _stored(
-        op, operands[-1:], [result.moved(lambda x: x.transpose([*maps[-1], *others]).reshape(shape))]
-    )
+    # Ordinary attention starts from nothing.
+    olds = given[first_output:] if is_online else [Array(np.float64(x)) for x in (0, -np.inf, 0)]
+    old_total, old_peak, old_sum = (x.data.astype(np.float64) for x in olds)
+    peak = np.maximum(scores.max(keys, initial=-np.inf, keepdims=True), old_peak)
+    peak = rounded(peak, olds[1].data.dtype).astype(np.float64)
+    weights, factor = np.exp((scores - peak) / unit), np.exp((old_peak - peak) / unit)
+    total = product(weights, scored, value.data, maps[2], sorted(result_loops)) + old_total * factor
+    weight = weights.sum(keys, keepdims=True) + old_sum * factor
+    outputs = [total, peak, weight] if is_online else [total / weight]
+    causes += olds
+
+    def finished(data: Any, output: Array, loops: list[int]) -> Array:
+        others = tuple(loop for loop in sorted(sizes) if loop not in loops)
+        poisons = [x.poison.max(others, initial=0, keepdims=True) for x in causes if x.poison is not None]
+        result = computed(rounded(data, output.data.dtype), [Array(0, poison) for poison in poisons])
+        return result.moved(lambda array: array.transpose([*loops, *others]).reshape(output.data.shape))
+
+    values = map(finished, outputs, operands[first_output:], maps[first_output:])
+    return stored(op, operands[first_output:], list(values))
 
 
 # Gather and scatter
@@ -134,7 +145,7 @@ def _picks(
 @direct("iree_linalg_ext.gather")
 def _gather(machine: Machine, op: Operation, table: Array, *others: Array) -> Any:
     coordinates, live = _picks(machine, op, table, others[-1], *others[:-1])
-    return _stored(op, others[-1:], [selected(Array(live), read(table, coordinates, live), others[-1])])
+    return stored(op, others[-1:], [selected(Array(live), read(table, coordinates, live), others[-1])])
 
 
 @direct("iree_linalg_ext.scatter")
@@ -176,23 +187,29 @@ def _scan(machine: Machine, op: Operation, source: Array, output: Array, accumul
         totals.assign(slice(1), last)
     for k in range(1, len(terms.data)):
         totals.assign(k, last := combine(_at(totals, k - 1), _at(terms, k - lag)))
-    return _stored(op, [output, accumulator], [*_from_rows(op, [totals]), last])
+    return stored(op, [output, accumulator], [*_from_rows(op, [totals]), last])
 
 
 @direct("iree_linalg_ext.sort")
 def _sort(machine: Machine, op: Operation, *operands: Array) -> Any:
-    """Merges runs of 1, 2, 4 and so on. The later run's element goes first only if the body insists on it."""
-    count, compare = len(operands) // 2, _body(machine, op)
+    count = len(operands) // 2
     for operand in operands:
         require_shape(operand.data.shape, operands[0].data.shape)
-    columns = _rows(op, operands[:count])
+    return stored(op, operands[count:], _from_rows(op, _sorted(machine, op, _rows(op, operands[:count]))))
+
+
+def _sorted(machine: Machine, op: Operation, columns: list[Array]) -> list[Array]:
+    """Merges runs of 1, 2, 4 and so on. The later run's element goes first only if the body insists on it."""
+    compare, keys = _body(machine, op), len(op.regions[0].block.args) // 2
     size, *others = columns[0].data.shape
 
     def taken(column: Array, at: Any) -> Array:
         return column.moved(lambda array: np.take_along_axis(array, np.minimum(at, size - 1), 0))
 
     def holds(first: Any, second: Any) -> Any:
-        return machine.defined(compare(*(taken(column, at) for column in columns for at in (first, second))))
+        return machine.defined(
+            compare(*(taken(column, at) for column in columns[:keys] for at in (first, second)))
+        )
 
     for width in (1 << level for level in range(max(size - 1, 0).bit_length())):
         starts = np.arange(0, size, 2 * width).reshape(-1, *[1] * len(others)) + np.zeros(others, np.int64)
@@ -204,15 +221,19 @@ def _sort(machine: Machine, op: Operation, *operands: Array) -> Any:
             left, right = left + ~from_right, right + from_right
         picks = np.stack(order, 1).reshape(len(starts) * len(order), *others)[:size]
         columns = [taken(column, picks) for column in columns]
-    return _stored(op, operands[count:], _from_rows(op, columns))
+    return columns
 
 
-@direct("iree_linalg_ext.topk")
+@direct("iree_linalg_ext.topk", "iree_linalg_ext.topk_v2")
 def _topk(machine: Machine, op: Operation, *operands: Array) -> Any:
     """As a pipeline: in each step a new value enters at place 0, and those under way move on by one place."""
-    (values, *given, best, places), compare = _rows(op, operands), _body(machine, op)
+    rows, compare = _rows(op, operands), _body(machine, op)
+    outputs = operands[max(len(operands) - 2, 1) :]
+    if len(outputs) == 1:
+        rows.append(Array(np.zeros(rows[1].data.shape, np.int32)))
+    values, *given, best, places = rows
     (size, *others), count = values.data.shape, len(best.data)
-    positions = np.arange(size, dtype=np.int32).reshape(-1, *[1] * len(others))
+    positions = np.arange(size).astype(places.data.dtype).reshape(-1, *[1] * len(others))
     indices = given[0] if given else _spread(Array(positions), values.data.shape).snapshot()
     require_shape(indices.data.shape, values.data.shape)
     for output in (best, places):
@@ -234,7 +255,8 @@ def _topk(machine: Machine, op: Operation, *operands: Array) -> Any:
         values.assign(step - slots, selected(wins, old, new))
         places.assign(slots, selected(goes_first, number, place))
         indices.assign(step - slots, selected(goes_first, place, number))
-    return _stored(op, operands[-2:], _from_rows(op, [best, places]))
+    columns = [best, places] if held(op, "is_sorted") is None else _sorted(machine, op, [best, places])
+    return stored(op, outputs, _from_rows(op, columns))
 
 
 @direct("iree_linalg_ext.arg_compare")
@@ -251,4 +273,4 @@ def _arg_compare(machine: Machine, op: Operation, *operands: Array) -> Any:
     for k in range(len(values.data)):
         wins = compare(_at(values, k), best)
         best, place = selected(wins, _at(values, k), best), selected(wins, _at(indices, k), place)
-    return _stored(op, operands[count : count + 2], [best, place])
+    return stored(op, operands[count : count + 2], [best, place])

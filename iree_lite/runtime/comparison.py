@@ -35,7 +35,8 @@ _ROUNDING = {
     "vector.contract",
     "vector.outerproduct",
     "linalg.softmax",
-    "iree_linalg_ext.attention",
+    *(f"iree_linalg_ext.{name}" for name in ("attention", "online_attention", "exp_reduction")),
+    *(f"iree_linalg_ext.{name}" for name in ("fft", "group_matmul")),
 }
 
 
@@ -55,7 +56,10 @@ def reachable_ops(function: Operation) -> Iterator[Operation]:
 
 def _rounding_share(function: Operation) -> float:
     ops = (op for op in reachable_ops(function) if op.name in _ROUNDING or "winograd" in op.name)
-    return max((_SHARES.get(dtype_of(op.operands[0].type), 0) for op in ops), default=0)
+    return max(
+        (_SHARES.get(dtype_of(op.operands[-1 if op.name.endswith(".fft") else 0].type), 0) for op in ops),
+        default=0,
+    )
 
 
 def differing(got: np.ndarray, want: np.ndarray, slack: float) -> np.ndarray:

@@ -146,7 +146,7 @@ class _Printer(Printer):
 
     def print_op(self, op: Operation) -> None:
         parent = op.parent_op()
-        name = _SHORT_NAMES.get((op.name, parent and parent.name))
+        name = _SHORT_NAMES.get((op.name, parent and parent.name)) or getattr(op, "spelled_name", None)
         start = len(self.pieces)
         super().print_op(op)
         if name and not self.print_generic_format:

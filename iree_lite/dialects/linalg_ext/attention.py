@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
     ArrayAttr,
+    BoolAttr,
     DictionaryAttr,
     IndexType,
     IntegerAttr,
@@ -33,15 +34,14 @@ from xdsl.traits import Pure
 from iree_lite.dialects.common import operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.linalg_ext.base import LinalgExtOp
+from iree_lite.dialects.linalg_ext.composite import CustomOp
 from iree_lite.dialects.upstream.common import parse_properties, print_properties, require
 
 QUERY, KEY, VALUE, SCALE, MASK = range(5)
 _NAMES = ("indexing_maps", "decomposition_config")
 
 
-@op_definition
-class AttentionOp(LinalgExtOp):
-    name = "iree_linalg_ext.attention"
+class _AttentionLike(LinalgExtOp):
     INPUT_COUNTS: ClassVar = (4, 5)
 
     indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
@@ -79,16 +79,18 @@ class AttentionOp(LinalgExtOp):
 
     @property
     def keys(self) -> list[int]:
-        return [loop for loop in self.loops_of(VALUE) if loop not in self.loops_of(-1)]
+        return [loop for loop in self.loops_of(VALUE) if loop not in self.loops_of(len(self.inputs))]
 
     @property
     def features(self) -> list[int]:
-        return [loop for loop in self._loops_in(QUERY, KEY) if loop not in self._loops_in(VALUE, -1)]
+        return [
+            loop for loop in self._loops_in(QUERY, KEY) if loop not in self._loops_in(VALUE, len(self.inputs))
+        ]
 
     @property
     def rows(self) -> list[int]:
         scored = self._loops_in(QUERY, KEY, *range(MASK, len(self.inputs)))
-        return [loop for loop in self.loops_of(-1) if loop in scored]
+        return [loop for loop in self.loops_of(len(self.inputs)) if loop in scored]
 
     @property
     def batch(self) -> list[int]:
@@ -146,8 +148,36 @@ class AttentionOp(LinalgExtOp):
 
 
 @op_definition
+class AttentionOp(_AttentionLike):
+    name = "iree_linalg_ext.attention"
+
+
+@op_definition
+class OnlineAttentionOp(_AttentionLike):
+    """Adds more keys to an unfinished attention. The outputs: its total, and each row's maximum and sum."""
+
+    name = "iree_linalg_ext.online_attention"
+    OUTPUTS: ClassVar = 3
+
+    @property
+    def is_base_2(self) -> bool:
+        """Whether scores, and so the maximum and what the body sees, are multiplied by log2(e)."""
+        config = self.decomposition_config
+        return config is None or config.data.get("use_exp2") != BoolAttr.from_bool(False)
+
+    def reads(self, number: int) -> bool:
+        return True
+
+    def verify_(self) -> None:
+        _AttentionLike.verify_(self)
+        for number in -2, -1:
+            is_per_row = set(self.loops_of(number)) == set(self.rows)
+            require(is_per_row, "the maximum and the sum must have one element for each row of scores")
+
+
+@op_definition
 class IndexOp(IRDLOperation):
-    """The current iteration of one loop of the enclosing attention."""
+    """The current iteration of one loop of the enclosing attention, or where a custom_op's tile starts."""
 
     name = "iree_linalg_ext.index"
     dim = prop_def(IntegerAttr[I64])
@@ -160,4 +190,10 @@ class IndexOp(IRDLOperation):
         return self.dim.value.data
 
     def verify_(self) -> None:
-        require(isinstance(self.parent_op(), AttentionOp), "must be directly inside an attention op")
+        parent = self.parent_op()
+        if isinstance(parent, CustomOp):
+            require(0 <= self.dimension < len(parent.iterator_types), "there is no loop {}", self.dimension)
+        else:
+            require(
+                isinstance(parent, _AttentionLike), "must be directly inside an attention op or a custom_op"
+            )

@@ -1,7 +1,7 @@
 """The syntax and the checks that all LinalgExt ops share."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, TensorType
 from xdsl.dialects.utils import AbstractYieldOperation
@@ -26,6 +26,7 @@ class LinalgExtOp(DestinationOp):
     """`name {attributes} clauses ins(...) outs(...) {body} -> types`."""
 
     CLAUSES: ClassVar[Sequence[Clause]] = ()
+    BEFORE_RESULTS: ClassVar[Literal["->", ":"]] = "->"
 
     @classmethod
     def parse_head(cls, parser: Parser) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
@@ -50,7 +51,7 @@ class LinalgExtOp(DestinationOp):
         operands = cls.parse_operands(parser, properties)
         regions = [parser.parse_region() for _ in cls.get_irdl_definition().regions]
         types: Sequence[Attribute] = ()
-        if parser.parse_optional_punctuation("->"):
+        if parser.parse_optional_punctuation(cls.BEFORE_RESULTS):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         return cls.create(
             operands=operands,
@@ -67,7 +68,7 @@ class LinalgExtOp(DestinationOp):
             printer.print_string(" ")
             printer.print_region(region)
         if self.results:
-            printer.print_string(" -> ")
+            printer.print_string(f" {self.BEFORE_RESULTS} ")
             printer.print_list(self.result_types, printer.print_attribute)
 
     def reads(self, number: int) -> bool:
@@ -86,13 +87,13 @@ class LinalgExtOp(DestinationOp):
         shape = operand_shape(value)
         require(may_be_equal(shape, wanted), "{} has shape {}, but must have {}", what, shape, wanted)
 
-    def verify_body(self, arguments: Sequence[Attribute], result: Attribute) -> None:
+    def verify_body(self, arguments: Sequence[Attribute], *results: Attribute) -> None:
         block = self.regions[0].block
         verify_types("the body's arguments", block.arg_types, arguments)
         require(
-            isinstance(block.last_op, YieldOp) and list(block.last_op.operand_types) == [result],
-            "the body must end in an iree_linalg_ext.yield of one {}",
-            result,
+            isinstance(block.last_op, YieldOp) and tuple(block.last_op.operand_types) == results,
+            "the body must end in an iree_linalg_ext.yield of {}",
+            f"one {results[0]}" if len(results) == 1 else results,
         )
 
 

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     IndexType,
     IntegerAttr,
+    UnitAttr,
     i1,
     i32,
     i64,
@@ -113,8 +114,37 @@ class SortOp(RowOp):
         self.verify_body([operand_element(source) for source in self.inputs for _ in range(2)], i1)
 
 
+class _Selection(RowOp):
+    """Keeps the best few values of each row, and perhaps their indices."""
+
+    CLAUSES: ClassVar = (_DIMENSION,)
+
+    def reads(self, number: int) -> bool:
+        return True
+
+    def verify_(self) -> None:
+        RowOp.verify_(self)
+        (values, *given), (best, *places) = self.inputs, self.outputs
+        shape, element = operand_shape(values), operand_element(values)
+        kept = [
+            *shape[: self.dimension],
+            *operand_shape(best)[self.dimension :][:1],
+            *shape[self.dimension + 1 :],
+        ]
+        require(len(kept) == len(shape), "the outputs must have the rank of the input")
+        self.verify_shape("the first output", best, kept)
+        verify_same_element(values.type, best.type)
+        for indices in places:
+            self.verify_shape("the second output", indices, kept)
+            require(is_signless(operand_element(indices)), "the indices must be signless integers")
+        for indices in given:
+            self.verify_shape("the second input", indices, shape)
+            verify_same_element(indices.type, places[0].type)
+        self.verify_body([element, element], i1)
+
+
 @op_definition
-class TopkOp(RowOp):
+class TopkOp(_Selection):
     """Inserts each value of a row, and its index, among those that the two outputs already hold.
 
     A value takes the first place for which `body(value, held)` is true, and what was there moves on in the
@@ -125,28 +155,48 @@ class TopkOp(RowOp):
     name = "iree_linalg_ext.topk"
     INPUT_COUNTS: ClassVar = (1, 2)
     OUTPUTS: ClassVar = 2
-    CLAUSES: ClassVar = (_DIMENSION,)
-
-    def reads(self, number: int) -> bool:
-        return True
 
     def verify_(self) -> None:
-        RowOp.verify_(self)
-        (values, *given), (best, places) = self.inputs, self.outputs
-        shape, element = operand_shape(values), operand_element(values)
-        kept = [
-            *shape[: self.dimension],
-            *operand_shape(best)[self.dimension :][:1],
-            *shape[self.dimension + 1 :],
-        ]
-        require(len(kept) == len(shape), "the outputs must have the rank of the input")
-        self.verify_shape("the first output", best, kept)
-        self.verify_shape("the second output", places, kept)
-        verify_same_element(values.type, best.type)
-        for indices in given:
-            self.verify_shape("the second input", indices, shape)
-        require(all(operand_element(x) == i32 for x in (*given, places)), "the indices must be of type i32")
-        self.verify_body([element, element], i1)
+        _Selection.verify_(self)
+        require(
+            len(self.inputs) > 1 or operand_element(self.outputs[1]) == i32, "the indices must be of type i32"
+        )
+
+
+@op_definition
+class TopkV2Op(_Selection):
+    """A topk whose indices are optional, and of any integer type. `is_sorted` puts the outputs in order."""
+
+    name = "iree_linalg_ext.topk_v2"
+    INPUT_COUNTS: ClassVar = None
+
+    is_sorted = opt_prop_def(UnitAttr)
+    segments = prop_def(DenseArrayBase[I32], prop_name="operandSegmentSizes")
+
+    @property
+    def output_count(self) -> int:
+        return sum(self.segments.get_values()[2:])
+
+    @classmethod
+    def parse_operands(cls, parser: Parser, properties: dict[str, Attribute]) -> list[SSAValue]:
+        if parser.parse_optional_keyword("is_sorted"):
+            properties["is_sorted"] = UnitAttr()
+        inputs, outputs = parse_operand_group(parser, "ins"), parse_operand_group(parser, "outs")
+        counts = [1, len(inputs) - 1, 1, len(outputs) - 1]
+        properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, counts)
+        return [*inputs, *outputs]
+
+    def print_operand_groups(self, printer: Printer) -> None:
+        printer.print_string("" if self.is_sorted is None else " is_sorted")
+        RowOp.print_operand_groups(self, printer)
+
+    def verify_(self) -> None:
+        counts = tuple(self.segments.get_values())
+        require(
+            counts in ((1, 0, 1, 0), (1, 0, 1, 1), (1, 1, 1, 1)) and sum(counts) == len(self.operands),
+            "expected values and an output for them, and indices only with an output for these",
+        )
+        _Selection.verify_(self)
 
 
 @op_definition

@@ -64,6 +64,8 @@ from iree_lite.dialects.upstream.arith_casts import (  # noqa: F401
     FPToUIOp,
     IndexCastOp,
     IndexCastUIOp,
+    ScalingExtFOp,
+    ScalingTruncFOp,
     SIToFPOp,
     TruncFOp,
     TruncIOp,
@@ -76,6 +78,7 @@ from iree_lite.dialects.upstream.common import (
     verify_types,
     with_element,
 )
+from iree_lite.dialects.upstream.rounding import with_rounding_modes
 
 NO_FASTMATH = FastMathFlagsAttr("none")
 
@@ -246,4 +249,7 @@ class SelectOp(IRDLOperation):
         printer.print_list(types, printer.print_attribute)
 
 
-Arith = dialect_of("arith", globals(), FastMathFlagsAttr, IntegerOverflowAttr)
+Arith = with_rounding_modes(
+    dialect_of("arith", globals(), FastMathFlagsAttr, IntegerOverflowAttr),
+    *(f"arith.{name}" for name in ("addf", "subf", "mulf", "divf", "truncf", "convertf", "scaling_truncf")),
+)

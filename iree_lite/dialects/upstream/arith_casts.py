@@ -4,29 +4,23 @@ from typing import ClassVar
 
 from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr, floatingPointLike, signlessIntegerLike
 from xdsl.dialects.builtin import (
-    I32,
     AnyFloat,
     FixedBitwidthType,
     IndexType,
-    IntegerAttr,
     IntegerType,
     UnitAttr,
     container_of,
     f32,
-    i32,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, operand_def, opt_prop_def, prop_def, result_def, traits_def
-from xdsl.parser import Parser
 from xdsl.traits import Pure
 
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.directives import spelled
 from iree_lite.dialects.upstream.common import FASTMATH_FORMAT, element_of, require, with_element
 
 _CAST_TYPES = "attr-dict `:` type($input) `to` type($result)"
 _INTEGERS = container_of(IntegerType)
-_ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 
 
 class CastOperation(IRDLOperation):
@@ -153,22 +147,41 @@ class ExtFOp(_FloatCast):
     WIDTH_CHANGE: ClassVar[int | None] = 1
 
 
-def _parse_rounding(parser: Parser) -> Attribute | None:
-    mode = parser.parse_optional_keyword_in(_ROUNDING_MODES)
-    return IntegerAttr(_ROUNDING_MODES.index(mode), i32) if mode else None
-
-
 @op_definition
 class TruncFOp(_FloatCast):
     name = "arith.truncf"
     WIDTH_CHANGE: ClassVar[int | None] = -1
-    roundingmode = opt_prop_def(IntegerAttr[I32])
-    assembly_format = f"$input custom<Rounding>($roundingmode) {FASTMATH_FORMAT} {_CAST_TYPES}"
-    custom_directives = (spelled("Rounding", _parse_rounding, lambda mode: _ROUNDING_MODES[mode.value.data]),)
+
+
+class _ScalingCast(CastOperation):
+    input = operand_def(floatingPointLike)
+    scale = operand_def(floatingPointLike)
+    result = result_def(floatingPointLike)
+    fastmath = opt_prop_def(FastMathFlagsAttr)
+    assembly_format = (
+        f"$input `,` $scale {FASTMATH_FORMAT} attr-dict `:` type($input) `,` type($scale) `to` type($result)"
+    )
 
     def verify_(self) -> None:
         super().verify_()
-        require(not self.roundingmode, "only supports the rounding mode to_nearest_even")
+        wanted = with_element(self.input.type, element_of(self.scale.type))
+        require(self.scale.type == wanted, "the scale must have the shape of the input")
+
+
+@op_definition
+class ScalingExtFOp(_ScalingCast):
+    """extf(input) * scale."""
+
+    name = "arith.scaling_extf"
+    WIDTH_CHANGE: ClassVar[int | None] = 1
+
+
+@op_definition
+class ScalingTruncFOp(_ScalingCast):
+    """truncf(input / scale)."""
+
+    name = "arith.scaling_truncf"
+    WIDTH_CHANGE: ClassVar[int | None] = -1
 
 
 @op_definition

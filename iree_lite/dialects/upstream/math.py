@@ -19,6 +19,7 @@ from iree_lite.dialects.upstream.common import (
     verify_types,
     with_element,
 )
+from iree_lite.dialects.upstream.rounding import with_rounding_modes
 
 
 class FPowIOp(stock.FPowIOp):
@@ -80,4 +81,4 @@ class IsFiniteOp(_Classification):
     name = "math.isfinite"
 
 
-Math = dialect_of("math", globals())
+Math = with_rounding_modes(dialect_of("math", globals()), "math.fma")

@@ -1,8 +1,8 @@
 // RUN: iree-lite-opt %s --split-input-file --check-attributes --verify-diagnostics -o /dev/null
 
 func.func @rounding(%x: f32) -> f32 {
-  // expected-error @+1 {{'arith.addf' op does not support the attribute 'roundingmode'}}
-  %y = arith.addf %x, %x {roundingmode = 2 : i32} : f32
+  // expected-error @+1 {{'arith.remf' op does not support the attribute 'roundingmode'}}
+  %y = arith.remf %x, %x {roundingmode = 2 : i32} : f32
   return %y : f32
 }
 

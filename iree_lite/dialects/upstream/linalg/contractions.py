@@ -77,7 +77,7 @@ class ContractionOp(NamedOp):
         first, second, output = (m.used_dims() for m in maps)
         if not self.SIGNATURE:
             require(bool((first & second) - output), "expected a loop that contracts the two inputs")
-            require(first ^ second <= output <= first | second, "each loop must index at least two operands")
+            require(first ^ second <= output, "a loop that indexes only one input must index the output")
             return
         defaults = [m.used_dims() for m in self.default_maps]
         require(

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import (
     i32,
 )
 from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation, Region
 from xdsl.irdl import (
     IRDLOperation,
     opt_operand_def,
@@ -29,7 +29,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
 from iree_lite.dialects import executables, hal_host, hal_workgroups
-from iree_lite.dialects.common import SEGMENTS
+from iree_lite.dialects.common import SEGMENTS, with_dims
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.dispatch_tensors import DispatchTensorType, verify_dynamic_dims
 from iree_lite.dialects.executables import parse_keyword_attributes
@@ -45,6 +45,7 @@ from iree_lite.dialects.records import Clause, parse_clauses, print_clauses
 from iree_lite.dialects.upstream.common import require
 
 _INDEX = IndexType()
+_TYPE = Clause("type", lambda parser: DescriptorTypeAttr(parser.parse_identifier()), lambda kind: kind.data)
 
 
 @op_definition
@@ -169,20 +170,6 @@ class BindingSubspanOp(InterfaceOp):
     """The buffer that starts `byte_offset` bytes into a binding."""
 
     name = "hal.interface.binding.subspan"
-    CLAUSES: ClassVar = (
-        Clause.record("layout", PipelineLayoutAttr),
-        Clause.integer("set", _INDEX),
-        Clause.integer("binding", _INDEX),
-        Clause(
-            "type",
-            lambda parser: DescriptorTypeAttr(parser.parse_identifier()),
-            lambda kind: kind.data,
-            "descriptor_type",
-        ),
-        Clause.integer("alignment", _INDEX),
-    )
-    FLAGS: ClassVar = (flags_clause(("ReadOnly", "Indirect"), i32, "descriptor_flags"),)
-
     byte_offset = opt_operand_def(IndexType)
     dynamic_dims = var_operand_def(IndexType)
     set = opt_prop_def(IntegerAttr[IndexType])
@@ -191,6 +178,16 @@ class BindingSubspanOp(InterfaceOp):
     descriptor_flags = opt_prop_def(IntegerAttr[I32])
     result = result_def(DispatchTensorType | MemRefType)
     irdl_options = SEGMENTS
+    assembly_format = (
+        "custom<Layout>($layout) (`set` `(` $set^ `)`)? `binding` `(` $binding `)`"
+        " custom<Type>($descriptor_type) (`alignment` `(` $alignment^ `)`)? (`offset` `(` $byte_offset^ `)`)?"
+        f" custom<Flags>($descriptor_flags) attr-dict `:` {with_dims('result', 'dynamic_dims')}"
+    )
+    custom_directives = (
+        Clause.record("layout", PipelineLayoutAttr).directive(),
+        _TYPE.directive(),
+        flags_clause(("ReadOnly", "Indirect"), i32).directive(),
+    )
 
     @property
     def slot(self) -> tuple[int, int]:
@@ -223,36 +220,6 @@ class BindingSubspanOp(InterfaceOp):
             min(self.slot) >= 0 and (layout is None or self.slot in layout.slots),
             f"the pipeline layout has no binding {self.slot[1]}",
         )
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        properties = parse_clauses(parser, cls.CLAUSES)
-        offset: SSAValue | None = None
-        if parser.parse_optional_keyword("offset"):
-            with parser.in_parens():
-                offset = parser.parse_operand(_INDEX)
-        properties |= parse_clauses(parser, cls.FLAGS)
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        result = parser.parse_type()
-        dims = parser.parse_optional_comma_separated_list(
-            parser.Delimiter.BRACES, lambda: parser.parse_operand(_INDEX)
-        )
-        return cls.build(
-            operands=[offset, dims or []], result_types=[result], properties=properties, attributes=attributes
-        )
-
-    def print(self, printer: Printer) -> None:
-        print_clauses(printer, self, self.CLAUSES)
-        if self.byte_offset is not None:
-            printer.print_string(" offset")
-            printer.print_operands([self.byte_offset])
-        print_clauses(printer, self, self.FLAGS)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(f" : {self.result.type}")
-        if self.dynamic_dims:
-            with printer.in_braces():
-                printer.print_list(self.dynamic_dims, printer.print_ssa_value)
 
 
 @op_definition

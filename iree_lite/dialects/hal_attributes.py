@@ -179,7 +179,7 @@ class DeviceTargetAttr(RecordAttr):
         printer.print_string(f"{self.data} : {DeviceType()}")
 
 
-def flags_clause(names: Sequence[str], kind: IntegerType, property_name: str) -> Clause:
+def flags_clause(names: Sequence[str], kind: IntegerType) -> Clause:
     """`flags(A)` or `flags("A|B")`, kept as a mask in which bit i stands for names[i]."""
 
     def parse(parser: AttrParser) -> Attribute:
@@ -192,7 +192,7 @@ def flags_clause(names: Sequence[str], kind: IntegerType, property_name: str) ->
         given = [name for bit, name in enumerate(names) if mask.value.data >> bit & 1]
         return given[0] if len(given) == 1 else f'"{"|".join(given) or "None"}"'
 
-    return Clause("flags", parse, spell, property_name)
+    return Clause("flags", parse, spell)
 
 
 ATTRIBUTES = (

@@ -32,20 +32,8 @@ from xdsl.printer import Printer
 from iree_lite.dialects.common import SEGMENTS, with_dims
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.hal_attributes import BufferType, BufferViewType, DeviceType, FenceType, flags_clause
-from iree_lite.dialects.records import parse_clauses, print_clauses
 
-_FENCE_FLAGS = (flags_clause((), i64, "flags"),)
-
-
-@irdl_custom_directive
-class FenceFlags(CustomDirective):
-    flags: AttributeVariable
-
-    def parse(self, parser: Parser, state: ParsingState) -> None:
-        state.properties |= parse_clauses(parser, _FENCE_FLAGS)
-
-    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
-        print_clauses(printer, op, _FENCE_FLAGS)
+FenceFlags = flags_clause((), i64).directive()
 
 
 @irdl_custom_directive
@@ -173,7 +161,7 @@ class FenceCreateOp(IRDLOperation):
     result = result_def(FenceType)
     custom_directives = (FenceFlags,)
     assembly_format = (
-        "`device` `(` $device `:` type($device) `)` custom<FenceFlags>($flags) "
+        "`device` `(` $device `:` type($device) `)` custom<Flags>($flags) "
         "`:` type($result) attr-dict-with-keyword"
     )
 
@@ -187,7 +175,7 @@ class FenceAwaitOp(IRDLOperation):
     status = result_def(i32)
     custom_directives = (FenceFlags,)
     assembly_format = (
-        "`until` `(` `[` $fences `]` `)` `timeout_millis` `(` $timeout_millis `)` custom<FenceFlags>($flags) "
+        "`until` `(` `[` $fences `]` `)` `timeout_millis` `(` $timeout_millis `)` custom<Flags>($flags) "
         "`:` type($status) attr-dict-with-keyword"
     )
 

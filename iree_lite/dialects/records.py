@@ -18,9 +18,11 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Data, Operation
+from xdsl.irdl.declarative_assembly_format import CustomDirective
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from iree_lite.dialects.directives import spelled
 from iree_lite.dialects.upstream.common import require
 
 Value: TypeAlias = "int | str | Attribute | Record | tuple[Value, ...]"
@@ -117,7 +119,19 @@ class Clause:
     keyword: str
     parse: Callable[[AttrParser], Attribute]
     spell: Callable[[Any], str] = str
-    property_name: str | None = None
+
+    def read(self, parser: AttrParser) -> Attribute | None:
+        if not parser.parse_optional_keyword(self.keyword):
+            return None
+        with parser.in_parens():
+            return self.parse(parser)
+
+    def text(self, value: Attribute) -> str:
+        return f"{self.keyword}({self.spell(value)})"
+
+    def directive(self) -> type[CustomDirective]:
+        """The clause for an assembly format, as `custom<Keyword>($property)`."""
+        return spelled(self.keyword.title(), self.read, self.text)
 
     @staticmethod
     def integer(keyword: str, kind: IntegerType | IndexType) -> "Clause":
@@ -147,15 +161,10 @@ class Clause:
 
 
 def parse_clauses(parser: AttrParser, clauses: Sequence[Clause]) -> dict[str, Attribute]:
-    properties: dict[str, Attribute] = {}
-    for clause in clauses:
-        if parser.parse_optional_keyword(clause.keyword):
-            with parser.in_parens():
-                properties[clause.property_name or clause.keyword] = clause.parse(parser)
-    return properties
+    return {clause.keyword: value for clause in clauses if (value := clause.read(parser)) is not None}
 
 
 def print_clauses(printer: Printer, op: Operation, clauses: Sequence[Clause]) -> None:
     for clause in clauses:
-        if (value := op.properties.get(clause.property_name or clause.keyword)) is not None:
-            printer.print_string(f" {clause.keyword}({clause.spell(value)})")
+        if (value := op.properties.get(clause.keyword)) is not None:
+            printer.print_string(f" {clause.text(value)}")

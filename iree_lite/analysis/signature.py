@@ -30,6 +30,7 @@ _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 _WORKGROUP_FIELDS = ("workgroups", "memory")
 ABI_ATTRIBUTE = "iree_lite.abi"
 CIFACE_PREFIX = "_mlir_ciface_"
+DETAILED_SUFFIX = "_detailed"
 WORKSPACE, WORKSPACE_SUFFIX = "iree_lite.workspace", "_with_workspace"
 UNUSED = "iree_lite.unused"
 """Marks an argument that is never read, and whose type the importer lost."""
@@ -67,11 +68,13 @@ class Signature:
     """If not 0, IREE's runtime calls the dispatch once for each of so many workgroups."""
     memory: int = 0
     """The bytes of workgroup memory that each such call needs."""
+    assertions: tuple[str, ...] = ()
+    """The messages that a detailed status may stand for. Only a detailed entry point has any."""
 
     @property
     def returned(self) -> Attribute | None:
         """The result that is the C function's own return value, in the place of a status."""
-        if self.kind in ("plain", "dispatch") or self.private or len(self.results) != 1:
+        if self.kind in ("plain", "dispatch") or self.private or self.assertions or len(self.results) != 1:
             return None
         return self.results[0] if is_scalar(self.results[0]) else None
 
@@ -81,6 +84,7 @@ class Signature:
 
     def preferred_symbol(self, prefix: str = "") -> str:
         name = c_identifier(self.name if self.imported else prefix + self.name)
+        name += DETAILED_SUFFIX if self.assertions else ""
         return CIFACE_PREFIX + name if self.kind == "ciface" else name
 
     def to_attribute(self) -> Attribute:
@@ -90,6 +94,8 @@ class Signature:
             "name": StringAttr(self.name),
             "type": FunctionType.from_lists(self.arguments, self.results),
         }
+        if self.assertions:
+            fields["assertions"] = ArrayAttr(map(StringAttr, self.assertions))
         if self.has_workspace:
             fields["workspace"] = UnitAttr()
         if self.kind == "dispatch":
@@ -116,6 +122,7 @@ def _from_attribute(function: Operation) -> Signature:
             fields["constants"].value.data if "constants" in fields else 0,
             llvm.is_declaration(function),
             **{name: fields[name].value.data for name in _WORKGROUP_FIELDS if name in fields},
+            assertions=tuple(str(message.data) for message in fields.get("assertions", ())),
             has_workspace="workspace" in fields and fields["type"].inputs.data[0].has_static_shape(),
         )
     except (AttributeError, LookupError, TypeError, ValueError):
@@ -192,7 +199,7 @@ def symbols(module: ModuleOp, prefix: str = "") -> dict[str, str]:
             table[name] = name
         elif ABI_ATTRIBUTE in op.attributes:
             signature = _from_attribute(op)
-            altered = c_identifier(signature.name) != signature.name
+            altered = c_identifier(signature.name) != signature.name or bool(signature.assertions)
             definitions.append(
                 ((not llvm.is_exported(op), altered), name, signature.preferred_symbol(prefix))
             )

@@ -8,8 +8,10 @@ from typing import cast
 from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
 from xdsl.ir import Attribute
 
+from iree_lite.analysis.assertions import reasons
 from iree_lite.analysis.signature import (
     CIFACE_PREFIX,
+    DETAILED_SUFFIX,
     WORKSPACE_SUFFIX,
     Signature,
     is_scalar,
@@ -120,10 +122,27 @@ def _comment(lines: Sequence[str]) -> str:
     return "/* " + "\n * ".join(inert) + " */"
 
 
+def _string(text: str) -> str:
+    """A C string literal. Octal escapes keep out quotes, trigraphs, line ends and all that is not ASCII."""
+    escaped = re.sub(rb"[^\w ,.:;<>()\[\]=+'!-]", lambda byte: b"\\%03o" % byte[0][0], text.encode())
+    return f'"{escaped.decode()}"'
+
+
+def _reason_function(signature: Signature, name: str, taken: Collection[str]) -> Iterator[str]:
+    [lookup] = unique_names([f"{name}_reason"], taken)
+    yield _comment([f"Why {name} failed, such as the message of an assertion. Null for status 0."])
+    yield f"static inline const char *{lookup}(int status) {{"
+    for status, text in reasons(signature.assertions).items():
+        yield f"  if (status == {status}) return {_string(text)};"
+    yield "  return 0;\n}\n"
+
+
 def _notes(signature: Signature) -> Iterator[str]:
     yield f"@{signature.name}" + (", which the object calls and you define" if signature.imported else "")
     yield from (f"  arg{n}: {type}" for n, type in enumerate(signature.arguments))
     yield from (f"  result{n}: {type}" for n, type in enumerate(signature.results))
+    if signature.assertions:
+        yield "The low byte of the status is the usual one. The rest says which assertion failed."
     for binding in sorted(signature.bindings, key=lambda binding: binding.ordinal):
         yield f"  bindings[{binding.ordinal}]: {binding.type}{', only read' * binding.read_only}"
     if signature.kind == "dispatch":
@@ -136,8 +155,9 @@ def _notes(signature: Signature) -> Iterator[str]:
 def _declaration(signature: Signature, name: str, taken: Collection[str]) -> Iterator[str]:
     workspace = []
     if signature.has_workspace:
+        stem = name.removesuffix(DETAILED_SUFFIX).removesuffix(WORKSPACE_SUFFIX)
         [size], type = (
-            unique_names([f"{name.removesuffix(WORKSPACE_SUFFIX)}_WORKSPACE_BYTES"], taken),
+            unique_names([f"{stem}_WORKSPACE_BYTES"], taken),
             signature.arguments[0],
         )
         yield f"#define {size} {cast(MemRefType, type).element_count()}"
@@ -167,6 +187,8 @@ def _declaration(signature: Signature, name: str, taken: Collection[str]) -> Ite
     label = f' __asm__("{symbol}")' if name != signature.symbol else ""
     yield _comment(list(_notes(signature)))
     yield f"{returned} {name}({', '.join(workspace + parameters) or 'void'}){label};\n"
+    if signature.assertions:
+        yield from _reason_function(signature, name, taken)
 
 
 def c_header(module: ModuleOp, prefix: str = "") -> str:

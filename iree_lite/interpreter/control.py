@@ -14,6 +14,7 @@ from iree_lite.interpreter.attributes import affine_function, filled, held, inte
 from iree_lite.interpreter.machine import Machine, Step, direct, staged
 from iree_lite.interpreter.numbers import signed, unsigned, width_of, wrapper
 from iree_lite.interpreter.values import Array, Fault, Unsupported, computed, index, selected
+from iree_lite.support.diagnostics import printable
 
 Jump = tuple[Block | None, Sequence[Array]]
 
@@ -164,7 +165,7 @@ def _switch(machine: Machine, op: Operation, selector: Array, *values: Array) ->
 
 @direct("cf.assert", lanewise=True)
 def _assert(machine: Machine, op: Operation, condition: Array) -> None:
-    machine.forbid(~machine.defined(condition), f"assertion failed: {held(op, 'msg').data}")
+    machine.forbid(~machine.defined(condition), f"assertion failed: {printable(held(op, 'msg').data)}")
 
 
 @staged("affine.apply", "affine.min", "affine.max", lanewise=True)

@@ -22,6 +22,11 @@ class Position:
         return f"{self.file}:{self.line}:{self.column}"
 
 
+def printable(text: str) -> str:
+    """A user's text, fit for one line of a terminal: control characters are written as escapes."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def position_of(op: Operation | None) -> Position | None:
     """Where the op was written, or else the nearest op around it that has a position."""
     while op is not None:

@@ -40,6 +40,9 @@ class _Bufferizer(ControlFlowBufferizer):
         self.constants = constants
 
     def bufferize_op(self, op: Operation) -> None:
+        if any(len(region.blocks) > 1 for region in op.regions) and any(map(_has_tensors, op.walk())):
+            cure = "run --lift-cf-to-scf first"
+            raise CompileError(op, f"tensors are not supported in a region of several blocks; {cure}")
         if not _has_tensors(op):
             self._bufferize_regions(op)
         elif isinstance(op, vector.TransferReadOp | vector.GatherOp):
@@ -54,8 +57,6 @@ class _Bufferizer(ControlFlowBufferizer):
 
     def _bufferize_regions(self, op: Operation) -> None:
         for region in op.regions:
-            if len(region.blocks) > 1 and any(map(_has_tensors, region.walk())):
-                raise CompileError(op, "tensors are not supported in a region of several blocks; use scf ops")
             for block in region.blocks:
                 self.bufferize_block(block)
 

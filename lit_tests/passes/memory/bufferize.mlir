@@ -264,3 +264,15 @@ func.func @empty_but_unbounded(%x: tensor<?xf32>) -> tensor<0x?xf32> {
   %r = linalg.broadcast ins(%x : tensor<?xf32>) outs(%e : tensor<0x?xf32>) dimensions = [0]
   return %r : tensor<0x?xf32>
 }
+
+// -----
+
+func.func @inlined_blocks(%x: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @+1 {{run --lift-cf-to-scf first}}
+  %r = scf.execute_region -> tensor<2xf32> {
+    cf.br ^end(%x : tensor<2xf32>)
+  ^end(%y: tensor<2xf32>):
+    scf.yield %y : tensor<2xf32>
+  }
+  return %r : tensor<2xf32>
+}

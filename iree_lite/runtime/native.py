@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
 from xdsl.ir import Attribute
 
+from iree_lite.analysis.assertions import PLAIN_STATUS_MASK, reasons
 from iree_lite.analysis.signature import Signature, signatures
 from iree_lite.backend import jit
 from iree_lite.backend import runtime_abi as abi
@@ -17,6 +18,7 @@ from iree_lite.backend.emit import emit, uses_openmp
 from iree_lite.interpreter.attributes import shape_of
 from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
 from iree_lite.runtime.interface import BINDING_ALIGNMENT, Call, Outcome, as_memref
+from iree_lite.support.diagnostics import printable
 from iree_lite.target.machines import Options, host_can_run, within_host
 
 Place = Callable[[np.ndarray, int], np.ndarray]
@@ -136,7 +138,9 @@ class BoundCall:
             raw = bytes(value) if isinstance(value, _FloatRegister) else np.int64(value).tobytes()
             return [Array(np.frombuffer(raw, dtype_of(signature.returned))[0])]
         if value:
-            raise Fault(f"@{signature.name} failed with status {value}")
+            problem = f"@{signature.name} failed with status {value & PLAIN_STATUS_MASK}"
+            reason = reasons(signature.assertions).get(value)
+            raise Fault(f"{problem}: {printable(reason)}" if reason else problem)
         if self._record is None:
             return []
         fields = zip(signature.results, self._record)
@@ -197,6 +201,7 @@ def load(
     options = replace(options, target=within_host(options.target))
     prefix = "iree_lite_"  # So that no function takes the place of one that the code imports.
     exported = [signature for signature in signatures(module, prefix) if not signature.imported]
+    exported.sort(key=lambda signature: bool(signature.assertions))  # A detailed entry point is preferred.
     if uses_openmp(module):
         jit.load_openmp()
     library = jit.load(

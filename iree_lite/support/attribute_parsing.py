@@ -38,7 +38,9 @@ from iree_lite.support import limits, strides
 from iree_lite.support.constants import Blob, float_bits, float_from_bits
 from iree_lite.support.lexer import Lexer
 from iree_lite.support.number_lists import number_list_at
+from iree_lite.support.raw_data import from_raw_data, has_spare_bits, unpacked_data
 from iree_lite.support.recursion import with_stack_room
+from iree_lite.support.splats import splat
 
 _T = TypeVar("_T")
 # Types and maps that are worth looking up by their text, since a file repeats them.
@@ -125,7 +127,6 @@ class AttributeParser(Parser):
         self.blobs: dict[str, Blob] = {}
         self._by_text: dict[str, Any] = {}
         self._depth = 0
-        self._splat_bytes = 0
 
     def nested(self, parse: Callable[..., _T], *arguments: Any) -> _T:
         self._depth += 1
@@ -239,6 +240,8 @@ class AttributeParser(Parser):
         is_static = isinstance(type, TensorType | VectorType) and DYNAMIC_INDEX not in type.get_shape()
         if not is_static or not _is_number(type.element_type):
             self.raise_error("a constant needs a static tensor or vector type of numbers", position)
+        if isinstance(type.element_type, IntegerType) and type.element_type.bitwidth > 64:
+            self.raise_error("the integers in a dense constant may have at most 64 bits", position)
         return type
 
     def _parse_optional_number_list(self, given_type: Any) -> DenseIntOrFPElementsAttr | None:
@@ -273,10 +276,7 @@ class AttributeParser(Parser):
         else:
             data = self._from_raw(data, type, position)
         if count != 1 and len(data) == element.compile_time_size:
-            self._splat_bytes += len(data) * count
-            if self._splat_bytes > limits.MAX_SPLAT_BYTES:
-                self.raise_error(f"splat constants may take at most {limits.MAX_SPLAT_BYTES} bytes", position)
-            data *= count
+            return splat(type, data)
         return self._dense(data, type, position)
 
     def _parse_tensor_literal_element(self) -> Any:
@@ -301,18 +301,23 @@ class AttributeParser(Parser):
         return float_bits(number.value.data, type).to_bytes(type.compile_time_size, "little")
 
     def _from_raw(self, data: bytes, type: Any, position: int) -> bytes:
-        """MLIR's storage as xDSL's, which extends the sign of a narrow integer to the whole byte."""
+        """MLIR's storage as xDSL's, which extends a narrow integer to its C type."""
         element, count = type.element_type, prod(type.get_shape())
-        if not isinstance(element, IntegerType) or element.bitwidth in (8, 16, 32, 64):
+        if not has_spare_bits(element):
             return data
-        if element.bitwidth > 8:
-            self.raise_error(f"constants of {element} in hex are not supported", position)
-        if element == i1 and 1 < len(data) == -(-count // 8):  # Older MLIR packs eight to a byte.
-            data = bytes(data[index // 8] >> index % 8 & 1 for index in range(count))
-        elif element == i1 and data.translate(None, b"\x00\x01\xff"):
+        width = element.bitwidth
+        may_be_packed = width == 1 or (isinstance(data, Blob) and width in (2, 4))
+        if (
+            may_be_packed
+            and len(data) == -(-count * width // 8)
+            and (len(data) > 1 or isinstance(data, Blob))
+        ):
+            data = unpacked_data(data, width, count)  # As IREE's resources are, and the i1 of an older MLIR.
+        elif width == 1 and data.translate(None, b"\x00\x01\xff"):
             self.raise_error("each byte of an i1 constant must be 00, 01 or FF", position)
-        values = (element.get_normalized_value(byte % 2**element.bitwidth) for byte in range(256))
-        return data.translate(bytes(value % 256 for value in values))
+        if len(data) % (size := -(-width // 8)):
+            self.raise_error(f"an {element} takes {size} bytes, but the data has {len(data)}", position)
+        return from_raw_data(data, element)
 
     def _dense(self, data: bytes, type: Any, position: int) -> DenseIntOrFPElementsAttr:
         size = prod(type.get_shape()) * type.element_type.compile_time_size

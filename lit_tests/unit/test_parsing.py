@@ -143,7 +143,6 @@ def test_nesting_up_to_the_limit_works():
         ("!t = tensor<" + "1x" * 33 + "f32>", "rank 33 is above the limit"),
         ("!t = vector<1000000xf32>", "a vector may have at most"),
         ("!t = tensor<99999999999x99999999999xf32>", "a tensor may have at most"),
-        ("#a = dense<0.0> : tensor<100000x100000xf32>", "splat constants may take at most"),
         ("#a = " + "9" * 5000, "1:6: error: an integer may have at most 400 digits"),
         ("func.func @f() {", "1:17: error: the text ends too soon: expected an operation, a block label"),
         ("!t = !torch.vtensor<[4],f32>", "torch is not supported; lower it to linalg first"),

@@ -26,9 +26,10 @@ from iree_lite.passes.llvm.lowering import (
     lowers,
 )
 from iree_lite.passes.llvm.memrefs import aligned, all_equal
-from iree_lite.passes.llvm.views import View, from_memory, in_memory, to_memory
+from iree_lite.passes.llvm.views import View, extends_sign, from_memory, in_memory, to_memory
 from iree_lite.rewrite.views import ALIGNMENT
 from iree_lite.target.machines import Options
+from iree_lite.target.packing import packed_bits
 
 # Values in memory: a descriptor, a vector, a scalar result, or a struct of several
 
@@ -50,9 +51,18 @@ def _load(lower: Lowering, types: Sequence[Attribute], pointer: Value) -> list[L
     return lower.unpack(types, [from_memory(b, value, field.element) for value, field in stored])
 
 
+def _stored_fields(lower: Lowering, types: Sequence[Attribute], values: Sequence[Lowered]) -> list[Value]:
+    """The fields of values, each extended to its C type."""
+    return [
+        to_memory(lower.b, field, extends_sign(type))
+        for type, value in zip(types, values)
+        for field in lower.pack([value])
+    ]
+
+
 def _store(lower: Lowering, types: Sequence[Attribute], values: Sequence[Lowered], pointer: Value) -> None:
-    for (offset, _), field in zip(_layout(types), lower.pack(values)):
-        lower.b.store(to_memory(lower.b, field), lower.b.advance(pointer, offset))
+    for (offset, _), field in zip(_layout(types), _stored_fields(lower, types, values)):
+        lower.b.store(field, lower.b.advance(pointer, offset))
 
 
 def _room(lower: Lowering, types: Sequence[Attribute]) -> Value:
@@ -85,6 +95,22 @@ def c_type(signature: Signature) -> tuple[list[Type], Type | None]:
     return [PTR] * _has_result_struct(signature) + parameters, I32 if signature.has_status else result
 
 
+def extension(type: Attribute) -> str | None:
+    """How a scalar of fewer than 32 bits fills its register. Code that clang built relies on this."""
+    if not is_scalar(type) or in_memory(llvm_type(type)).bits >= 32:
+        return None
+    return "signext" if extends_sign(type) else "zeroext"
+
+
+def parameter_extensions(signature: Signature) -> list[str | None]:
+    """The `extension` of each parameter of `c_type`."""
+    extensions: list[str | None] = [None] * _has_result_struct(signature)
+    for type in signature.arguments:
+        is_spread = signature.kind == "native" and isinstance(type, MemRefType)
+        extensions += [None] * len(field_types([type])) if is_spread else [extension(type)]
+    return extensions + [None] * (len(c_type(signature)[0]) - len(extensions))
+
+
 def _is_bare(signature: Signature, type: Attribute) -> bool:
     """Whether a memref is passed as a pointer to its elements."""
     if signature.kind != "plain" or not isinstance(type, MemRefType):
@@ -106,7 +132,7 @@ def _send(lower: Lowering, signature: Signature, type: Attribute, value: Lowered
     if isinstance(value, View) and _is_bare(signature, type):
         return [value.address(lower.b)]
     if is_scalar(type) or signature.kind == "native":
-        return [to_memory(lower.b, field) for field in lower.pack([value])]
+        return _stored_fields(lower, [type], [value])
     _store(lower, [type], [value], pointer := _room(lower, [type]))
     return [pointer]
 
@@ -143,6 +169,8 @@ def _call(lower: Lowering, op: Operation) -> list[Lowered]:
 @lowers("hal.interface.binding.subspan")
 def _subspan(lower: Lowering, op: Any) -> View:
     b = lower.b
+    if packed_bits(op.results[0].type, is_binding=True):
+        raise Unsupported("its elements share bytes; run --unpack-elements first")
     binding = b.load(b.advance(lower.interface[0], op.binding_index, PTR), PTR)
     offset = lower.index(op.byte_offset) if op.byte_offset else 0
     view = lower.dense(type := op.results[0].type, b.advance(binding, offset), op.dynamic_dims)
@@ -255,5 +283,7 @@ def lower_body(
                 if isinstance(type, MemRefType):
                     raise Unsupported("the plain ABI cannot return a memref")
                 _store(lower, [type], [result], pointer)
-        lower.leave(b.constant(0, I32) if signature.has_status else to_memory(b, lower.pack(results)[0]))
+        lower.leave(
+            b.constant(0, I32) if signature.has_status else _stored_fields(lower, result_types, results)[0]
+        )
     return b.region

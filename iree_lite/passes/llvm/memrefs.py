@@ -12,7 +12,7 @@ from iree_lite.analysis.values import element_of, groups_of, kept_axes
 from iree_lite.passes.llvm.builder import I8, I64, PTR, Builder, Type, Value
 from iree_lite.passes.llvm.lowering import OUT_OF_MEMORY, Lowered, Lowering, Unsupported, element_type, lowers
 from iree_lite.passes.llvm.outlining import outline_copy, should_outline
-from iree_lite.passes.llvm.views import View, from_memory, row_major, to_memory
+from iree_lite.passes.llvm.views import View, extends_sign, from_memory, row_major, to_memory
 from iree_lite.rewrite.views import ALIGNMENT
 
 MAX_FRAME_BYTES = 2**30
@@ -117,7 +117,7 @@ def _load(lower: Lowering, op: Operation) -> Value:
 def _store(lower: Lowering, op: Operation) -> None:
     b, view = lower.b, lower.view(op.operands[1])
     address = view.address(b, view.position(b, lower.indices(op.operands[2:])))
-    b.store(to_memory(b, lower.value(op.operands[0])), address)
+    b.store(to_memory(b, lower.value(op.operands[0]), extends_sign(op.operands[0].type)), address)
 
 
 @lowers("memref.copy")
@@ -147,7 +147,8 @@ def _copy(lower: Lowering, op: Operation) -> None:
                 )
                 for n, view, step in zip((1, 2), (source, target), steps)
             )
-            b.store(b.load(here, source.stored.times(width)), there)
+            value = from_memory(b, b.load(here, source.stored.times(width)), source.element.element)
+            b.store(to_memory(b, value, extends_sign(op.operands[0].type)), there)
 
         b.nest([(start, stop, width or 1)], move)
 

@@ -20,7 +20,7 @@ from iree_lite.passes.llvm.builder import I1, I64, Builder, Type, Value
 from iree_lite.passes.llvm.lowering import Lowering, llvm_type, lowers, segments
 from iree_lite.passes.llvm.memrefs import all_equal
 from iree_lite.passes.llvm.vectors import box_mask, points, spread
-from iree_lite.passes.llvm.views import View, from_memory, row_major, to_memory
+from iree_lite.passes.llvm.views import View, extends_sign, from_memory, row_major, to_memory
 
 _PAGE_BYTES = 4096
 MAX_RUNS = 2
@@ -108,10 +108,11 @@ class _Transfer:
     axes: Sequence[int]
     shape: Sequence[int]
     mask: Value
+    is_signed: bool
 
     def move(self, lower: Lowering, vector: Value, reads: bool, stream: bool = False) -> Value:
         """Write `vector`, or read with it as the value of the masked-off lanes."""
-        b, view, stored = lower.b, self.view, to_memory(lower.b, vector)
+        b, view, stored = lower.b, self.view, to_memory(lower.b, vector, self.is_signed)
         dims = [(size, axis) for axis, size in zip(self.axes, self.shape) if size != 1]
         outer, (width, inner) = dims[:-1], dims[-1] if dims else (1, None)
         stride = Index(1) if inner is None else view.strides[inner]
@@ -178,7 +179,8 @@ def _transfer(
     box = [shape[n] for _, n in pairs]
     room = [None if in_bounds[n] else view.sizes[axis] - start[axis] for axis, n in pairs]
     mask = lower.b.binary("and", _live(lower, masks, math.prod(box)), box_mask(lower.b, box, room))
-    return _Transfer(view, start, [axis for axis, _ in pairs], box, mask), [n for _, n in pairs]
+    transfer = _Transfer(view, start, [axis for axis, _ in pairs], box, mask, extends_sign(memref.type))
+    return transfer, [n for _, n in pairs]
 
 
 @lowers("vector.transfer_read")
@@ -209,7 +211,8 @@ def _load_or_store(lower: Lowering, op: Operation) -> Value | None:
     indices, rest = lower.indices(operands[1 : 1 + rank]), operands[1 + rank :]
     vector = lower.value(rest[-1]) if rest else lower.b.constant(0, llvm_type(op.results[0].type))
     mask = _live(lower, rest[:-1], vector.type.lanes)
-    result = _Transfer(view, indices, range(rank - len(shape), rank), shape, mask).move(lower, vector, reads)
+    axes, is_signed = range(rank - len(shape), rank), extends_sign(operands[0].type)
+    result = _Transfer(view, indices, axes, shape, mask, is_signed).move(lower, vector, reads)
     return result if reads else None
 
 
@@ -227,7 +230,8 @@ def _span(view: View) -> float:
 def _gather_or_scatter(lower: Lowering, op: Operation) -> Value | None:
     """Offsets count elements in row-major order, from the one at the indices."""
     b, view, reads = lower.b, lower.view(op.operands[0]), bool(op.results)
-    offsets, vector = lower.value(op.operands[-3]), to_memory(b, lower.value(op.operands[-1]))
+    offsets = lower.value(op.operands[-3])
+    vector = to_memory(b, lower.value(op.operands[-1]), extends_sign(op.operands[0].type))
     mask, lanes = lower.value(op.operands[-2]), offsets.type.lanes
     dense_strides = row_major(b, view.sizes)
     start = sum(map(b.product, lower.indices(op.operands[1:-3]), dense_strides), Index())

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import MemRefType, NoneAttr
+from xdsl.ir import Attribute
 
 from iree_lite.analysis.index import Index
 from iree_lite.passes.llvm.builder import Builder, Type, Value
+from iree_lite.target.elements import find_element
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,16 @@ def in_memory(type: Type) -> Type:
     return type if type.is_float or type.element == "ptr" else type.of(f"i{8 * type.bytes}")
 
 
-def to_memory(b: Builder, value: Value) -> Value:
-    return b.cast("zext", value, in_memory(value.type).element)
+def extends_sign(type: Attribute) -> bool:
+    """Whether the spare bits of a stored element of this type repeat its sign, as those of its C type do."""
+    row = find_element(type)
+    return row is not None and row.extends_sign
+
+
+def to_memory(b: Builder, value: Value, is_signed: bool) -> Value:
+    return b.cast("sext" if is_signed else "zext", value, in_memory(value.type).element)
 
 
 def from_memory(b: Builder, value: Value, element: str) -> Value:
+    """Spare bits may hold anything. An i1 is true unless its byte is 0."""
     return b.compare("ne", value, 0) if element == "i1" else b.cast("trunc", value, element)

@@ -39,6 +39,7 @@ from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, find, replace
 from iree_lite.rewrite.retyping import retype
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.raw_data import packed_data
 from iree_lite.support.walking import all_ops
 from iree_lite.target.machines import Options
 from iree_lite.target.packing import bitcast_widths, has_packed_storage, has_whole_rows, packed_bits
@@ -185,16 +186,6 @@ def _bitcast(op: Operation) -> None:
     replace(op, [value])
 
 
-def _packed_data(data: bytes, width: int) -> bytes:
-    """From a byte for each element to packed bytes. Python's long integers do it without NumPy."""
-    per_byte = 8 // width
-    low_bits = data.translate(bytes(byte % 2**width for byte in range(256)))
-    total = 0
-    for number in range(per_byte):
-        total |= int.from_bytes(low_bits[number::per_byte], "little") << number * width
-    return total.to_bytes(-(-len(data) // per_byte), "little")
-
-
 def _pack_constant(op: arith.ConstantOp) -> None:
     shape, width = static_shape(op.result), bits_of(op.result.type)
     is_narrow = is_tensor(op.result) and width in (2, 4) and isinstance(op.value, DenseIntOrFPElementsAttr)
@@ -202,7 +193,7 @@ def _pack_constant(op: arith.ConstantOp) -> None:
         return
     assert isinstance(op.value, DenseIntOrFPElementsAttr)
     b, type = Builder(op), TensorType(i8, bindings.byte_shape(shape, width))
-    literal = DenseIntOrFPElementsAttr(type, BytesAttr(_packed_data(op.value.data.data, width)))
+    literal = DenseIntOrFPElementsAttr(type, BytesAttr(packed_data(op.value.data.data, width)))
     packed = b.create(arith.ConstantOp, [], [type], value=literal).results[0]
     _unpack(b, list(op.result.uses), packed, op.result.type, width)
     erase(op)

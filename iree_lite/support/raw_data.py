@@ -1,0 +1,64 @@
+"""The bytes of dense constants whose elements do not fill a C type, such as i4 and i24.
+
+xDSL holds such an element in the next larger C type. MLIR's hex gives it the fewest whole bytes, with
+zeros in the spare bits. Packed data has several to a byte. Slices of bytes do all this without NumPy.
+"""
+
+from typing import Any
+
+from xdsl.dialects.builtin import FixedBitwidthType, IntegerType, Signedness
+
+
+def has_spare_bits(element: Any) -> bool:
+    return isinstance(element, FixedBitwidthType) and element.bitwidth < 8 * element.compile_time_size
+
+
+def _low_bits(width: int, shift: int = 0) -> bytes:
+    """A table for `bytes.translate` that keeps `width` bits of a byte, from bit `shift` on."""
+    return bytes((byte >> shift) % 2**width for byte in range(256))
+
+
+def from_raw_data(data: bytes, element: Any) -> bytes:
+    """MLIR's layout as xDSL's."""
+    raw_size, size = -(-element.bitwidth // 8), element.compile_time_size
+    top_width = element.bitwidth - 8 * (raw_size - 1)
+    top = data[raw_size - 1 :: raw_size].translate(_low_bits(top_width))
+    result = bytearray(len(top) * size)
+    if isinstance(element, IntegerType) and element.signedness.data != Signedness.UNSIGNED:
+        half = 2 ** (top_width - 1)
+        for place in range(raw_size, size):
+            result[place::size] = top.translate(bytes(0xFF * (byte >= half) for byte in range(256)))
+        top = top.translate(bytes(((byte ^ half) - half) % 256 for byte in range(256)))
+    for place in range(raw_size - 1):
+        result[place::size] = data[place::raw_size]
+    result[raw_size - 1 :: size] = top
+    return bytes(result)
+
+
+def to_raw_data(data: bytes, element: Any) -> bytes:
+    """xDSL's layout as MLIR's."""
+    if not has_spare_bits(element):
+        return data
+    raw_size, size = -(-element.bitwidth // 8), element.compile_time_size
+    result = bytearray(len(data) // size * raw_size)
+    for place in range(raw_size):
+        result[place::raw_size] = data[place::size].translate(_low_bits(min(element.bitwidth - 8 * place, 8)))
+    return bytes(result)
+
+
+def unpacked_data(data: bytes, width: int, count: int) -> bytes:
+    """A byte for each of `count` packed elements."""
+    per_byte = 8 // width
+    result = bytearray(len(data) * per_byte)
+    for place in range(per_byte):
+        result[place::per_byte] = data.translate(_low_bits(width, place * width))
+    return bytes(result[:count])
+
+
+def packed_data(data: bytes, width: int) -> bytes:
+    """The reverse of `unpacked_data`."""
+    per_byte, low_bits = 8 // width, data.translate(_low_bits(width))
+    total = 0
+    for place in range(per_byte):
+        total |= int.from_bytes(low_bits[place::per_byte], "little") << place * width
+    return total.to_bytes(-(-len(data) // per_byte), "little")

@@ -144,16 +144,21 @@ class _Splitter:
             self._op(op)
         self._blocks(others)
 
-        for op in self.old_ops:
-            op.detach()
-            op.drop_all_references()
-        for argument in self.old_arguments:
-            argument.block.erase_arg(argument)
+        self._erase_old()
         erase_dead([function])
         for op, argument in self.other_parts:
             if argument.first_use:
                 raise CompileError(op, f"{op.name} only supports a body that keeps the complex parts apart")
             argument.block.erase_arg(argument)
+
+    def _erase_old(self, kept_ops: int = 0, kept_arguments: int = 0) -> None:
+        """Erase what has been replaced, except for so many of the earliest ops and block arguments."""
+        for op in self.old_ops[kept_ops:]:
+            op.detach()
+            op.drop_all_references()
+        for argument in self.old_arguments[kept_arguments:]:
+            argument.block.erase_arg(argument)
+        del self.old_ops[kept_ops:], self.old_arguments[kept_arguments:]
 
     def _blocks(self, blocks: Sequence[Block]) -> None:
         for block in blocks:
@@ -232,6 +237,12 @@ class _Splitter:
         is_generic = isinstance(op, linalg.GenericOp)
         groups = [self._flat(b, value, memrefs=is_generic) for value in op.operands]
         regions = [op.detach_region(region) for region in op.regions]
+        # A loop gets its body only when that is finished, as questions about sizes follow its yields.
+        earlier = len(self.old_ops), len(self.old_arguments)
+        for region in regions:
+            self._blocks(_in_dominance_order(region))
+        self._erase_old(*earlier)
+
         operands = [value for group in groups for value in group]
         new = _rebuilt(b, op, operands, _flat_types(op.result_types), regions)
         if "operandSegmentSizes" in op.properties:
@@ -241,8 +252,6 @@ class _Splitter:
         if is_generic:
             maps = [indexing for indexing, group in zip(op.indexing_maps, groups) for _ in group]
             new.properties["indexing_maps"] = ArrayAttr(maps)
-        for region in regions:
-            self._blocks(_in_dominance_order(region))
         self._define(op, new.results)
 
     def _once_for_each_part(self, b: Builder, op: Operation) -> None:

@@ -105,3 +105,22 @@ func.func @dispatch() {
   iree_tensor_ext.dispatch.tensor.store %y, %out, offsets = [1, 0], sizes = [3, 17], strides = [1, 1] : tensor<3x17x!c> -> !out
   return
 }
+
+// The size of the result is found through both loops.
+// CHECK-LABEL: @nested_loops
+// CHECK: scf.for {{.*}} -> (tensor<?xf32>, tensor<?xf32>)
+// CHECK: scf.for {{.*}} -> (tensor<?xf32>, tensor<?xf32>)
+func.func @nested_loops(%z: tensor<?xcomplex<f32>>) -> tensor<?xcomplex<f32>> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %size = tensor.dim %z, %c0 : tensor<?xcomplex<f32>>
+  %r = scf.for %i = %c0 to %size step %c1 iter_args(%outer = %z) -> tensor<?xcomplex<f32>> {
+    %row = scf.for %j = %c0 to %i step %c1 iter_args(%inner = %outer) -> tensor<?xcomplex<f32>> {
+      %x = tensor.extract %z[%i] : tensor<?xcomplex<f32>>
+      %new = tensor.insert %x into %inner[%j] : tensor<?xcomplex<f32>>
+      scf.yield %new : tensor<?xcomplex<f32>>
+    }
+    scf.yield %row : tensor<?xcomplex<f32>>
+  }
+  return %r : tensor<?xcomplex<f32>>
+}

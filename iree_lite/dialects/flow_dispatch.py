@@ -38,7 +38,8 @@ _Delimiter = Parser.Delimiter
 
 
 def _parse_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
-    return parser.parse_optional_comma_separated_list(delimiter, parser.parse_operand) or []
+    indices = parser.parse_optional_comma_separated_list(delimiter, lambda: parser.parse_operand(IndexType()))
+    return indices or []
 
 
 def _print_operands(printer: Printer, values: Sequence[SSAValue], brackets: str) -> None:
@@ -133,28 +134,28 @@ class LaunchOp(IRDLOperation):
         """The op, with so many empty regions."""
         workload = _parse_operands(parser, _Delimiter.SQUARE)
         position = parser.pos
-        arguments = parser.parse_comma_separated_list(_Delimiter.PAREN, parser.parse_operand)
+        names = parser.parse_comma_separated_list(_Delimiter.PAREN, parser.parse_unresolved_operand)
         attributes = parser.parse_optional_attr_dict()
         argument_dims: list[SSAValue] = []
         result_dims: list[SSAValue] = []
         ties: list[int] = []
 
         def parse_result() -> Attribute:
-            tied = parser.parse_optional_operand()
-            if tied is not None and tied not in arguments:
+            tied = parser.parse_optional_unresolved_operand()
+            keys = [(name.operand_name, name.index) for name in names]
+            if tied is not None and (tied.operand_name, tied.index) not in keys:
                 parser.raise_error("a result can only be tied to an argument")
-            ties.append(-1 if tied is None else arguments.index(tied))
+            ties.append(-1 if tied is None else keys.index((tied.operand_name, tied.index)))
             if tied is None or parser.parse_optional_keyword("as"):
                 return _parse_sized_type(parser, result_dims)
             result_dims.extend(_parse_operands(parser, _Delimiter.BRACES))
-            return tied.type
+            return types[ties[-1]]
 
         parser.parse_punctuation(":")
         types = parser.parse_comma_separated_list(
             _Delimiter.PAREN, lambda: _parse_sized_type(parser, argument_dims)
         )
-        if types != [argument.type for argument in arguments]:
-            parser.raise_error("the arguments do not have the types that follow", position)
+        arguments = parser.resolve_operands(names, types, position)
         parser.parse_punctuation("->")
         results = parser.parse_optional_comma_separated_list(_Delimiter.PAREN, parse_result)
         results = [parse_result()] if results is None else results

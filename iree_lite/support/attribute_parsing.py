@@ -29,7 +29,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, TypeAttribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
-from xdsl.parser import AffineParser, Parser, ParserState
+from xdsl.parser import Parser, ParserState
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRToken
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
@@ -41,6 +41,7 @@ from iree_lite.support.number_lists import number_list_at
 from iree_lite.support.raw_data import from_raw_data, has_spare_bits, unpacked_data
 from iree_lite.support.recursion import with_stack_room
 from iree_lite.support.splats import splat
+from iree_lite.support.xdsl_private import OpenAffineParser, OpenParser
 
 _T = TypeVar("_T")
 # Types and maps that are worth looking up by their text, since a file repeats them.
@@ -58,19 +59,19 @@ def _is_number(type: Attribute) -> bool:
     return isinstance(type, IntegerType | IndexType | AnyFloat)
 
 
-class _SemiAffineParser(AffineParser):
+class _SemiAffineParser(OpenAffineParser):
     """Also reads products with, and divisions by, expressions of symbols."""
 
     _terms = 0
 
-    def _parse_multi_affine_expr(
+    def parse_results(
         self,
         parse_optional_bare_id: Callable[[], AffineExpr | None],
         delimiter: Parser.Delimiter = Parser.Delimiter.PAREN,
     ) -> list[AffineExpr]:
         def parse_result() -> AffineExpr:
             position, self._terms = self.pos, 0
-            result = self._parse_affine_expr(parse_optional_bare_id)
+            result = self.parse_expression(parse_optional_bare_id)
             if any(
                 isinstance(part, AffineConstantExpr) and abs(part.value) >= 2**63 for part in result.dfs()
             ):
@@ -91,23 +92,23 @@ class _SemiAffineParser(AffineParser):
             value = parse_value()
             return value and AffineExpr.dimension(dimensions.setdefault(value, len(dimensions)))
 
-        results = self._parse_multi_affine_expr(leaf, self.Delimiter.SQUARE)
+        results = self.parse_results(leaf, self.Delimiter.SQUARE)
         return AffineMap(len(dimensions), len(symbols), tuple(results)), [*dimensions, *symbols]
 
-    def _parse_affine_space(self) -> tuple[list[str], list[str]]:
-        position, (dimensions, symbols) = self.pos, super()._parse_affine_space()
+    def parse_space(self) -> tuple[list[str], list[str]]:
+        position, (dimensions, symbols) = self.pos, super().parse_space()
         if len({*dimensions, *symbols}) != len(dimensions) + len(symbols):
             self.raise_error("a dimension or symbol is named twice", position)
         return dimensions, symbols
 
-    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+    def combine(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
         self._terms += 1
         if self._terms >= limits.MAX_AFFINE_TERMS:
             self.raise_error(
                 f"an affine expression may have at most {limits.MAX_AFFINE_TERMS} terms", binop.span
             )
         if binop.text in "+-":
-            return super()._create_binop_expr(lhs, rhs, binop)
+            return super().combine(lhs, rhs, binop)
         if binop.text == "*" and (rhs.used_dims() or isinstance(lhs, AffineConstantExpr)):
             lhs, rhs = rhs, lhs
         if rhs.used_dims():
@@ -116,13 +117,13 @@ class _SemiAffineParser(AffineParser):
             return AffineBinaryOpExpr(_OPERATORS[binop.text], lhs, rhs)
         if binop.text != "*" and rhs.value <= 0:
             self.raise_error(f"'{binop.text}' needs a positive divisor", binop.span)
-        return super()._create_binop_expr(lhs, rhs, binop)
+        return super().combine(lhs, rhs, binop)
 
 
-class AttributeParser(Parser):
+class AttributeParser(OpenParser):
     def __init__(self, context: Context, text: str, filename: str) -> None:
         super().__init__(context, "", filename)
-        self._resume_from(ParserState(Lexer(Input(text, filename))))
+        self.resume_from(ParserState(Lexer(Input(text, filename))))
         self.text = text
         self.blobs: dict[str, Blob] = {}
         self._by_text: dict[str, Any] = {}
@@ -142,7 +143,7 @@ class AttributeParser(Parser):
         if (match := pattern.match(self.text, self.pos)) is None:
             return parse()
         if (known := self._by_text.get(match[0])) is not None:
-            self._resume_from(match.end())
+            self.resume_from(match.end())
             return known
         result = parse()
         if self.pos >= match.end() and not self.text[match.end() : self.pos].strip():
@@ -165,14 +166,14 @@ class AttributeParser(Parser):
         return type
 
     def parse_affine_map(self) -> AffineMap:
-        return _SemiAffineParser(self._parser_state).parse_affine_map()
+        return _SemiAffineParser(self.state).parse_affine_map()
 
     def parse_affine_map_of_ssa_ids(self) -> tuple[AffineMap, list[Any]]:
-        parser = _SemiAffineParser(self._parser_state)
+        parser = _SemiAffineParser(self.state)
         return parser.parse_subscripts(lambda: self.parse_optional_operand(IndexType()))
 
-    def _parse_builtin_affine_map(self) -> AffineMapAttr:
-        return self._remembered(_MAP, super()._parse_builtin_affine_map)
+    def parse_affine_map_attribute(self) -> AffineMapAttr:
+        return self._remembered(_MAP, super().parse_affine_map_attribute)
 
     def parse_optional_location(self) -> LocationAttr | None:
         """Skip `loc(...)`: messages point into the text that was given, not to where that came from."""
@@ -181,7 +182,7 @@ class AttributeParser(Parser):
         position, depth = self.pos, 1
         self.parse_punctuation("(")
         while depth:
-            kind = self._consume_token().kind
+            kind = self.consume_token().kind
             if kind is Kind.EOF:
                 self.raise_error("this location has no closing ')'", position)
             depth += (kind is Kind.L_PAREN) - (kind is Kind.R_PAREN)
@@ -225,18 +226,18 @@ class AttributeParser(Parser):
             end, data = -1, b""
         if end < 0:
             self.raise_error("expected pairs of hex digits and a closing quote", start.end())
-        self._resume_from(end + 1)
+        self.resume_from(end + 1)
         return data
 
     def parse_elements(self, type: TensorType) -> Attribute:
         """Parse `dense<...>` or `dense_resource<...>` where the type is not written after it."""
         if self.parse_keyword_in(("dense", "dense_resource")) == "dense":
             return self.parse_dense_int_or_fp_elements_attr(type)
-        return self._parse_builtin_dense_resource_attr(type)
+        return self.parse_dense_resource(type)
 
     def _parse_elements_type(self, given: Any) -> Any:
         position = self.pos
-        type: Any = given or self._parse_attribute_type()
+        type: Any = given or self.parse_colon_type()
         is_static = isinstance(type, TensorType | VectorType) and DYNAMIC_INDEX not in type.get_shape()
         if not is_static or not _is_number(type.element_type):
             self.raise_error("a constant needs a static tensor or vector type of numbers", position)
@@ -247,25 +248,25 @@ class AttributeParser(Parser):
     def _parse_optional_number_list(self, given_type: Any) -> DenseIntOrFPElementsAttr | None:
         """Read `<[1, 2, ...]> : type` quickly, or else read nothing."""
         position = self.pos
-        numbers = number_list_at(self.text, self.lexer.pos) if self._current_token.kind is Kind.LESS else None
+        numbers = number_list_at(self.text, self.lexer.pos) if self.token.kind is Kind.LESS else None
         if numbers is None:
             return None
-        self._resume_from(numbers.end)
+        self.resume_from(numbers.end)
         type = self._parse_elements_type(given_type)
         if numbers.has_shape(type.get_shape()):
             return self._dense(numbers.encode(type.element_type, self._encode), type, position)
-        self._resume_from(position)
+        self.resume_from(position)
         return None
 
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
         if (listed := self._parse_optional_number_list(type)) is not None:
             return listed
         position, literals, shape = self.pos, [], None
-        data = self.parse_optional_hex() if self._current_token.kind is Kind.LESS else None
+        data = self.parse_optional_hex() if self.token.kind is Kind.LESS else None
         if data is None:
             self.parse_punctuation("<")
-            if self._current_token.kind is not Kind.GREATER:
-                literals, shape = self._parse_tensor_literal()
+            if self.token.kind is not Kind.GREATER:
+                literals, shape = self.parse_tensor_literal()
         self.parse_punctuation(">")
         type = self._parse_elements_type(type)
         element, count = type.element_type, prod(type.get_shape())
@@ -279,16 +280,16 @@ class AttributeParser(Parser):
             return splat(type, data)
         return self._dense(data, type, position)
 
-    def _parse_tensor_literal_element(self) -> Any:
+    def parse_literal_element(self) -> Any:
         """Also reads a complex number with only one part in hex. Each part comes with its place."""
-        start = self._current_token.span
+        start = self.token.span
         if not self.parse_optional_punctuation("("):
-            return super()._parse_tensor_literal_element()
-        real = self._parse_bool_int_or_float()
+            return super().parse_literal_element()
+        real = self.parse_scalar_literal()
         self.parse_punctuation(",")
-        parts: Any = real, self._parse_bool_int_or_float()
+        parts: Any = real, self.parse_scalar_literal()
         self.parse_punctuation(")")
-        return self._TensorLiteralElement(False, parts, start)
+        return self.LiteralElement(False, parts, start)
 
     def _encode(self, value: Any, position: int, type: Any) -> bytes:
         if isinstance(value, tuple) != isinstance(type, ComplexType):
@@ -325,7 +326,7 @@ class AttributeParser(Parser):
             self.raise_error(f"{type} takes {size} bytes, but its data has {len(data)}", position)
         return DenseIntOrFPElementsAttr(type, BytesAttr(data))
 
-    def _parse_builtin_dense_resource_attr(self, type: Any = None) -> Any:
+    def parse_dense_resource(self, type: Any = None) -> Any:
         """A resource with data is read as a dense attribute; only one without stays a resource."""
         position = self.pos
         with self.in_angle_brackets():

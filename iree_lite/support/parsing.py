@@ -100,11 +100,11 @@ class SourceParser(AttributeParser):
     def parse_file(self) -> ModuleOp:
         metadata_ends = self._read_metadata()
         ops: list[Operation] = []
-        while (kind := self._current_token.kind) is not Kind.EOF:
+        while (kind := self.token.kind) is not Kind.EOF:
             if kind in (Kind.HASH_IDENT, Kind.EXCLAMATION_IDENT):
-                self._parse_alias_def()
+                self.parse_alias_definition()
             elif self.pos in metadata_ends:
-                self._resume_from(metadata_ends[self.pos])
+                self.resume_from(metadata_ends[self.pos])
             else:
                 ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
         self._check_defined(since=0)
@@ -132,17 +132,17 @@ class SourceParser(AttributeParser):
             if "//" in before or before.count('"') % 2:
                 offset = self.text.find("\n", found) % (len(self.text) + 1)
                 continue
-            self._resume_from(found)
+            self.resume_from(found)
             self.parse_comma_separated_list(self.Delimiter.METADATA_TOKEN, lambda: self._parse_entry(()))
             ends[found] = offset = self.pos
-        self._resume_from(start)
+        self.resume_from(start)
         return ends
 
     def _parse_entry(self, path: tuple[str, ...]) -> None:
         """Parse `key: value` in the metadata. All but the builtin dialect's blobs is dropped."""
         position, key = self.pos, self.parse_identifier_or_str_literal()
         if path == ("dialect_resources", "builtin"):
-            data = self.parse_optional_hex() if self._current_token.kind is Kind.COLON else None
+            data = self.parse_optional_hex() if self.token.kind is Kind.COLON else None
             if data is None or len(data) < 4 or key in self.blobs:
                 self.raise_error('expected a new key and "0x...": 4 bytes of alignment, then data', position)
             blob = self.blobs[key] = Blob(memoryview(data)[4:])
@@ -156,24 +156,24 @@ class SourceParser(AttributeParser):
         else:
             self.parse_attribute()
 
-    def _parse_alias_def(self) -> None:
-        name, self._alias_uses = self._current_token, 0
-        super()._parse_alias_def()
+    def parse_alias_definition(self) -> None:
+        name, self._alias_uses = self.token, 0
+        super().parse_alias_definition()
         if self._alias_uses > limits.MAX_ALIAS_USES:
             self.raise_error(f"an alias may expand to at most {limits.MAX_ALIAS_USES} others", name.span)
         self._uses_in_alias[name.text] = self._alias_uses
 
-    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
+    def parse_dialect_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
         self._alias_uses += 1 + self._uses_in_alias.get("#!"[is_type] + attr_or_dialect_name, -1)
-        return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)
+        return super().parse_dialect_attribute(attr_or_dialect_name, is_type)
 
-    def _parse_dialect_type_or_attribute_body(self, attr_name: str, is_type: bool, *rest: Any) -> Any:
+    def parse_dialect_attribute_body(self, attr_name: str, is_type: bool, *rest: Any) -> Any:
         """A module may have attributes of any dialect. One that we do not know is kept as its text."""
         on_module = self._name_offsets and self.text.startswith(_MODULE, self.op_offset)
         if not on_module or is_type or self.ctx.get_optional_attr(attr_name):
-            return super()._parse_dialect_type_or_attribute_body(attr_name, is_type, *rest)
+            return super().parse_dialect_attribute_body(attr_name, is_type, *rest)
         strict, self.ctx = self.ctx, Context(allow_unregistered=True)
-        attribute = super()._parse_dialect_type_or_attribute_body(attr_name, is_type, *rest)
+        attribute = super().parse_dialect_attribute_body(attr_name, is_type, *rest)
         self.ctx = strict
         return attribute
 
@@ -207,14 +207,14 @@ class SourceParser(AttributeParser):
                 self.raise_error(f"use of undefined value %{name}", use)
         self._first_uses = {name: self._first_uses[name] for name in self.forward_ssa_references}
 
-    def _parse_op_result_list(self) -> list[tuple[Span, int]]:
-        results = super()._parse_op_result_list()
+    def parse_result_names(self) -> list[tuple[Span, int]]:
+        results = super().parse_result_names()
         self._name_offsets.append(self.pos)
         return results
 
-    def _get_op_by_name(self, name: str) -> type[Operation]:
+    def find_op(self, name: str) -> type[Operation]:
         position = self.op_offset
-        op_type = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        op_type = self.ctx.get_optional_op(name, dialect_stack=self.state.dialect_stack)
         if op_type is None or op_type is UnregisteredOp:
             near = get_close_matches(name, [op.name for op in self.ctx.loaded_ops], n=1, cutoff=0.9)
             hint = f"; did you mean '{near[0]}'?" if near else ""

@@ -1,7 +1,6 @@
 """IR to text that MLIR reads, spelled as MLIR would where that is cheap."""
 
 from collections.abc import Sequence
-from io import StringIO
 from math import isfinite
 from typing import Any
 
@@ -18,12 +17,13 @@ from xdsl.dialects.builtin import (
     ShapedType,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
 from xdsl.printer import Printer
 
 from iree_lite.support.constants import Blob, float_bits, float_from_bits
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.xdsl_private import PiecewisePrinter
 
 _MAX_LISTED_ELEMENTS = 100
 # Ops that go without their dialect's name directly inside a certain op, or at the top.
@@ -128,15 +128,11 @@ def _print_hex(printer: Printer, *parts: bytes) -> None:
             printer.print_string(part.hex().upper())
 
 
-class _Printer(Printer):
+class _Printer(PiecewisePrinter):
     def __init__(self, generic: bool, locations: bool) -> None:
-        super().__init__(StringIO(), print_generic_format=generic, print_debuginfo=locations)
-        self.pieces: list[str] = []
+        super().__init__(generic, locations)
         self.blobs: dict[str, Blob] = {}
         self._texts: dict[int, tuple[Attribute, str]] = {}
-
-    def _write(self, content: str) -> None:
-        self.pieces.append(content)
 
     def print_string(self, text: str, *, indent: int | None = None) -> None:
         if "\n" in text:
@@ -151,20 +147,6 @@ class _Printer(Printer):
         super().print_op(op)
         if name and not self.print_generic_format:
             self.pieces[self.pieces.index(op.name, start)] = name
-
-    def print_ssa_value(self, value: SSAValue) -> str:
-        if (name := self._ssa_values.get(value)) is None:
-            hint = value.name_hint
-            name = _unique(hint, self.ssa_names) if hint else self._get_new_valid_name_id()
-            self._ssa_values[value] = name
-        self.pieces.append(f"%{name}")
-        return name
-
-    def _populate_block_name(self, block: Block, block_index: int | None = None) -> None:
-        number = self._get_new_valid_block_id() if block_index is None else block_index
-        hint = block.name_hint
-        is_usable = hint and not Block.is_default_block_name(hint)
-        self._blocks[block] = _unique(hint, self.block_names) if hint and is_usable else f"bb{number}"
 
     def print_attribute(self, attribute: Attribute) -> None:
         if known := self._texts.get(id(attribute)):
@@ -207,13 +189,3 @@ class _Printer(Printer):
                 "\n{-#\n  dialect_resources: {\n    builtin: {\n      ", "\n    }\n  }\n#-}\n"
             ):
                 self.print_list(self.blobs.values(), print_blob, ",\n      ")
-
-
-def _unique(hint: str, uses: dict[str, int]) -> str:
-    """`hint`, or `hint_1`, `hint_2` and so on, skipping any that another hint has taken."""
-    name = hint
-    while name in uses:
-        uses[hint] += 1
-        name = f"{hint}_{uses[hint]}"
-    uses[name] = 0
-    return name

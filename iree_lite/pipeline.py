@@ -48,6 +48,8 @@ PASSES: dict[str, str] = {
     "convert-narrow-operands": "codegen.narrow_products.ConvertNarrowOperands",
     "distribute": "codegen.distribute.Distribute",
     "configure": "schedule.configure.Configure",
+    "configure-registers": "schedule.configure.ConfigureRegisters",
+    "drop-schedules": "schedule.configure.DropSchedules",
     "stage-operands": "codegen.stage.StageOperands",
     "tile": "codegen.tile.Tile",
     "tile-and-fuse": "codegen.tile.TileAndFuse",
@@ -71,6 +73,7 @@ PASSES: dict[str, str] = {
 # What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.
 COMPILE_PIPELINE: tuple[str, ...] = (
     "check-attributes",
+    "drop-schedules",
     "unwrap-entry-points",
     "convert-flow-to-tensor",
     "lift-cf-to-scf",
@@ -85,9 +88,9 @@ COMPILE_PIPELINE: tuple[str, ...] = (
     "conv-to-winograd{if-faster}",
     "fold-reshapes-by-expansion{for-fusion}",
     "fuse-elementwise",
+    "configure",
     "convert-narrow-operands",
     "distribute",
-    "configure",
     "stage-operands",
     "fuse-elementwise",
     "fold-constants",
@@ -95,6 +98,7 @@ COMPILE_PIPELINE: tuple[str, ...] = (
     "decompose-winograd",
     "decompose-linalgext",
     "fuse-elementwise",
+    "configure-registers",
     "collapse-loops",
     "vectorize",
     "bufferize-bindings",
@@ -136,6 +140,7 @@ def compile_steps(
     """The passes of iree-lite-compile."""
     configure = f"configure{{reconfigure={int(reconfigure)} sizes={','.join(map(str, tile_sizes))}}}"
     steps = (step for step in COMPILE_PIPELINE if winograd or not step.startswith("conv-to-winograd"))
+    steps = (step for step in steps if reconfigure or tile_sizes or step != "drop-schedules")
     steps = (step for step in steps if threads or step != "distribute")
     return parse_steps(",".join(configure if step == "configure" else step for step in steps), find_pass)
 

@@ -33,6 +33,13 @@ from iree_lite.target.elements import bytes_of as bytes_of
 CMPI, CMPF = tuple(CMPI_COMPARISON_OPERATIONS), tuple(CMPF_COMPARISON_OPERATIONS)
 MAX_SIZE = 2**48
 """No dimension is longer than the address space."""
+TYPICAL_SIZE = 256
+"""Stands in for a size that is only known at run time, where a guess is good enough."""
+
+
+def typical_size(size: Index) -> int:
+    """A size if it is known, and otherwise a guess within its bounds. At least 1."""
+    return max(min(size.high, TYPICAL_SIZE) if size.terms else size.offset, 1)
 
 
 def static_shape(value: SSAValue) -> tuple[int, ...]:

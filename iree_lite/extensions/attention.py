@@ -1,4 +1,4 @@
-"""Decompose attention into generics that take a block of keys at a time, so that only that block has scores.
+"""iree_linalg_ext.attention: generics that take a block of keys at a time, so only that block has scores.
 
     for each block of keys, carrying peak, total and sum:
         scores  = body(key . (query * scale)) + mask
@@ -21,22 +21,31 @@ from xdsl.dialects.builtin import f32, f64, i1
 from xdsl.ir import Attribute, SSAValue
 
 from iree_lite.analysis.index import Index, minimum
-from iree_lite.analysis.values import Slice, bits_of, element_of, is_integer
+from iree_lite.analysis.schedule import Schedule
+from iree_lite.analysis.values import Facts, bits_of, bytes_of, element_of, is_integer
 from iree_lite.dialects.linalg_ext import AttentionOp, IndexOp
 from iree_lite.dialects.linalg_ext.attention import KEY, MASK, QUERY, SCALE, VALUE
 from iree_lite.dialects.upstream import arith, math
 from iree_lite.dialects.upstream.linalg.named import projection
-from iree_lite.extensions.winograd import converted
+from iree_lite.extensions.base import AxisExtension
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import inline
-from iree_lite.rewrite.tiling import Spans
-from iree_lite.target.machines import Options
+from iree_lite.rewrite.floats import converted
+from iree_lite.rewrite.tiling import Spans, box_of
+from iree_lite.support.integers import dividing_step, round_up
+from iree_lite.target.machines import Target
 
 _LARGEST = {32: float.fromhex("0x1.fffffep127"), 64: float.fromhex("0x1.fffffffffffffp1023")}
 
 _FEW_QUERIES = 4
 """So few would leave most lanes idle. They go outermost, and the features or the columns fill the lanes."""
+_QUERY_VECTORS = 4
+"""The vectors of queries that share each load of a key or a value."""
+_MIN_BLOCK, _MAX_BLOCK = 32, 256
+"""Keys in a block. Rescaling the sums costs too much with fewer, and more gain nothing."""
+_SOFTMAX_WORK = 48
+"""Roughly how many instructions turn a score into a weight."""
 _UNDERFLOW = {f32: -104.0, f64: -746.0}
 """The exponential of anything less is 0."""
 
@@ -48,20 +57,23 @@ class _Tensor:
     """The loop on each axis."""
 
 
-class _Attention:
-    def __init__(self, b: Builder, op: AttentionOp, operands: Sequence[SSAValue], options: Options) -> None:
+def _compute_type(op: AttentionOp) -> Attribute:
+    floats = [value.type for value in op.operands if not is_integer(element_of(value.type))]
+    return f64 if max(map(bits_of, floats)) > 32 else f32
+
+
+class _OnlineSoftmax:
+    """Builds the decomposition. The schedule gives the loop across the lanes and the keys in a block."""
+
+    def __init__(self, b: Builder, op: AttentionOp, operands: Sequence[SSAValue], schedule: Schedule) -> None:
         self.b, self.op = b, op
         self.operands = [_Tensor(value, op.loops_of(number)) for number, value in enumerate(operands)]
         self.sizes: dict[int, Index] = {}
         for operand in self.operands:
             for loop, size in zip(operand.loops, b.facts.shape(operand.value)):
                 self.sizes[loop] = min(size, self.sizes.get(loop, size), key=lambda n: n.high - n.low)
-        floats = [value.type for value in operands if not is_integer(element_of(value.type))]
-        self.wide: Attribute = f64 if max(map(bits_of, floats)) > 32 else f32
-        longest = max(reversed(op.queries), key=lambda loop: self.sizes[loop].high, default=None)
-        self.lane = longest if longest is not None and self.sizes[longest].high > _FEW_QUERIES else None
-        rows = max(prod(self.sizes[loop].high for loop in op.rows), 1)
-        self.block = min(max(options.target.l1_bytes // 2 // (rows * bits_of(self.wide) // 8), 32), 256)
+        self.wide = _compute_type(op)
+        self.lane, self.block = schedule.lane, schedule.block or _MIN_BLOCK
 
     def _order(self, loops: Sequence[int]) -> list[int]:
         return sorted(loops, key=lambda loop: (loop == self.lane, loop not in self.op.rows))
@@ -98,8 +110,7 @@ class _Attention:
 
     def _part(self, number: int, spans: Spans) -> _Tensor:
         operand = self.operands[number]
-        pairs = [spans.get(loop, (Index(), self.sizes[loop])) for loop in operand.loops]
-        box = Slice.dense([offset for offset, _ in pairs], [size for _, size in pairs])
+        box = box_of([spans.get(loop, (Index(), self.sizes[loop])) for loop in operand.loops])
         part = _Tensor(shaped.extract_slice(self.b, operand.value, box), operand.loops)
         is_reused = number != MASK and self.lane is not None
         return (
@@ -150,7 +161,7 @@ class _Attention:
         most = self.block if loop == self.op.keys[-1] else 1
         if size.terms:
             return [(Index(), size, most)]
-        step = next((n for n in range(most, most // 2, -1) if size.offset % n == 0), most)
+        step = dividing_step(size.offset, most) or most
         tail = size.offset % step
         return [(Index(), size - tail, step), (size - tail, size, max(tail, 1))]
 
@@ -188,7 +199,40 @@ class _Attention:
         ).value
 
 
-def decompose_attention(
-    b: Builder, op: AttentionOp, operands: Sequence[SSAValue], options: Options
-) -> list[SSAValue]:
-    return [_Attention(b, op, operands, options).build()]
+class Attention(AxisExtension[AttentionOp]):
+    def __init__(self, op: AttentionOp, facts: Facts) -> None:
+        axes = [op.loops_of(number) for number in range(len(op.operands))]
+        super().__init__(op, facts, axes, op.loops_of(-1))
+
+    def decompose(self, b: Builder, operands: Sequence[SSAValue], schedule: Schedule) -> list[SSAValue]:
+        return [_OnlineSoftmax(b, self.op, operands, schedule).build()]
+
+    def tile_hint(self, target: Target) -> Schedule:
+        """A few vectors of queries from one batch element."""
+        op, lanes = self.op, target.vector_bytes // 4
+        steps = self.tile_sizes(op.queries, _QUERY_VECTORS * lanes, op.rows)
+        return Schedule(tiles=(steps,), order=(*op.batch, *op.queries), static_tiles=True)
+
+    def decomposition_hint(self, target: Target) -> Schedule:
+        """The longest query loop across the lanes, and a block whose scores take half of the L1 cache."""
+        op = self.op
+        longest = max(reversed(op.queries), key=lambda loop: self.sizes[loop].high, default=None)
+        fills_lanes = longest is not None and self.sizes[longest].high > _FEW_QUERIES
+        rows = max(prod(self.sizes[loop].high for loop in op.rows), 1)
+        keys = target.l1_bytes // 2 // (rows * bytes_of(_compute_type(op)))
+        return Schedule(lane=longest if fills_lanes else None, block=min(max(keys, _MIN_BLOCK), _MAX_BLOCK))
+
+    def shape_in_name(self) -> Sequence[int]:
+        return self.op.loop_sizes
+
+    def work(self, sizes: Sequence[int], lanes: int) -> int:
+        op = self.op
+
+        def trips(loops: Sequence[int]) -> int:
+            return prod(sizes[loop] for loop in loops)
+
+        queries = trips(op.queries)
+        padded_queries = round_up(queries, lanes) if queries > 1 else queries
+        columns = trips([loop for loop in op.loops_of(-1) if loop not in op.rows])
+        per_score = 2 * trips(op.features) + 2 * columns + _SOFTMAX_WORK
+        return trips(op.batch) * padded_queries * trips(op.keys) * per_score

@@ -1,184 +1,164 @@
-"""Decompose a Winograd transform, `M x transpose(M)` on each tile, into two generics: down, then across.
+"""The three Winograd transforms. Their loops are the axes of the transformed operand, the 8x8 ones last.
 
-    %t = linalg.generic ins(%x, %x, ...)    one input for each of the 8 rows that a tile covers
-           ^bb0(%x0, ..., %x7): all 8 rows of M times x, sharing their sums; linalg.index picks one
-    %r = linalg.generic ins(%t, %t, ...)    the same for the columns
-
-The vectorizer unrolls the loop that picks, so the selects vanish and each sum is computed once.
-Narrow floats are transformed in f32.
+For an image these are the batch, the rows and the columns of tiles, and the channels.
+`winograd_decomposition.py` has the arithmetic.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from math import prod
 
-from xdsl.dialects.builtin import f32
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.ir.affine import AffineMap
+from xdsl.ir import Operation, SSAValue
 
-from iree_lite.analysis.index import Index, loop_indices, to_map
-from iree_lite.analysis.values import bits_of, element_of, is_tensor
-from iree_lite.dialects.linalg_ext import (
-    INPUT_TILE,
-    KERNEL,
-    OUTPUT_TILE,
-    WinogradFilterOp,
-    WinogradInputOp,
-    WinogradOp,
-    WinogradOutputOp,
-)
-from iree_lite.dialects.upstream import arith
-from iree_lite.rewrite import shaped
+from iree_lite.analysis.index import Index, minimum
+from iree_lite.analysis.network import is_heavy
+from iree_lite.analysis.schedule import Schedule, Sizes
+from iree_lite.analysis.values import Facts, Slice, bytes_of, is_static, static_shape, typical_size
+from iree_lite.dialects.linalg_ext import INPUT_TILE, KERNEL, OUTPUT_TILE, WinogradOp
+from iree_lite.extensions.base import Extension, Role
+from iree_lite.extensions.winograd_decomposition import decompose_transform
 from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.editing import find, replace
-from iree_lite.rewrite.shaped import materialize, to_tensor
+from iree_lite.rewrite.editing import users
+from iree_lite.rewrite.tiling import AxisLoops, Fetch, box_of
+from iree_lite.support.integers import even_step
+from iree_lite.target.machines import Target
 
-Matrix = Sequence[Sequence[float]]
-_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
-_SCALES = (1, -2 / 9, -2 / 9, 1 / 90, 1 / 90, 32 / 45, 32 / 45)
-BT: Matrix = (
-    (1, 0, -5.25, 0, 5.25, 0, -1, 0),
-    (0, 1, 1, -4.25, -4.25, 1, 1, 0),
-    (0, -1, 1, 4.25, -4.25, -1, 1, 0),
-    (0, 0.5, 0.25, -2.5, -1.25, 2, 1, 0),
-    (0, -0.5, 0.25, 2.5, -1.25, -2, 1, 0),
-    (0, 2, 4, -2.5, -5, 0.5, 1, 0),
-    (0, -2, 4, 2.5, -5, -0.5, 1, 0),
-    (0, -1, 0, 5.25, 0, -5.25, 0, 1),
-)
-G: Matrix = (*([s * p**k for k in range(KERNEL)] for p, s in zip(_POINTS, _SCALES)), (0, 0, 1))
-AT: Matrix = [[*(p**k for p in _POINTS), float(k == OUTPUT_TILE - 1)] for k in range(OUTPUT_TILE)]
+_NARROWEST_BYTES = 2
+"""A result may be rounded to 16 bits. A tile has enough channels to fill cache lines even then."""
+_RUN_LINES = 4
+"""Memory takes runs of so many cache lines much faster than single ones."""
+_MIN_BLOCK_TILES = 16
+"""Each block of a convolution reads the whole transformed filter, which takes so many tiles to pay."""
 
 
-def _signed_sum(b: Builder, terms: Sequence[tuple[float, SSAValue]]) -> tuple[float, SSAValue]:
-    """Terms whose factors differ only in sign, as one. Neighbours pair up first, so that rows share them."""
-    while len(terms) > 1:
-        pairs = zip(terms[len(terms) % 2 :: 2], terms[len(terms) % 2 + 1 :: 2])
-        sums = [(f, b.binary(arith.AddfOp if f == g else arith.SubfOp, x, y)) for (f, x), (g, y) in pairs]
-        terms = [*terms[: len(terms) % 2], *sums]
-    return terms[0]
+class _Transform(Extension[WinogradOp]):
+    """A transform from the plain operand to the transformed one."""
+
+    def __init__(self, op: WinogradOp, facts: Facts) -> None:
+        shape = facts.shape(op.transformed)
+        axes = [*(axis for axis in range(len(shape)) if axis not in op.tile_axes), *op.tile_axes]
+        self.transformed_loops = [axes.index(axis) for axis in range(len(shape))]
+        batch_loops = {plain: self.transformed_loops[axis] for plain, axis in op.batch_axes}
+        self.plain_loops = [batch_loops.get(axis) for axis in range(len(op.layout))]
+        super().__init__(op, facts, [shape[axis] for axis in axes], range(len(shape) - 2))
+
+    def plain_box(self, box: Slice, has_halo: bool) -> Slice:
+        """The pixels of some tiles. With the halo, which the filter reaches, it ends at the image's edge."""
+        shape = self.facts.shape(self.op.plain)
+        spans = [
+            (Index(), whole) if dim is None else (box.offsets[dim], box.sizes[dim])
+            for dim, whole in zip(self.plain_loops, shape)
+        ]
+        for axis, grid_axis in zip(self.op.spatial_axes, self.op.grid_axes):
+            dim = self.transformed_loops[grid_axis]
+            start, size = box.offsets[dim] * OUTPUT_TILE, box.sizes[dim] * OUTPUT_TILE
+            spans[axis] = start, minimum(size + KERNEL - 1, shape[axis] - start) if has_halo else size
+        return box_of(spans)
+
+    def transformed_box(self, box: Slice) -> Slice:
+        return box_of([(box.offsets[dim], box.sizes[dim]) for dim in self.transformed_loops])
+
+    def operand_loops(self, number: int) -> AxisLoops | None:
+        return None if number else self.plain_loops
+
+    def result_loops(self, number: int) -> AxisLoops:
+        return self.transformed_loops
+
+    def needs(self, box: Slice) -> dict[int, Slice]:
+        return {0: self.plain_box(box, has_halo=True)}
+
+    def tile(self, b: Builder, box: Slice, fetch: Fetch) -> Operation:
+        source = fetch(0, self.needs(box)[0])
+        output = self.empty_result(b, 0, box)
+        return b.create(type(self.op), [source, output], [output.type], (), **self.op.properties)
+
+    def decompose(self, b: Builder, operands: Sequence[SSAValue], schedule: Schedule) -> list[SSAValue]:
+        return [decompose_transform(b, self.op, operands[0])]
+
+    def strip(self, target: Target) -> tuple[Sizes, tuple[int, ...]]:
+        """The sizes and loop order of a strip: one row of tiles, as long as suits the image's layout."""
+        op, sizes = self.op, list(map(typical_size, self.sizes))
+        channel, column = len(sizes) - 3, len(sizes) - 4
+        line_of_channels = target.line_bytes // _NARROWEST_BYTES
+        tiles_in_l1 = target.l1_bytes // (INPUT_TILE * OUTPUT_TILE * max(bytes_of(op.input.type), 4))
+        steps = [1] * (len(sizes) - 2) + [0, 0]
+        if op.layout.endswith("W"):  # Long runs of each channel's rows matter more than staying in L1.
+            steps[channel] = min(line_of_channels, sizes[channel])
+            columns = 8 * tiles_in_l1 // steps[channel] if op.grid_axes else 16
+            order = (*range(column), channel, column)
+        else:
+            steps[channel] = min(_RUN_LINES * line_of_channels, sizes[channel])
+            columns = max(tiles_in_l1 // steps[channel], 4) if op.grid_axes else 1
+            order = ()
+        steps[column] = even_step(sizes[column], columns)
+        return tuple(steps), order
+
+    def tile_hint(self, target: Target) -> Schedule:
+        """A strip at a time. A result too large for the last cache is written in longer runs of channels."""
+        steps, order = self.strip(target)
+        result = self.op.transformed
+        is_large = is_static(result) and prod(static_shape(result)) * _NARROWEST_BYTES >= target.l3_bytes
+        channel = len(steps) - 3
+        run = min(typical_size(self.sizes[channel]), _RUN_LINES * target.line_bytes // _NARROWEST_BYTES)
+
+        def widened(factor: int) -> Sizes:
+            return (*steps[:channel], steps[channel] * factor, 0, 0)
+
+        tiles = (steps,)
+        if is_large and steps[channel] < run:
+            tiles = (widened(_RUN_LINES), steps) if target.streams_well else (widened(2),)
+        return Schedule(tiles=tiles, order=order, static_tiles=True, stream=is_large and target.streams_well)
 
 
-def _dot(b: Builder, terms: Sequence[tuple[float, SSAValue]]) -> SSAValue:
-    """A sum of products, with one multiply for each distinct size of factor."""
-    sizes = sorted({abs(factor) for factor, _ in terms} - {0}, key=lambda size: (size != 1, size))
-    total = None
-    for factor, value in (_signed_sum(b, [term for term in terms if abs(term[0]) == size]) for size in sizes):
-        if factor != 1:
-            value = b.binary(arith.MulfOp, value, b.constant(float(factor), value.type))
-        total = value if total is None else b.binary(arith.AddfOp, total, value)
-    assert total is not None
-    return total
+class FilterTransform(_Transform):
+    role = Role.PREPARES_WEIGHTS
 
 
-def _times(b: Builder, matrix: Matrix, xs: Sequence[SSAValue]) -> list[SSAValue]:
-    """Rows for the points p and -p differ only in the sign of their odd columns, and share both halves."""
-    rows, results = [list(row) for row in matrix], []
-    for number, row in enumerate(rows):
-        mirror = [-factor if column % 2 else factor for column, factor in enumerate(row)]
-        if mirror == row or mirror not in rows:
-            results.append(_dot(b, list(zip(row, xs))))
-            continue
-        is_first = rows.index(mirror) > number
-        terms = list(zip(row if is_first else mirror, xs))
-        results.append(
-            b.binary(arith.AddfOp if is_first else arith.SubfOp, _dot(b, terms[::2]), _dot(b, terms[1::2]))
+class InputTransform(_Transform):
+    role = Role.FEEDS_CONTRACTION
+
+    def tile_hint(self, target: Target) -> Schedule:
+        if (block := self._convolution_block(target)) is None:
+            return super().tile_hint(target)
+        steps, order = self.strip(target)
+        return Schedule(tiles=(block, steps), order=order, static_tiles=True)
+
+    def _convolution_block(self, target: Target) -> Sizes | None:
+        """The rows of tiles that go through a convolution's product and its output transform together.
+
+        They fit in the L2 cache, or are as large as the filter. None if the op feeds no such product.
+        """
+        consumers = users(self.op.results[0])
+        if (
+            len(consumers) != 1
+            or not is_heavy(consumers[0])
+            or not all(map(is_static, consumers[0].operands))
+        ):
+            return None
+        image_bytes, *filter_bytes, result_bytes = (
+            prod(static_shape(value)) * bytes_of(value.type) for value in consumers[0].operands
         )
-    return results
+        whole = dict(zip(self.transformed_loops, static_shape(self.op.transformed)))
+        *batch, rows, columns = map(typical_size, self.sizes[:-3])
+        all_rows = max(prod(whole[dim] for dim in range(len(batch) + 1)), 1)
+        row_bytes = max((image_bytes + result_bytes) // all_rows, 1)
+        most = max(min(max(target.l2_bytes, *filter_bytes) // row_bytes, rows), 1)
+        step = max(n for n in range(1, most + 1) if rows % n == 0)
+        return (*[1] * len(batch), step, 0, 0, 0, 0) if step * columns >= _MIN_BLOCK_TILES else None
 
 
-def converted(b: Builder, value: SSAValue, type: Attribute) -> SSAValue:
-    if value.type == type:
-        return value
-    return b.cast(arith.ExtFOp if bits_of(type) > bits_of(value.type) else arith.TruncFOp, value, type)
+class OutputTransform(_Transform):
+    """The inverse direction: from the transformed operand to the plain one."""
 
+    role = Role.FOLLOWS_CONTRACTION
 
-def _wide(type: Attribute) -> Attribute:
-    return f32 if bits_of(type) < 32 else element_of(type)
+    def operand_loops(self, number: int) -> AxisLoops | None:
+        return None if number else self.transformed_loops
 
+    def result_loops(self, number: int) -> AxisLoops:
+        return self.plain_loops
 
-@dataclass(frozen=True)
-class _Named:
-    """A tensor with a name for each axis."""
+    def result_box(self, number: int, box: Slice) -> Slice:
+        return self.plain_box(box, has_halo=False)
 
-    value: SSAValue
-    axes: Sequence[Hashable]
-
-
-def _transform(
-    b: Builder,
-    matrix: Matrix,
-    source: _Named,
-    side: int,
-    axes: Sequence[Hashable],
-    sizes: Mapping[Hashable, Index],
-    type: Attribute,
-) -> _Named:
-    """Multiply along the axis ("from", side), into ("to", side). Windows slide along a new ("grid", side)."""
-    loops = dict(zip(axes, loop_indices([sizes[axis] for axis in axes])))
-    start = Index() if ("grid", side) in source.axes else loops.get(("grid", side), Index()) * OUTPUT_TILE
-    windows = [[loops.get(axis, start + column) for axis in source.axes] for column in range(len(matrix[0]))]
-    output = shaped.empty(b, [sizes[axis] for axis in axes], type)
-
-    def body(elements: list[SSAValue]) -> list[SSAValue]:
-        chosen, *others = _times(b, matrix, [converted(b, x, _wide(type)) for x in elements[:-1]])
-        row = shaped.loop_index(b, axes.index(("to", side)))
-        for number, other in enumerate(others, 1):
-            chosen = b.select(b.cmpi("eq", row, b.constant(number)), other, chosen)
-        return [converted(b, chosen, type)]
-
-    inputs = [(source.value, to_map(window, len(axes))) for window in windows]
-    return _Named(shaped.generic(b, inputs, [(output, AffineMap.identity(len(axes)))], body).results[0], axes)
-
-
-def _decompose(b: Builder, op: WinogradOp, source: SSAValue) -> SSAValue:
-    is_inverse = isinstance(op, WinogradOutputOp)
-    matrix = AT if is_inverse else G if isinstance(op, WinogradFilterOp) else BT
-    element, shape = element_of(source.type), b.facts.shape(op.transformed)
-    names: dict[int, Hashable] = {axis: plain for plain, axis in op.batch_axes}
-    names |= {axis: ("grid", side) for side, axis in enumerate(op.grid_axes)}
-    names |= {axis: ("from" if is_inverse else "to", side) for side, axis in enumerate(op.tile_axes)}
-    transformed = [names[axis] for axis in range(len(shape))]
-    sizes = dict(zip(transformed, shape)) | {("to", side): Index(len(matrix)) for side in (0, 1)}
-    sides = {axis: side for side, axis in enumerate(op.spatial_axes)}
-
-    def spread(axis: int) -> list[Hashable]:
-        """A plain axis, with an image's rows or columns as tiles and positions within a tile."""
-        return (
-            [name for kind in ("grid", "to") if (name := (kind, sides[axis])) in sizes]
-            if axis in sides
-            else [axis]
-        )
-
-    if is_inverse:
-        # Channels stay innermost until the end, where a transposing copy fuses with the consumer.
-        order = sorted(range(len(op.layout)), key=lambda axis: "NHWC".index(op.layout[axis]))
-        axes = [name for axis in order for name in spread(axis)]
-        middle = [("from", 1) if name == ("to", 1) else name for name in axes]
-        down = _transform(b, matrix, _Named(source, transformed), 0, middle, sizes, _wide(element))
-        tiles = _transform(b, matrix, down, 1, axes, sizes, element).value
-        image = shaped.collapse_shape(
-            b, tiles, [[axes.index(name) for name in spread(axis)] for axis in order]
-        )
-        return shaped.transpose(b, image, [order.index(axis) for axis in range(len(order))])
-
-    extents = list(b.facts.shape(source))
-    if isinstance(op, WinogradInputOp):
-        for axis, side in sides.items():
-            extents[axis] = sizes["grid", side] * OUTPUT_TILE + (INPUT_TILE - OUTPUT_TILE)
-        source = shaped.pad(b, source, [Index()] * len(extents), extents, lambda _: b.constant(0.0, element))
-    plain = [("from", sides[axis]) if axis in sides else axis for axis in range(len(extents))]
-    sizes["from", 1] = extents[op.spatial_axes[1]]
-    middle = [
-        name for axis, own in enumerate(plain) for name in (spread(axis) if own == ("from", 0) else [own])
-    ]
-    down = _transform(b, matrix, _Named(source, plain), 0, middle, sizes, _wide(element))
-    return _transform(b, matrix, down, 1, transformed, sizes, element).value
-
-
-def decompose_winograd(root: Operation) -> None:
-    for op in find(root, WinogradOp):
-        b = Builder(op)
-        result = _decompose(b, op, op.input if is_tensor(op.input) else to_tensor(b, op.input, "restrict"))
-        if not op.results:
-            materialize(b, result, op.output)
-        replace(op, [result] if op.results else [])
+    def needs(self, box: Slice) -> dict[int, Slice]:
+        return {0: self.transformed_box(box)}

@@ -1,13 +1,14 @@
 """Turning structured ops into generics, and dropping what a generic does not need."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.traits import is_side_effect_free
 
-from iree_lite.analysis import schedule
 from iree_lite.analysis.index import Index, apply_map
+from iree_lite.analysis.schedule import KEY, schedule_of, set_schedule
 from iree_lite.analysis.structured import plain_dim, yielded
 from iree_lite.dialects.upstream import linalg
 from iree_lite.rewrite import shaped
@@ -27,13 +28,34 @@ def plain_dims(indexing: AffineMap) -> set[int]:
     return {dim for dim in map(plain_dim, indexing.results) if dim is not None}
 
 
+def why_operands_pinned(op: linalg.StructuredOp) -> str | None:
+    """Why nothing may be fused into or out of an op. A schedule is no such reason: it is carried along."""
+    return "a library_call fixes its loops and operands" if "library_call" in op.properties else None
+
+
 def why_pinned(op: linalg.StructuredOp) -> str | None:
-    """Why an op's loops and operands must stay as they are."""
-    if schedule.KEY in op.attributes:
-        return f"a {schedule.KEY} fixes its loops and operands"
-    if "library_call" in op.properties:
-        return "a library_call fixes its loops and operands"
-    return None
+    """Why a rewrite that cannot carry a schedule along has to leave an op as it is."""
+    return f"a {KEY} fixes its loops" if KEY in op.attributes else why_operands_pinned(op)
+
+
+def inherit_attributes(new: linalg.StructuredOp, old: linalg.StructuredOp) -> None:
+    """Give an op the attributes of one with the same loops. Its schedule's operand numbers are updated."""
+    new.attributes.update(old.attributes)
+    schedule = schedule_of(old, len(old.iterators))
+    if not schedule.stage and not schedule.widen:
+        return
+    new_inputs = accesses(new)[: len(new.inputs)]
+    new_output_maps = new.maps[len(new.inputs) :]
+    numbers: dict[int, int] = {}
+    for number, (value, indexing) in enumerate(accesses(old)):
+        if number < len(old.inputs) and (value, indexing) in new_inputs:
+            numbers[number] = new_inputs.index((value, indexing))
+        elif number >= len(old.inputs) and indexing in new_output_maps:
+            numbers[number] = len(new.inputs) + new_output_maps.index(indexing)
+    stage, widen = (
+        tuple(numbers[n] for n in named if n in numbers) for named in (schedule.stage, schedule.widen)
+    )
+    set_schedule(new, dataclasses.replace(schedule, stage=stage, widen=widen))
 
 
 def generalize_named(op: linalg.StructuredOp) -> linalg.GenericOp:
@@ -102,7 +124,7 @@ def prune(op: linalg.GenericOp) -> linalg.GenericOp:
 
     An operand that alone gives the size of a loop stays, as an input that is not read.
     """
-    if why_pinned(op):
+    if why_operands_pinned(op):
         return op
     block, pairs, split = op.body.block, accesses(op), len(op.inputs)
     accumulators = block.args[split:]
@@ -131,7 +153,7 @@ def prune(op: linalg.GenericOp) -> linalg.GenericOp:
 
     new = shaped.generic(b, list(inputs), [pairs[n] for n in outputs], body, op.iterators)
     erase_dead(new.body.block.ops)
-    new.attributes.update(op.attributes)
+    inherit_attributes(new, op)
     for number, result in zip(outputs, new.results):
         result.name_hint = op.results[number - split].name_hint
         op.results[number - split].replace_all_uses_with(result)

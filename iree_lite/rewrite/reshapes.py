@@ -15,7 +15,7 @@ from iree_lite.dialects.upstream import arith, linalg, tensor
 from iree_lite.dialects.upstream.linalg.structured import maps_attr
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.generics import plain_dims, why_pinned
+from iree_lite.rewrite.generics import plain_dims, why_operands_pinned, why_pinned
 from iree_lite.rewrite.sizes import deep
 from iree_lite.support.splats import splat_of
 
@@ -134,7 +134,7 @@ def skip_unit_axes(reshape: Reshape) -> bool:
         return False
     for use in list(result.uses):
         op, number = use.operation, use.index
-        if not isinstance(op, linalg.GenericOp) or number >= len(op.inputs) or why_pinned(op):
+        if not isinstance(op, linalg.GenericOp) or number >= len(op.inputs) or why_operands_pinned(op):
             continue
         maps = list(op.maps)
         long = (expr for expr, size in zip(maps[number].results, after) if size != 1)

@@ -1,12 +1,14 @@
 """Splitting loops of a structured op into nests of shorter ones, which make the same trips in order."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from iree_lite.analysis.index import Index, linearize
+from iree_lite.analysis.schedule import Schedule, Sizes, schedule_of
 from iree_lite.analysis.structured import plain_dim
 from iree_lite.dialects.upstream import linalg
 from iree_lite.rewrite import shaped
@@ -59,6 +61,32 @@ class LoopSplit:
                 b, value, self.groups(indexing), [size for part in parts for size in part]
             )
         return value, self.map(indexing)
+
+    def _split_steps(self, steps: Sizes) -> Sizes:
+        """A step for each new loop. That of a split loop fills its innermost parts first. 0 stays 0."""
+        split: list[int] = []
+        for dim, step in enumerate(steps):
+            parts: list[int] = []
+            for size in reversed(self.sizes.get(dim, ())):
+                parts.insert(0, min(step, size.high))
+                step = max(step // max(size.high, 1), 1) if step else 0
+            split += parts or [step]
+        return tuple(split)
+
+    def schedule(self) -> Schedule:
+        """What the op's schedule says of tiles, order and registers, for the new loops. The rest is open."""
+        old = schedule_of(self.op, len(self.loops))
+        kept = Schedule(stage=old.stage, static_tiles=old.static_tiles, fuse=old.fuse, stream=old.stream)
+        return replace(
+            kept,
+            tiles=tuple(map(self._split_steps, old.tiles)),
+            order=tuple(part for dim in old.order for part in self.loops[dim]),
+            vector=self._split_steps(old.vector),
+            lane=None if old.lane is None else self.loops[old.lane][-1],
+            lanes=old.lanes,
+            prefetch=old.prefetch,
+            hint=old.hint,
+        )
 
     def trip(self, b: Builder, elements: Sequence[SSAValue]) -> list[SSAValue]:
         """The body, with each old index rebuilt from those of its parts."""

@@ -2,43 +2,67 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from copy import copy
+from typing import Generic, Self, TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.index import Index, clamp, minimum
+from iree_lite.analysis.schedule import Schedule, schedule_of
 from iree_lite.analysis.values import Facts, Slice, element_of, kept_axes
 from iree_lite.dialects.upstream import tensor
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.pads import clip, slice_of_pad
 
 Op = TypeVar("Op", bound=Operation)
 Fetch = Callable[[int, Slice], SSAValue]
 """Gives a box of the operand with that number."""
 Spans = dict[int, tuple[Index, Index]]
 """An offset and a size for some loops. The others are whole."""
+AxisLoops = Sequence[int | None]
+"""For each axis of an operand, the loop that it follows one to one, or None if it follows no loop."""
+
+
+def box_of(spans: Sequence[tuple[Index, Index]]) -> Slice:
+    """The box with these offsets and sizes."""
+    return Slice.dense([offset for offset, _ in spans], [size for _, size in spans])
 
 
 class Tiler(ABC, Generic[Op]):
-    def __init__(self, op: Op, facts: Facts, sizes: Sequence[Index], free: Sequence[int]) -> None:
+    """How to compute one tile of an op, as MLIR's TilingInterface says it."""
+
+    is_pointwise = False
+    """Whether each result element is computed on its own, so that any box of it is cheap to compute."""
+    is_sparse = False
+    """Whether the op leaves most of its result as it was, which tiles along parallel loops have to copy."""
+
+    def __init__(self, op: Op, facts: Facts, sizes: Sequence[Index], parallel: Sequence[int]) -> None:
         self.op, self.facts = op, facts
         self.sizes = list(sizes)
         """The trips of each loop."""
-        self.free = list(free)
+        self.parallel = list(parallel)
         """The loops that can be split into tiles which write different elements."""
-        self.carried: list[int] = []
+        self.reduction: list[int] = []
         """Other loops that can be split, into tiles that update the whole outputs one after another."""
-        self.is_sparse = False
-        """Whether the op leaves most of its result as it was, which tiles along free loops have to copy."""
+
+    @property
+    def schedule(self) -> Schedule:
+        """What the op's attribute says now."""
+        return schedule_of(self.op, len(self.sizes))
+
+    def resized(self, sizes: Sequence[Index]) -> Self:
+        """A view of the op as if its loops had other sizes, to plan a tile of it that is not built yet."""
+        view = copy(self)
+        view.sizes = list(sizes)
+        return view
 
     def may_reorder(self, strict_fp: bool) -> bool:
-        """Whether the trips of the carried loops may run in any order."""
+        """Whether the trips of the reduction loops may run in any order."""
         return False
 
     def box(self, spans: Spans) -> Slice:
-        pairs = [spans.get(dim, (Index(), size)) for dim, size in enumerate(self.sizes)]
-        return Slice.dense([offset for offset, _ in pairs], [size for _, size in pairs])
+        """The box of loops that has these spans, and all of every other loop."""
+        return box_of([spans.get(dim, (Index(), size)) for dim, size in enumerate(self.sizes)])
 
     @abstractmethod
     def needs(self, box: Slice) -> dict[int, Slice]:
@@ -48,73 +72,73 @@ class Tiler(ABC, Generic[Op]):
     def tile(self, b: Builder, box: Slice, fetch: Fetch) -> Operation | SSAValue:
         """The op that computes a tile, or the tile itself if it takes none. Unread outputs start empty."""
 
-    def operand_loops(self, number: int) -> Sequence[int | None] | None:
-        """For each axis of an operand, the loop that it follows one to one. None if there is no such view."""
+    def operand_loops(self, number: int) -> AxisLoops | None:
+        """The loops on an operand's axes. None if a box of the operand does not tell which tile reads it."""
         return None
 
-    def result_loops(self, number: int) -> Sequence[int | None]:
+    def result_loops(self, number: int) -> AxisLoops:
         return range(len(self.sizes))
 
     def result_box(self, number: int, box: Slice) -> Slice:
-        pairs = [
-            (Index(), Index(1)) if d is None else (box.offsets[d], box.sizes[d])
-            for d in self.result_loops(number)
-        ]
-        return Slice.dense([offset for offset, _ in pairs], [size for _, size in pairs])
+        """The part of a result that a tile writes."""
+        unit = Index(), Index(1)
+        loops = self.result_loops(number)
+        return box_of([unit if dim is None else (box.offsets[dim], box.sizes[dim]) for dim in loops])
 
-    def spans_for(self, loops: Sequence[int | None], value: SSAValue, part: Slice) -> Spans | None:
-        """The tile that goes with a part of an operand or result whose axes follow `loops`, if any."""
+    def spans_for(self, loops: AxisLoops, value: SSAValue, part: Slice) -> Spans | None:
+        """The tile that goes with a part of an operand or a result, whose axes follow `loops`.
+
+        None if the part cuts an axis that is not a parallel loop, or cuts one loop in two different ways.
+        """
         spans: Spans = {}
-        for dim, whole, *span in zip(loops, self.facts.shape(value), part.offsets, part.sizes):
-            if span != [0, whole] and (
-                dim not in self.free or spans.setdefault(dim, (span[0], span[1])) != tuple(span)
-            ):
+        for dim, whole, offset, size in zip(loops, self.facts.shape(value), part.offsets, part.sizes):
+            if offset == 0 and size == whole:
+                continue
+            if dim not in self.parallel or spans.setdefault(dim, (offset, size)) != (offset, size):
                 return None
         return spans
 
-    def blank(self, b: Builder, number: int, box: Slice) -> SSAValue:
+    def box_for_result(self, result: SSAValue, part: Slice) -> Slice:
+        """The box of loops that computes a part of a result, given that `spans_for` finds one."""
+        loops = self.result_loops(self.op.results.index(result))
+        return self.box(self.spans_for(loops, result, part) or {})
+
+    def empty_result(self, b: Builder, number: int, box: Slice) -> SSAValue:
         """A new tensor for a tile of a result."""
         return shaped.empty(b, self.result_box(number, box).sizes, element_of(self.op.results[number].type))
 
 
-class PadTiler(Tiler[tensor.PadOp]):
-    def __init__(self, op: tensor.PadOp, facts: Facts) -> None:
-        sizes = facts.shape(op.result)
-        super().__init__(op, facts, sizes, range(len(sizes)))
-
-    def needs(self, box: Slice) -> dict[int, Slice]:
-        return {0: clip(Builder(self.op, self.facts), self.op, box)[0]}
-
-    def tile(self, b: Builder, box: Slice, fetch: Fetch) -> SSAValue:
-        return slice_of_pad(b, self.op, box, lambda _, part: fetch(0, part))
-
-
 class SliceTiler(Tiler[tensor.ExtractSliceOp]):
     """A dense slice that keeps its rank."""
+
+    is_pointwise = True
 
     def __init__(self, op: tensor.ExtractSliceOp, facts: Facts) -> None:
         self.slice = facts.slice(op)
         super().__init__(op, facts, self.slice.sizes, range(len(self.slice.sizes)))
 
     @staticmethod
-    def takes(op: tensor.ExtractSliceOp, facts: Facts) -> bool:
+    def accepts(op: tensor.ExtractSliceOp, facts: Facts) -> bool:
         strides = facts.slice(op).strides
         return len(kept_axes(op, op.result)) == len(strides) and all(stride == 1 for stride in strides)
 
-    def operand_loops(self, number: int) -> Sequence[int | None] | None:
-        return self.free if number == 0 and all(offset == 0 for offset in self.slice.offsets) else None
+    def operand_loops(self, number: int) -> AxisLoops | None:
+        is_crop = number == 0 and all(offset == 0 for offset in self.slice.offsets)
+        return self.parallel if is_crop else None
 
-    def spans_for(self, loops: Sequence[int | None], value: SSAValue, part: Slice) -> Spans | None:
+    def spans_for(self, loops: AxisLoops, value: SSAValue, part: Slice) -> Spans | None:
         """A crop takes as much of a tile of its source as lies within it."""
         spans = super().spans_for(loops, value, part)
         if spans is None or value is self.op.result:
             return spans
         return {
-            d: (minimum(at, self.sizes[d]), clamp(self.sizes[d] - at, 0, n)) for d, (at, n) in spans.items()
+            dim: (minimum(offset, self.sizes[dim]), clamp(self.sizes[dim] - offset, 0, size))
+            for dim, (offset, size) in spans.items()
         }
 
     def needs(self, box: Slice) -> dict[int, Slice]:
-        return {0: Slice.dense([a + b for a, b in zip(self.slice.offsets, box.offsets)], box.sizes)}
+        offsets = [start + offset for start, offset in zip(self.slice.offsets, box.offsets)]
+        return {0: Slice.dense(offsets, box.sizes)}
 
     def tile(self, b: Builder, box: Slice, fetch: Fetch) -> SSAValue:
         return fetch(0, self.needs(box)[0])

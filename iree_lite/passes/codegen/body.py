@@ -5,12 +5,12 @@ Values are made on demand, so a select whose condition the index algebra settles
 
 from collections.abc import Callable, Sequence
 
-from xdsl.dialects.builtin import AnyFloat, VectorType, i1
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.dialects.builtin import VectorType, i1
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
-from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.index import Index
+from iree_lite.analysis.lanewise import DIVISIONS, is_lanewise
 from iree_lite.analysis.values import (
     AFFINE_OPS,
     compare,
@@ -22,44 +22,9 @@ from iree_lite.analysis.values import (
     unknown,
 )
 from iree_lite.dialects.upstream import arith, cf, linalg, tensor, vector
-from iree_lite.dialects.upstream.common import is_sign_cast
 from iree_lite.passes.codegen.lanes import Lanes, mask_of, value_of
 from iree_lite.rewrite.builder import Builder, vector_type
 from iree_lite.support.recursion import BoundedRecursion
-
-_DIVISIONS = {
-    f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
-}
-
-
-def _is_scalar(type: Attribute) -> bool:
-    return is_integer(type) or isinstance(type, AnyFloat)
-
-
-def _is_lanewise(op: Operation) -> bool:
-    is_listed = op.name.startswith(("arith.", "math.", "iree_lite.")) or isinstance(op, AFFINE_OPS)
-    is_listed = is_listed or is_sign_cast(op)
-    return is_listed and all(_is_scalar(value.type) for value in (*op.operands, *op.results))
-
-
-def why_not_lanewise(block: Block) -> str | None:
-    """Why a region can only be run one trip at a time."""
-    for op in block.ops:
-        if isinstance(op, tensor.ExtractOp | tensor.DimOp):
-            if op.operands[0].owner in (block, *block.ops) or not _is_scalar(op.results[0].type):
-                return "it looks into a tensor of its own, or of elements that are not numbers"
-            if isinstance(op, tensor.DimOp) and constant_of(op.operands[1]) is None:
-                return "it asks for the size of an axis that is not constant"
-        elif not (_is_lanewise(op) or isinstance(op, linalg.IndexOp | cf.AssertOp) or op is block.last_op):
-            return f"it holds {op.name}"
-    return (
-        None if all(_is_scalar(argument.type) for argument in block.args) else "its elements are not numbers"
-    )
-
-
-def is_harmless(block: Block) -> bool:
-    """Whether a region may also be run where its value is not wanted."""
-    return all(_is_lanewise(op) and op.name not in _DIVISIONS for op in block.ops if op is not block.last_op)
 
 
 class Body:
@@ -150,7 +115,7 @@ class Body:
             isinstance(op, arith.SelectOp) and (known := constant_of(self.value(op.operands[0]))) is not None
         ):
             return [self.value(op.operands[1 if known else 2])]
-        if _is_lanewise(op):
+        if is_lanewise(op):
             return self._lanewise(op)
         if isinstance(op, cf.AssertOp) and isinstance((holds := self.value(op.operands[0])).type, VectorType):
             kind = vector.CombiningKindAttr(vector.CombiningKindFlag.AND)
@@ -186,7 +151,7 @@ class Body:
             first = int(isinstance(op, arith.SelectOp))  # A scalar condition may choose between vectors.
             operands[first:] = [b.splat(operand, width) for operand in operands[first:]]
             types = [vector_type(type, width) for type in types]
-            if op.name in _DIVISIONS and (constant_of(operands[1]) or 0) < 1:
+            if op.name in DIVISIONS and (constant_of(operands[1]) or 0) < 1:
                 operands[1] = self._if_live(operands[1])
         outer, b.location = b.location, op.location
         if (known := constant_of(op.results[0])) is not None and known == known:
@@ -204,7 +169,3 @@ def _in_structured_op(op: Operation, limit: Operation) -> bool:
         if isinstance(op := parent, linalg.StructuredOp):
             return True
     return False
-
-
-def effects_of(block: Block) -> list[Operation]:
-    return [op for op in block.ops if op is not block.last_op and not is_side_effect_free(op)]

@@ -1,4 +1,4 @@
-"""Builds the loop nest that a `Group` describes, with one tile of each of its ops inside.
+"""Builds the scf.for loops that a `FusionGroup` describes, with one tile of each of its ops inside.
 
 %p = tensor.pad %x                  %r = scf.for %i ... iter_args(%d = %empty) {
 %w = winograd.input_transform %p      %p = tensor.pad (extract_slice %x)
@@ -7,177 +7,119 @@
                                       scf.yield (insert_slice %t into %d)
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace as changed
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind
 
 from iree_lite.analysis.index import Index, minimum
-from iree_lite.analysis.schedule import Schedule, schedule_of, set_schedule
-from iree_lite.analysis.values import Slice, element_of, is_tensor
+from iree_lite.analysis.schedule import Schedule, set_schedule
 from iree_lite.dialects.upstream import linalg
-from iree_lite.passes.codegen.groups import Group, Node, consumer_spans, is_light
-from iree_lite.rewrite import shaped, views
-from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.editing import erase
+from iree_lite.passes.codegen.fused_tiles import Computed, FusedTileBuilder
+from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.fusion import FusionGroup
+from iree_lite.rewrite import shaped
 from iree_lite.rewrite.tiling import Spans
 
 Values = list[SSAValue]
-Piece = tuple[Index, Index, Callable[[Index], tuple[Index, Index]]]
-"""A range of a loop, and the offset and size of the tile at each index in it."""
-_MAX_PEELS = 2
-"""Each doubles the code."""
 
 
-def _is_divided(op: Operation, dim: int) -> bool:
-    """Whether an operand is laid out in blocks along a loop, so that tiles should start on a block."""
-    exprs = (
-        [expr for indexing in op.maps for result in indexing.results for expr in result.dfs()]
-        if isinstance(op, linalg.StructuredOp)
-        else []
-    )
-    kinds = AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul
+class _Range(NamedTuple):
+    """A part of a loop that becomes one scf.for."""
+
+    start: Index
+    stop: Index
+    span_at: Callable[[Index], tuple[Index, Index]]
+    """The offset and the size of the tile at each value of the induction variable."""
+
+
+def _is_blocked_along(op: Operation, dim: int) -> bool:
+    """Whether an operand is indexed by a floordiv or a mod of a loop, so that tiles must start on a block."""
+    maps = op.maps if isinstance(op, linalg.StructuredOp) else ()
+    exprs = (expr for indexing in maps for result in indexing.results for expr in result.dfs())
+    linear = AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul
     return any(
-        isinstance(e, AffineBinaryOpExpr) and e.kind not in kinds and dim in e.used_dims() for e in exprs
+        isinstance(e, AffineBinaryOpExpr) and e.kind not in linear and dim in e.used_dims() for e in exprs
     )
 
 
-class NestBuilder:
-    def __init__(self, group: Group, steps: Sequence[int], schedule: Schedule) -> None:
-        """`schedule` is the one that the root's tiles get."""
-        self.group, self.steps, self.schedule = group, steps, schedule
-        self.root = group.members[0].tiler
-        self.b = Builder(group.members[-1].tiler.op, group.facts)
-        self.is_reduction = not all(dim in self.root.free for dim in group.loops)
-        self.depths: list[int] = []
-        self.tiles: list[Operation] = []
-        """The tiles of ops that may have further levels."""
+class NestBuilder(FusedTileBuilder):
+    def __init__(self, group: FusionGroup, steps: Sequence[int], rest: Schedule) -> None:
+        """`rest` is the root's schedule without the level of tiles that this nest applies."""
+        super().__init__(group, replace(rest, stream=False))
+        self.steps, self.streams = steps, rest.stream
+        self.results = list(self.root.op.results) if group.is_reduction else group.exported
 
     def build(self) -> list[Operation]:
-        b, op = self.b, self.root.op
-        results = list(op.results) if self.is_reduction else self.group.exported
-        if self.is_reduction:
-            inits = list(op.operands[len(op.operands) - len(results) :])
+        """Replace the group by the nest, and return the tiled ops in it."""
+        operands = self.root.op.operands
+        if self.group.is_reduction:
+            inits = list(operands[len(operands) - len(self.results) :])
         else:
-            inits = [shaped.empty(b, b.facts.shape(result), element_of(result.type)) for result in results]
-        for old, new in zip(results, self._loops({}, inits, _MAX_PEELS)):
-            new.name_hint = old.name_hint
-            old.replace_uses_with_if(
-                shaped.cast(b, new, old.type), lambda use: use.operation not in self.group.inside
-            )
-        for member in reversed(self.group.members):
-            erase(member.tiler.op)
-        return [tile for tile in self.tiles if tile.parent is not None]
+            inits = [shaped.empty_like(self.b, result) for result in self.results]
+        self.replace_group(self.results, self._loops({}, inits, tuning.MAX_PEELS))
+        return [tile for tile in self.tiled_ops if tile.parent is not None]
 
-    def _pieces(self, dim: int, peels: int) -> Iterator[Piece]:
-        size, step = self.root.sizes[dim], self.steps[dim]
-        tail = size.offset % step if self.schedule.static_tiles and not size.terms else 0
-        may_overlap = not (self.is_reduction or _is_divided(self.root.op, dim)) and bool(self.root.op.results)
-        if tail and may_overlap and (not peels or 24 * (step - tail) <= size.offset):
-            yield Index(), size, lambda index: (minimum(index, size - step), Index(step))
-        elif tail and peels:
-            yield Index(), size - tail, lambda index: (index, Index(step))
-            yield size - tail, size, lambda index: (index, Index(tail))
-        else:
-            yield Index(), size, lambda index: (index, Index(1) if step == 1 else minimum(step, size - index))
+    def _ranges(self, dim: int, may_peel: bool) -> list[_Range]:
+        """One loop, or two if its last tile is peeled. Without `static_tiles`, its size is computed."""
+        size, step, schedule = self.root.sizes[dim], self.steps[dim], self.root_schedule
+        tail = size.offset % step if schedule.static_tiles and not size.terms else 0
+        may_repeat_trips = bool(self.root.op.results) and not self.group.is_reduction
+        may_overlap = may_repeat_trips and not _is_blocked_along(self.root.op, dim)
+        if tail and may_overlap and (dim in schedule.overlap or not may_peel):
+            return [_Range(Index(), size, lambda at: (minimum(at, size - step), Index(step)))]
+        if tail and may_peel:
+            whole_tiles = _Range(Index(), size - tail, lambda at: (at, Index(step)))
+            return [whole_tiles, _Range(size - tail, size, lambda at: (at, Index(tail)))]
+        return [_Range(Index(), size, lambda at: (at, Index(1) if step == 1 else minimum(step, size - at)))]
 
-    def _loops(self, spans: Spans, carried: Values, peels: int) -> Values:
-        self.depths[len(spans) :] = [self.b.depth]
-        if len(spans) == len(self.group.loops):
-            return self._body(spans, carried)
-        dim = self.group.loops[len(spans)]
-        pieces = list(self._pieces(dim, peels))
-        for start, stop, span in pieces:
+    def _loops(self, spans: Spans, carried: Values, peels_left: int) -> Values:
+        """The loops inside those that `spans` comes from."""
+        depth = len(spans)
+        self.builder_depths[depth:] = [self.b.depth]
+        if depth == len(self.group.loops):
+            return self._accumulate(spans, carried) if self.group.is_reduction else self._fill(spans, carried)
 
-            def trip(
-                index: Index, values: Values, span: Callable[[Index], tuple[Index, Index]] = span
-            ) -> Values:
-                return self._loops({**spans, dim: span(index)}, values, peels - len(pieces) + 1)
+        dim = self.group.loops[depth]
+        ranges = self._ranges(dim, peels_left > 0)
 
-            carried = self.b.loop(start, stop, self.steps[dim], carried, trip)
+        def trip(part: _Range, index: Index, values: Values) -> Values:
+            return self._loops({**spans, dim: part.span_at(index)}, values, peels_left - (len(ranges) - 1))
+
+        for part in ranges:
+            carried = self.b.loop(part.start, part.stop, self.steps[dim], carried, partial(trip, part))
         return carried
 
-    def _body(self, spans: Spans, carried: Values) -> Values:
-        b, boxes, tiles = self.b, dict[SSAValue, Slice](), dict[SSAValue, SSAValue]()
-        if self.is_reduction:
-            op = self.root.op
-            given = dict(enumerate(carried, len(op.operands) - len(carried)))
-            made = self._tile(self.group.members[0], self.root.box(spans), given, tiles, boxes)
-            return [shaped.cast(b, new, old.type) for new, old in zip(made, carried)]
-        for member in self.group.members:
-            box = member.tiler.box(
-                spans if member.tiler is self.root else consumer_spans(member.tiler, boxes) or {}
-            )
+    def _accumulate(self, spans: Spans, totals: Values) -> Values:
+        """The body of reduction loops: one tile of the root updates the whole outputs."""
+        first_output = len(self.root.op.operands) - len(totals)
+        inits = dict(enumerate(totals, first_output))
+        updated = self.tile(self.group.members[0], self.root.box(spans), Computed(), inits)
+        return [shaped.cast(self.b, new, old.type) for new, old in zip(updated, totals)]
+
+    def _fill(self, spans: Spans, outputs: Values) -> Values:
+        """The body of parallel loops: one tile of each member, inserted into the outputs."""
+        boxes, result_boxes = self.group.member_boxes(spans)
+        computed = Computed(boxes=result_boxes)
+        for member, box in zip(self.group.members, boxes):
             results = member.tiler.op.results
-            for number, result in enumerate(results):
-                boxes[result] = member.tiler.result_box(number, box)
-                if (
-                    result in self.group.exported
-                ):  # Known early, the tile's place lets it be written directly.
-                    shaped.dynamic_values(b, [*boxes[result].offsets, *boxes[result].sizes])
-            tiles.update(zip(results, self._tile(member, box, {}, tiles, boxes)))
-        parts = [
-            self._streamed(tiles[result]) if self.schedule.stream else tiles[result]
-            for result in self.group.exported
-        ]
+            # If the tile's place is known before the tile, bufferization can compute it right there.
+            for place in (result_boxes[result] for result in results if result in self.results):
+                shaped.dynamic_values(self.b, [*place.offsets, *place.sizes])
+            computed.tiles.update(zip(results, self.tile(member, box, computed)))
+
+        parts = [computed.tiles[result] for result in self.results]
+        parts = list(map(self._streaming_copy, parts)) if self.streams else parts
         return [
-            shaped.insert_slice(b, part, whole, boxes[result])
-            for part, whole, result in zip(parts, carried, self.group.exported)
+            shaped.insert_slice(self.b, part, whole, result_boxes[result])
+            for part, whole, result in zip(parts, outputs, self.results)
         ]
 
-    def _streamed(self, tile: SSAValue) -> SSAValue:
+    def _streaming_copy(self, tile: SSAValue) -> SSAValue:
         """A copy that writes whole cache lines one after another, as stores that pass the caches must."""
-        op = shaped.copy(self.b, tile, shaped.empty(self.b, self.b.facts.shape(tile), element_of(tile.type)))
-        set_schedule(op, Schedule(stream=True))
-        return op.results[0]
-
-    def _tile(
-        self,
-        node: Node,
-        box: Slice,
-        given: dict[int, SSAValue],
-        tiles: dict[SSAValue, SSAValue],
-        boxes: dict[SSAValue, Slice],
-    ) -> Sequence[SSAValue]:
-        b, op = self.b, node.tiler.op
-
-        def pull(producer: Node, value: SSAValue, part: Slice) -> SSAValue:
-            number = producer.tiler.op.results.index(value)
-            spans = producer.tiler.spans_for(producer.tiler.result_loops(number), value, part) or {}
-            return self._tile(producer, producer.tiler.box(spans), {}, tiles, boxes)[number]
-
-        def fetch(number: int, part: Slice) -> SSAValue:
-            value = op.operands[number]
-            if number in given:
-                return given[number]
-            if value in tiles:
-                offsets = [offset - start for offset, start in zip(part.offsets, boxes[value].offsets)]
-                return shaped.extract_slice(b, tiles[value], Slice.dense(offsets, part.sizes))
-            if number in node.pulled:
-                with b.at_depth(self.depths[min(node.pulled[number].level, node.level)]):
-                    return shaped.fitted(
-                        b,
-                        b.shared((value, part), partial(pull, node.pulled[number], value, part)),
-                        part.sizes,
-                    )
-            return (
-                shaped.extract_slice(b, value, part)
-                if is_tensor(value)
-                else views.subview(b, value, part, range(len(part.sizes)))
-            )
-
-        outer, b.location = b.location, op.location
-        tile = node.tiler.tile(b, box, fetch)
-        b.location = outer
-        if isinstance(tile, SSAValue):
-            return [tile]
-        tile.attributes.update(op.attributes)
-        if node.tiler is self.root:
-            set_schedule(tile, changed(self.schedule, stream=False))
-        else:
-            own = schedule_of(op, len(box.sizes)) or Schedule()
-            set_schedule(tile, Schedule() if is_light(op) else own)
-        self.tiles.append(tile)
-        return tile.results
+        copy = shaped.copy(self.b, tile, shaped.empty_like(self.b, tile))
+        set_schedule(copy, Schedule(stream=True))
+        return copy.results[0]

@@ -1,6 +1,6 @@
 """The loops of one structured op, around a register tile of 1-D vectors.
 
-for each independent loop, by its `vector` size, then its tail:
+for each parallel loop, by its `vector` size, then its tail:
     if the tile is inside every pad:                (else the same again, with masks)
         accumulators = read the outputs
         for each reduction loop: accumulators = body(reads, accumulators)
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import product
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
@@ -18,16 +19,19 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import Position, contiguous_axis
 from iree_lite.analysis.index import Index, Symbol, apply_map, minimum
+from iree_lite.analysis.lanewise import effects_of
 from iree_lite.analysis.schedule import STREAM, Schedule
 from iree_lite.analysis.values import bytes_of, element_of, is_array, is_tensor
 from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import linalg, tensor, vector
-from iree_lite.passes.codegen.body import Body, effects_of
+from iree_lite.passes.codegen.body import Body
 from iree_lite.passes.codegen.lanes import LANE, ONE_LANE, Lanes, in_lane, mask_of, varies
 from iree_lite.passes.codegen.reader import Reader
-from iree_lite.passes.codegen.transposes import block_size, columns_to_rows, power_of_two, totals
+from iree_lite.passes.codegen.transposes import columns_to_rows, totals
+from iree_lite.passes.schedule.elementwise import transpose_columns
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder, vector_type
+from iree_lite.support.integers import ceil_div, power_of_two
 from iree_lite.target.machines import Target
 
 
@@ -39,13 +43,26 @@ class Slot:
     lanes: Lanes = ONE_LANE
 
 
+class _Range(NamedTuple):
+    """A part of a loop that becomes one scf.for."""
+
+    start: Index
+    stop: Index
+    step: int
+    slots_at: Callable[[Index], list[Slot]]
+    """The unrolled trips at each value of the induction variable."""
+
+
 Tile = Mapping[int, Sequence[Slot]]
+"""A register tile: the slots of each loop."""
 Point = Mapping[int, Slot]
+"""One copy of the body in a register tile: one slot of each loop."""
 Values = list[SSAValue]
 Operands = dict[int, SSAValue]
 
 
 def _points(tile: Tile, dims: Sequence[int]) -> list[dict[int, Slot]]:
+    """Every combination of the slots of some loops. The last loop changes fastest."""
     return [dict(zip(dims, slots)) for slots in product(*(tile[dim] for dim in dims))]
 
 
@@ -53,7 +70,7 @@ def _only_lane(b: Builder, value: SSAValue) -> SSAValue:
     return b.insert(vector.ExtractOp(value, [0], element_of(value.type))).results[0]
 
 
-class Nest:
+class VectorNest:
     """Builds the loops for an op, under a schedule that is complete and legal for it."""
 
     def __init__(self, b: Builder, op: linalg.StructuredOp, schedule: Schedule, target: Target) -> None:
@@ -64,86 +81,87 @@ class Nest:
         self.outputs = range(len(op.inputs), len(op.operands))
         self.notes: dict[tuple[Operation, str], None] = {}
         """How each access was made, in order."""
-        loops, independent = range(len(self.sizes)), structured.independent_loops(op)
-        if independent is None or (self.effects and schedule.lane is None):
-            self.outer, self.inner, self.in_place = list(loops), [], set(self.outputs)
+        loops, parallel = range(len(self.sizes)), structured.independent_loops(op)
+        if parallel is None or (self.effects and schedule.lane is None):
+            # The trips run as they are written, and each reads and writes the outputs in memory.
+            self.outer, self.reduction, self.in_place = list(loops), [], set(self.outputs)
         else:
-            self.outer = schedule.ordered(independent)
-            self.inner = schedule.ordered([dim for dim in loops if dim not in independent])
-            self.in_place = {number for number in self.outputs if _is_worth_updating(op.operands[number])}
-        # Doing a trip twice is harmless if it reads nothing that the nest writes.
-        self.may_repeat = structured.on_tensors(op) and not any(map(self._needs_init, self.in_place))
-        self.may_repeat &= independent is not None and not self.effects
+            self.outer = schedule.ordered(parallel)
+            self.reduction = schedule.ordered([dim for dim in loops if dim not in parallel])
+            self.in_place = {number for number in self.outputs if _is_updated_in_place(op.operands[number])}
+        reads_own_writes = not structured.on_tensors(op) or any(map(self._needs_init, self.in_place))
+        self.may_repeat_trips = parallel is not None and not self.effects and not reads_own_writes
 
     def _needs_init(self, number: int) -> bool:
-        return bool(self.inner) or structured.is_read(self.op, number)
+        """Whether the old contents of an output matter."""
+        return bool(self.reduction) or structured.is_read(self.op, number)
 
     def build(self) -> Values:
-        """The op's results."""
-        b, op = self.b, self.op
+        """Build the loops, and return the op's new results."""
         destinations = [
-            output
-            if number in self.in_place
-            else shaped.empty(b, b.facts.shape(output), element_of(output.type))
-            for number, output in zip(self.outputs, op.outputs)
+            output if number in self.in_place else shaped.empty_like(self.b, output)
+            for number, output in zip(self.outputs, self.op.outputs)
             if is_tensor(output)
         ]
-        return self._loops(self.outer, {}, destinations, self._versions)
+        return self._loops(self.outer, {}, destinations, self._interior_or_border_tile)
 
     # Loops
 
     def _loops(
         self, dims: Sequence[int], tile: Tile, carried: Values, body: Callable[[Tile, Values], Values]
     ) -> Values:
+        """Loops over `dims`, around a body that gets the tile with their slots added."""
         if not dims:
             return body(tile, carried)
-        for start, stop, step, slots in self._pieces(dims[0]):
+        dim, *inner = dims
 
-            def trip(index: Index, values: Values, slots: Callable[[Index], list[Slot]] = slots) -> Values:
-                return self._loops(dims[1:], {**tile, dims[0]: slots(index)}, values, body)
+        def trip(part: _Range, index: Index, values: Values) -> Values:
+            return self._loops(inner, {**tile, dim: part.slots_at(index)}, values, body)
 
-            carried = self.b.loop(start, stop, step, carried, trip)
+        for part in self._dynamic_ranges(dim) if self.sizes[dim].terms else self._static_ranges(dim):
+            carried = self.b.loop(part.start, part.stop, part.step, carried, partial(trip, part))
         return carried
 
-    def _pieces(self, dim: int) -> Iterator[tuple[Index, Index, int, Callable[[Index], list[Slot]]]]:
-        """A loop as whole tiles and then its tail: the range and step of each part, and a trip's slots."""
-        size, step = self.sizes[dim], self.schedule.vector[dim]
-        width = self.width if dim == self.schedule.lane else 1
-        if size.terms:
-            steps = [step, *([width] if step > width and step % width == 0 else [])]
-            start = Index()
-            for count in steps:
-                yield start, size - size % count, count, partial(self._slots, dim, count)
-                start = size - size % count
-            if steps[-1] > 1:
-                live = partial(minimum, width) if steps[-1] > width else Index.of
-                yield start, size, width, lambda index: [self._slot(dim, index, live(size - index))]
-            return
-        step = max(min(step, size.offset), 1)
+    def _width_of(self, dim: int) -> int:
+        """The trips of a loop in one slot."""
+        return self.width if dim == self.schedule.lane else 1
+
+    def _dynamic_ranges(self, dim: int) -> Iterator[_Range]:
+        """A loop of unknown size: whole register tiles, then single vectors, then one with a mask."""
+        size, step, width = self.sizes[dim], self.schedule.vector[dim], self._width_of(dim)
+        steps = [step, width] if step > width and step % width == 0 else [step]
+        start = Index()
+        for count in steps:
+            stop = size - size % count
+            yield _Range(start, stop, count, partial(self._slots, dim, count))
+            start = stop
+
+        def masked_slot(index: Index) -> list[Slot]:
+            left = size - index
+            return [self._slot(dim, index, minimum(width, left) if steps[-1] > width else left)]
+
+        if steps[-1] > 1:
+            yield _Range(start, size, width, masked_slot)
+
+    def _static_ranges(self, dim: int) -> list[_Range]:
+        """A loop of known size: whole register tiles, and a tail that is peeled or overlaps the last one."""
+        size = self.sizes[dim]
+        step = max(min(self.schedule.vector[dim], size.offset), 1)
         tail = size.offset % step
-        if (
-            tail
-            and width == 1
-            and self.may_repeat
-            and dim in self.outer
-            and 32 * (step - tail) <= size.offset
-        ):
-            yield Index(), size, step, lambda index: self._slots(dim, step, minimum(index, size - step))
-            return
-        yield Index(), size - tail, step, partial(self._slots, dim, step)
-        yield size - tail, size, max(tail, 1), partial(self._slots, dim, tail)
+        may_overlap = self.may_repeat_trips and dim in self.outer and self._width_of(dim) == 1
+        if tail and may_overlap and dim in self.schedule.overlap:
+            return [_Range(Index(), size, step, lambda at: self._slots(dim, step, minimum(at, size - step)))]
+        whole_tiles = _Range(Index(), size - tail, step, partial(self._slots, dim, step))
+        return [whole_tiles, _Range(size - tail, size, max(tail, 1), partial(self._slots, dim, tail))]
 
     def _slots(self, dim: int, count: int, start: Index) -> list[Slot]:
-        width = self.width if dim == self.schedule.lane else 1
+        """The slots for `count` trips of a loop. Without cheap masks, a partial last vector moves back."""
+        width = self._width_of(dim)
         slots = [self._slot(dim, start + at, Index(min(width, count - at))) for at in range(0, count, width)]
-        last = start + (count - width)
-        if (
-            count % width
-            and last.low >= 0
-            and self.may_repeat
-            and not (self.inner or self.target.has_mask_registers)
-        ):
-            slots[-1] = self._slot(dim, last, Index(width))
+        last_whole = start + (count - width)
+        may_move_back = last_whole.low >= 0 and self.may_repeat_trips and not self.reduction
+        if count % width and may_move_back and not self.target.has_mask_registers:
+            slots[-1] = self._slot(dim, last_whole, Index(width))
         return slots
 
     def _slot(self, dim: int, start: Index, live: Index) -> Slot:
@@ -154,7 +172,9 @@ class Nest:
 
     # One register tile
 
-    def _versions(self, tile: Tile, destinations: Values) -> Values:
+    def _interior_or_border_tile(self, tile: Tile, destinations: Values) -> Values:
+        """A branch between a version of the tile that meets no pad, and one with masks."""
+
         def version(assumed: Sequence[Index]) -> Values:
             return self._tile(Reader(self.b, self.notes, assumed), tile, destinations)
 
@@ -162,7 +182,10 @@ class Nest:
         return self.b.branch(self.b.all_nonnegative(interior), lambda: version(interior), lambda: version(()))
 
     def _interior(self, tile: Tile) -> list[Index]:
-        """Forms that, when none is negative, put the whole tile inside the pads whose edge it may meet."""
+        """The conditions for a tile to be inside every pad, as forms that must not be negative.
+
+        Each bound of a pad is split into a part that is fixed for the tile, and the worst case of the rest.
+        """
         spans = {dim: Symbol(("span", dim), 0, max(size.high - 1, 0)) for dim, size in enumerate(self.sizes)}
         point = [Index.of(span) for span in spans.values()]
         for dim, slots in tile.items():
@@ -172,63 +195,75 @@ class Nest:
         tightest: dict[Index, int] = {}
         for source, indexing in zip(self.op.inputs, self.maps):
             for bound in Reader(self.b, {}).resolve(source, apply_map(indexing, point), lanes).bounds:
-                rest = Index(0, {atom: factor for atom, factor in bound.terms.items() if atom not in within})
-                worst = (bound - rest).low
-                if rest.terms and not rest.symbols() & within and rest.high + worst >= 0:
-                    tightest[rest] = min(worst, tightest.get(rest, worst))
-        return [rest + worst for rest, worst in tightest.items()]
+                fixed = Index(0, {atom: factor for atom, factor in bound.terms.items() if atom not in within})
+                worst = (bound - fixed).low
+                can_hold = fixed.high + worst >= 0
+                if fixed.terms and fixed.symbols().isdisjoint(within) and can_hold:
+                    tightest[fixed] = min(worst, tightest.get(fixed, worst))
+        return [fixed + worst for fixed, worst in tightest.items()]
 
     def _tile(self, reader: Reader, tile: Tile, carried: Values) -> Values:
         destinations = dict(zip(self.outputs, carried or self.op.outputs))
         inits = {n: destinations[n] if n in self.in_place else self.op.operands[n] for n in self.outputs}
-        make = self._across_lanes if self.schedule.lane in self.inner else self._along_lanes
+        make = self._reduce_across_lanes if self.schedule.lane in self.reduction else self._compute_per_lane
         make(reader, tile, inits, destinations)
         return list(destinations.values()) if carried else []
 
-    def _along_lanes(self, reader: Reader, tile: Tile, inits: Operands, destinations: Operands) -> None:
-        """Each lane has an output element of its own."""
+    def _compute_per_lane(self, reader: Reader, tile: Tile, inits: Operands, destinations: Operands) -> None:
+        """A tile whose lane loop is parallel, so that each lane has an output element of its own."""
         row = self._transposed_row(tile)
         points = _points(tile, sorted(self.outer, key=lambda dim: dim == row))
         wanted = {number: init for number, init in inits.items() if self._needs_init(number)}
-        self._expect(reader, wanted, points)
+        self._announce_reads(reader, wanted, points)
         states = [{n: self._read(reader, n, init, point) for n, init in wanted.items()} for point in points]
-        if self.inner:
-            start = [[self._widened(value) for value in state.values()] for state in states]
+        if self.reduction:
+            start = [[self._as_vector(value) for value in state.values()] for state in states]
             results = iter(self._reduce(reader, points, start))
         else:
-            self._expect(reader, dict(enumerate(self.op.inputs)), points)
-            results = (self._run(reader, point, state) for point, state in zip(points, states))
+            self._announce_reads(reader, dict(enumerate(self.op.inputs)), points)
+            results = (self._run_body(reader, point, state) for point, state in zip(points, states))
         count = 1 if row is None else len(tile[row])
         for first in range(0, len(points), count):
             group = points[first : first + count]
             for number, values in zip(self.outputs, zip(*[next(results) for _ in group])):
                 destinations[number] = self._write(number, destinations[number], group, values, row)
 
-    def _across_lanes(self, reader: Reader, tile: Tile, inits: Operands, destinations: Operands) -> None:
-        """The lanes hold parts of one output element. Neighbouring elements are totalled together."""
+    def _reduce_across_lanes(
+        self, reader: Reader, tile: Tile, inits: Operands, destinations: Operands
+    ) -> None:
+        """A tile whose lane loop reduces, so that the lanes hold partial sums of one output element.
+
+        Output elements that are neighbours in memory are totalled together, into the lanes of one vector.
+        """
         b, combiners, lane = self.b, structured.combiners(self.op) or [], self.schedule.lane or 0
         row = self._contiguous_loop(self.outputs[0])
-        is_shared = row is not None and all(self._contiguous_loop(number) == row for number in self.outputs)
         points = _points(tile, sorted(self.outer, key=lambda dim: dim == row))
-        copies = max(-(-min(self.schedule.vector[lane], self.sizes[lane].high) // self.width), 1)
-        start = [b.constant(c.identity, vector_type(c.op.results[0].type, self.width)) for c in combiners]
-        parts = self._reduce(reader, points, [start * copies] * len(points))
-        length = len(tile[row]) if is_shared and row is not None else 1
-        for first in (n for n in range(len(points)) if n % length % self.width == 0):
-            count = min(length - first % length, self.width)
+        vectors_per_step = max(
+            ceil_div(min(self.schedule.vector[lane], self.sizes[lane].high), self.width), 1
+        )
+        identities = [
+            b.constant(c.identity, vector_type(c.op.results[0].type, self.width)) for c in combiners
+        ]
+        partials = self._reduce(reader, points, [identities * vectors_per_step] * len(points))
+
+        all_have_row = all(self._contiguous_loop(number) == row for number in self.outputs)
+        row_length = len(tile[row]) if row is not None and all_have_row else 1
+        for first in (n for n in range(len(points)) if n % row_length % self.width == 0):
+            count = min(row_length - first % row_length, self.width)
             lanes, point = Lanes(power_of_two(count), Index(count)), points[first]
             if row is not None:
                 point = {**point, row: Slot(point[row].index + lanes.number)}
             for n, (number, combiner) in enumerate(zip(self.outputs, combiners)):
                 merge, position = partial(b.binary, combiner.merge), self._position(number, point)
-                vectors = [reduce(merge, part[n :: len(combiners)]) for part in parts[first : first + count]]
+                vectors = [
+                    reduce(merge, each[n :: len(combiners)]) for each in partials[first : first + count]
+                ]
                 total = totals(b, combiner.merge, vectors)
                 init = reader.operand(self.op, number, inits[number], position, lanes)
-                value = (
-                    merge(init, _only_lane(b, total))
-                    if count == 1
-                    else merge(b.splat(init, lanes.width), total)
-                )
+                if count == 1:
+                    value = merge(init, _only_lane(b, total))
+                else:
+                    value = merge(b.splat(init, lanes.width), total)
                 destinations[number] = self._store(value, destinations[number], position, lanes)
 
     def _position(self, number: int, point: Point) -> Position:
@@ -239,7 +274,10 @@ class Nest:
         lane = self.schedule.lane
         return point[lane].lanes if lane is not None and lane in point else ONE_LANE
 
-    def _expect(self, reader: Reader, sources: Mapping[int, SSAValue], points: Sequence[Point]) -> None:
+    def _announce_reads(
+        self, reader: Reader, sources: Mapping[int, SSAValue], points: Sequence[Point]
+    ) -> None:
+        """Tell the reader what is coming, so that reads of neighbouring elements can share a transpose."""
         for number, source in sources.items():
             if self.schedule.lane in self.maps[number].used_dims():
                 for point in points:
@@ -250,7 +288,9 @@ class Nest:
             return source
         return reader.operand(self.op, number, source, self._position(number, point), self._lanes(point))
 
-    def _run(self, reader: Reader, point: Point, state: Mapping[int, SSAValue]) -> Values:
+    def _run_body(self, reader: Reader, point: Point, state: Mapping[int, SSAValue]) -> Values:
+        """One copy of the body. `state` has the outputs' current values, by operand number."""
+
         def argument(number: int) -> SSAValue:
             return (
                 state[number]
@@ -264,38 +304,52 @@ class Nest:
 
     # Reductions
 
+    def _update_order(self, points: Sequence[Point]) -> list[tuple[int, Point]]:
+        """The points with their numbers, in the order that needs the fewest registers for operands.
+
+        The operand with fewer values in a step stays in registers while the other streams past it.
+        """
+        lane = self.schedule.lane
+        counts = {dim: len({point[dim] for point in points}) for dim in self.outer}
+        vectors_stay = lane is not None and counts.get(lane, 1) ** 2 <= len(points)
+        dims = sorted(self.outer, key=lambda dim: (vectors_stay and dim == lane, -counts[dim]))
+        return sorted(enumerate(points), key=lambda pair: [pair[1][dim].index.offset for dim in dims])
+
     def _reduce(self, reader: Reader, points: Sequence[Point], start: list[Values]) -> list[Values]:
-        """The accumulators at each point. Each vector of a reduction loop's lanes has its own."""
-        b, lane, count, each = self.b, self.schedule.lane, len(self.outputs), len(start[0])
-        # The operand with fewer values in a step stays in registers while the other streams past it.
-        slots = {dim: len({point[dim] for point in points}) for dim in self.outer}
-        is_resident = lane is not None and slots.get(lane, 1) ** 2 <= len(points)
-        dims = sorted(self.outer, key=lambda dim: (is_resident and dim == lane, -slots[dim]))
-        in_order = sorted(enumerate(points), key=lambda pair: [pair[1][dim].index.offset for dim in dims])
+        """Build the reduction loops, and return the final accumulators of each point.
+
+        A point has one for each output, and if the lane loop reduces, that for each of its vectors.
+        The loops carry them all in one flat list.
+        """
+        b, lane, outputs, per_point = self.b, self.schedule.lane, len(self.outputs), len(start[0])
+        numbered_points = self._update_order(points)
 
         def step(tile: Tile, carried: Values) -> Values:
-            carried, steps = list(carried), _points(tile, self.inner)
-            self._expect(reader, dict(enumerate(self.op.inputs)), [{**p, **s} for s in steps for p in points])
-            for inner, (number, outer) in product(steps, in_order):
+            carried, steps = list(carried), _points(tile, self.reduction)
+            inputs = dict(enumerate(self.op.inputs))
+            self._announce_reads(reader, inputs, [{**outer, **inner} for inner in steps for outer in points])
+            for inner, (number, outer) in product(steps, numbered_points):
                 point = {**outer, **inner}
-                copy = tile[lane].index(point[lane]) if lane is not None and lane in tile else 0
-                at = slice(first := number * each + copy * count, first + count)
-                values = map(self._widened, self._run(reader, point, dict(zip(self.outputs, carried[at]))))
+                vector_number = tile[lane].index(point[lane]) if lane is not None and lane in tile else 0
+                first = number * per_point + vector_number * outputs
+                olds = carried[first : first + outputs]
+                news = map(self._as_vector, self._run_body(reader, point, dict(zip(self.outputs, olds))))
                 live = mask_of(b, self._lanes(point).bounds, self.width) if lane in tile else None
-                carried[at] = [
-                    new if live is None else b.select(live, new, old) for new, old in zip(values, carried[at])
+                carried[first : first + outputs] = [
+                    new if live is None else b.select(live, new, old) for new, old in zip(news, olds)
                 ]
             return carried
 
-        final = self._loops(self.inner, {}, [value for values in start for value in values], step)
-        return [final[at : at + each] for at in range(0, len(final), each)]
+        final = self._loops(self.reduction, {}, [value for values in start for value in values], step)
+        return [final[at : at + per_point] for at in range(0, len(final), per_point)]
 
-    def _widened(self, value: SSAValue) -> SSAValue:
+    def _as_vector(self, value: SSAValue) -> SSAValue:
         return value if self.schedule.lane is None else self.b.splat(value, self.width)
 
     # Writes
 
     def _contiguous_loop(self, number: int) -> int | None:
+        """The loop that goes through neighbouring elements of an operand."""
         axis = contiguous_axis(self.op.operands[number])
         return None if axis is None else structured.plain_dim(self.maps[number].results[axis])
 
@@ -315,6 +369,7 @@ class Nest:
         values: Sequence[SSAValue],
         row: int | None,
     ) -> SSAValue:
+        """Store an output's values at some points, by a register transpose if they run along its rows."""
         b, lanes = self.b, self._lanes(points[0])
         positions = [self._position(number, point) for point in points]
         if row is None or row != self._contiguous_loop(number):
@@ -322,9 +377,9 @@ class Nest:
                 destination = self._store(value, destination, position, lanes)
             return destination
         self.notes[self.op, f"operand {number} is written by register transposes"] = None
-        size = block_size(self.width, bytes_of(destination.type), len(values))
+        size = transpose_columns(self.width, bytes_of(destination.type), len(values))
         for first in range(0, len(values), size):
-            columns = [self._widened(value) for value in values[first : first + size]]
+            columns = [self._as_vector(value) for value in values[first : first + size]]
             part = Lanes(power_of_two(len(columns)), Index(len(columns)))
             rows = columns_to_rows(b, (columns * size)[: part.width], lanes.live.offset)
             for lane, value in enumerate(rows):
@@ -348,16 +403,22 @@ class Nest:
         )
 
 
-def _is_worth_updating(output: SSAValue) -> bool:
-    """Whether to write into an output itself, or else to read it as an input and write a new tensor."""
+def _is_carried(value: SSAValue) -> bool:
+    """Whether a value is an argument of a loop's body."""
+    parent = value.block.parent_op() if isinstance(value, BlockArgument) else None
+    return parent is not None and parent.name.startswith("scf.")
+
+
+def _is_updated_in_place(output: SSAValue) -> bool:
+    """Whether the nest writes into an output itself, rather than reading it and writing a new tensor.
+
+    It does for a memref, and for a tensor that already has a place which nothing else uses: one that a loop
+    carries or a dispatch loads, or a slice of such a one.
+    """
     if not is_tensor(output):
         return True
-    if isinstance(output, BlockArgument):
-        return output.has_one_use() and output.block.parent_op().name.startswith("scf.")  # pyright: ignore
-    if isinstance(op := output.owner, tensor.ExtractSliceOp | tensor.CastOp):
-        source = op.operands[0]
-        is_carried = isinstance(source, BlockArgument) and source.block.parent_op().name.startswith("scf.")  # pyright: ignore
-        return output.has_one_use() and (
-            is_carried or _is_worth_updating(source) or isinstance(source.owner, flow.TensorLoadOp)
-        )
-    return output.has_one_use() and isinstance(op, flow.TensorLoadOp)
+    while output.has_one_use() and isinstance(output.owner, tensor.ExtractSliceOp | tensor.CastOp):
+        output = output.owner.operands[0]
+        if _is_carried(output) or isinstance(output.owner, flow.TensorLoadOp):
+            return True
+    return output.has_one_use() and (_is_carried(output) or isinstance(output.owner, flow.TensorLoadOp))

@@ -18,9 +18,11 @@ from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.access import Access, Border, Position, contiguous_axis, resolve
 from iree_lite.analysis.index import Index, linearize, minimum
+from iree_lite.analysis.lanewise import effects_of, is_speculatable
 from iree_lite.analysis.values import bytes_of, constant_of, element_of, is_array, is_tensor, static_shape
 from iree_lite.dialects.upstream import tensor, vector
-from iree_lite.passes.codegen.body import Body, effects_of, is_harmless
+from iree_lite.extensions import extension_of
+from iree_lite.passes.codegen.body import Body
 from iree_lite.passes.codegen.lanes import (
     ONE_LANE,
     Lanes,
@@ -31,7 +33,8 @@ from iree_lite.passes.codegen.lanes import (
     value_of,
     varies,
 )
-from iree_lite.passes.codegen.transposes import block_size, rows_to_columns
+from iree_lite.passes.codegen.transposes import rows_to_columns
+from iree_lite.passes.schedule.elementwise import transpose_columns
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder, vector_type
 
@@ -69,8 +72,8 @@ class Reader:
 
     def resolve(self, source: SSAValue, position: Sequence[Index], lanes: Lanes) -> Access:
         def may_enter(op: Operation, inner: Position) -> bool:
-            if isinstance(op, tensor.PadOp):
-                return lanes.width == 1 or is_harmless(op.region.block)
+            if extension_of(op):  # A pad. With several lanes, its border is computed for all of them.
+                return lanes.width == 1 or is_speculatable(op.regions[0].block)
             return not isinstance(op, tensor.CollapseShapeOp) or None not in map(lane_stride, inner)
 
         access = resolve(source, position, self.b.facts, may_enter)
@@ -129,7 +132,7 @@ class Reader:
             last += 1
         if first == last:
             return None
-        size = block_size(lanes.width, bytes_of(source.type), last + 1 - first)
+        size = transpose_columns(lanes.width, bytes_of(source.type), last + 1 - first)
         start = max(first, min(offset - (offset - first) % size, last + 1 - size))
         row = Lanes(size, Index(min(size, last + 1 - start)))
 

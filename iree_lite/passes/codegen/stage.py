@@ -4,7 +4,7 @@
     a window      pad(X)    =>  a plain copy, so that the loops check no borders
     an output     C[n, m]   =>  C'[m, n], with a transposing copy after it
 
-The copies are ordinary generics: tiling pulls them into the loops, and their own neighbours fuse into them.
+The copies are ordinary generics: tiling moves them into the loops, and their own neighbours fuse into them.
 """
 
 from collections.abc import Sequence
@@ -20,105 +20,116 @@ from iree_lite.analysis.schedule import Schedule, schedule_of, set_schedule
 from iree_lite.analysis.values import MAX_SIZE, element_of, is_tensor, static_shape
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.base import Pass
-from iree_lite.passes.codegen.structured import shape_operands
+from iree_lite.passes.schedule.loads import packed_loop
 from iree_lite.rewrite import editing, shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.generics import Access, accesses, current_indices, inline_body, uses_indices
+from iree_lite.rewrite.structured_tiling import shape_operands
 from iree_lite.support.diagnostics import missed, remark
 from iree_lite.target.machines import Options
 
 
-def _short_run(op: linalg.StructuredOp, number: int, folded: Sequence[int], lanes: int) -> list[int]:
-    """The last loops of an operand, if they are too short to be transposed one by one."""
+def _short_inner_loops(
+    op: linalg.StructuredOp, number: int, reduction: Sequence[int], lanes: int
+) -> list[int]:
+    """The last reduction loops, if they are an operand's last axes and too short to transpose one by one.
+
+    An example is the 3x3 window of a filter. The copy treats such loops as one.
+    """
     loops, shape = structured.axis_loops(op, number) or [], static_shape(op.operands[number])
     count = 0
-    while (
-        count < min(len(loops), len(folded))
-        and loops[-1 - count] == folded[-1 - count]
-        and shape[-1 - count] > 0
-    ):
+    for axis_loop, dim, size in zip(reversed(loops), reversed(reduction), reversed(shape)):
+        if axis_loop != dim or size <= 0:
+            break
         count += 1
-    return list(folded[-count:]) if count > 1 and shape[-1] < lanes else []
+    return list(reduction[-count:]) if count > 1 and shape[-1] < lanes else []
 
 
 def _packed(b: Builder, op: linalg.StructuredOp, number: int, schedule: Schedule, blocked: int) -> Access:
-    """The operand in the order of the op's loops, with a register tile's share of one loop innermost."""
+    """A copy of an input in the order of the op's loops, with one register tile of a loop innermost."""
     source, indexing = accesses(op)[number]
-    sizes, step, element = structured.domain(op, b.facts), schedule.vector[blocked], element_of(source.type)
-    free, loops = structured.independent_loops(op) or [], loop_indices([Index(MAX_SIZE)] * len(sizes))
+    sizes, block = structured.domain(op, b.facts), schedule.vector[blocked]
+    parallel, element = structured.independent_loops(op) or [], element_of(source.type)
+    loops = loop_indices([Index(MAX_SIZE)] * len(sizes))
+
+    # The loop on each axis of the source, and on each axis of the copy but its last.
+    source_loops = structured.axis_loops(op, number) or []
     used = [dim for dim in schedule.ordered(range(len(sizes))) if dim in indexing.used_dims()]
-    dims, axes = (
-        sorted(used, key=lambda dim: (dim not in free, dim == blocked)),
-        structured.axis_loops(op, number) or [],
-    )
-    if run := _short_run(op, number, [dim for dim in dims if dim not in free], schedule.lanes or 1):
-        kept = len(axes) - len(run)
-        source = shaped.collapse_shape(b, source, [*([axis] for axis in range(kept)), range(kept, len(axes))])
-        loops[run[0]] = linearize([loops[dim] for dim in run], [sizes[dim] for dim in run])
-        sizes[run[0]], dims, axes = b.facts.shape(source)[-1], dims[: 1 - len(run)], axes[: kept + 1]
-    blocks = sizes[blocked].ceildiv(step)
-    shape = [*(blocks if dim == blocked else sizes[dim] for dim in dims), Index(step)]
+    copy_loops = sorted(used, key=lambda dim: (dim not in parallel, dim == blocked))
+    reduction = [dim for dim in copy_loops if dim not in parallel]
+    if merged := _short_inner_loops(op, number, reduction, schedule.lanes or 1):
+        kept = len(source_loops) - len(merged)
+        groups = [*([axis] for axis in range(kept)), range(kept, len(source_loops))]
+        source = shaped.collapse_shape(b, source, groups)
+        loops[merged[0]] = linearize([loops[dim] for dim in merged], [sizes[dim] for dim in merged])
+        sizes[merged[0]] = b.facts.shape(source)[-1]
+        copy_loops, source_loops = copy_loops[: 1 - len(merged)], source_loops[: kept + 1]
 
-    *outer, within = loop_indices(shape)
-    point = {dim: index * step + within if dim == blocked else index for dim, index in zip(dims, outer)}
-    whole = [blocks * step if dim == blocked else n for dim, n in zip(axes, b.facts.shape(source))]
-    padded = shaped.pad(b, source, [Index()] * len(whole), whole, lambda _: b.constant(0, element))
-    read = to_map([Index() if dim is None else point[dim] for dim in axes], len(shape))
-    blank = shaped.empty(b, shape, element), AffineMap.identity(len(shape))
-    copy = shaped.generic(b, [(padded, read)], [blank], lambda xs: xs[:1])
-    position = [
-        *(loops[dim] // step if dim == blocked else loops[dim] for dim in dims),
-        loops[blocked] % step,
+    # The source is padded with zeros to a whole number of blocks.
+    block_count = sizes[blocked].ceildiv(block)
+    extents = [
+        block_count * block if dim == blocked else n for dim, n in zip(source_loops, b.facts.shape(source))
     ]
-    return copy.results[0], to_map(position, len(sizes))
+    shape = [*(block_count if dim == blocked else sizes[dim] for dim in copy_loops), Index(block)]
+    padded = shaped.pad(b, source, [Index()] * len(extents), extents, lambda _: b.constant(0, element))
+
+    *outer, within_block = loop_indices(shape)
+    point = dict(zip(copy_loops, outer))
+    point[blocked] = point[blocked] * block + within_block
+    read = to_map([Index() if dim is None else point[dim] for dim in source_loops], len(shape))
+    output = shaped.empty(b, shape, element), AffineMap.identity(len(shape))
+    copy = shaped.generic(b, [(padded, read)], [output], lambda elements: elements[:1])
+    set_schedule(copy, Schedule(staged=True))
+
+    position = [loops[dim] // block if dim == blocked else loops[dim] for dim in copy_loops]
+    return copy.results[0], to_map([*position, loops[blocked] % block], len(sizes))
 
 
-def _blocked_loop(op: linalg.StructuredOp, number: int, schedule: Schedule) -> int | None:
-    """The loop to pack an input by: that across the lanes, or else that with the most rows in registers."""
-    loops = {dim for dim in structured.axis_loops(op, number) or () if dim is not None}
-    free = [
-        dim for dim in structured.independent_loops(op) or () if dim in loops and schedule.vector[dim] > 1
-    ]
-    choices = [schedule.lane] if schedule.lane in loops else sorted(free, key=schedule.vector.__getitem__)
-    return choices[-1] if choices else None
+def _staged_input(b: Builder, op: linalg.StructuredOp, number: int, schedule: Schedule) -> Access:
+    if (blocked := packed_loop(op, number, schedule)) is not None:
+        return _packed(b, op, number, schedule, blocked)
+    source, indexing = accesses(op)[number]
+    copy = shaped.copy(b, source, shaped.empty_like(b, source))
+    set_schedule(copy, Schedule(staged=True))
+    return copy.results[0], indexing
+
+
+def _lanes_last(op: linalg.StructuredOp, number: int, lane: int | None) -> list[int] | None:
+    """The order of an output's axes that puts the lanes last, or None if it has no axis for them."""
+    loops = structured.axis_loops(op, number)
+    if lane is None or loops is None or lane not in loops:
+        return None
+    return sorted(range(len(loops)), key=lambda axis: loops[axis] == lane)
 
 
 def stage_operands(op: linalg.StructuredOp, schedule: Schedule) -> None:
-    b, pairs, split, lane = Builder(op), accesses(op), len(op.inputs), schedule.lane
-    orders, same = dict[int, list[int]](), AffineMap.identity(len(op.iterators) * uses_indices(op))
-    for number in schedule.stage:
-        value, indexing = pairs[number]
-        loops = structured.axis_loops(op, number) if is_tensor(value) else None
-        if lane is not None and loops is not None and lane in loops and number >= split:
-            orders[number] = sorted(range(len(loops)), key=[dim == lane for dim in loops].__getitem__)
-            moved = tuple(indexing.results[axis] for axis in orders[number])
-            pairs[number] = (
-                shaped.transpose(b, value, orders[number]),
-                AffineMap(indexing.num_dims, 0, moved),
-            )
-        elif number < split and is_tensor(value) and (dim := _blocked_loop(op, number, schedule)) is not None:
-            pairs[number] = _packed(b, op, number, schedule, dim)
-        elif number < split and is_tensor(value):
-            blank = shaped.empty(b, b.facts.shape(value), element_of(value.type))
-            pairs[number] = shaped.copy(b, value, blank).results[0], indexing
+    b, operands, input_count = Builder(op), accesses(op), len(op.inputs)
+    output_orders: dict[int, list[int]] = {}
+    for number in dict.fromkeys(schedule.stage):
+        value, indexing = operands[number]
+        if number < input_count and is_tensor(value):
+            operands[number] = _staged_input(b, op, number, schedule)
+        elif number >= input_count and (order := _lanes_last(op, number, schedule.lane)):
+            output_orders[number - input_count] = order
+            reordered = AffineMap(indexing.num_dims, 0, tuple(indexing.results[axis] for axis in order))
+            operands[number] = shaped.transpose(b, value, order), reordered
         else:
             continue
         remark(op, f"operand {number} is staged")
-    shapes = shape_operands(b, structured.domain(op, b.facts), pairs)
-    new = shaped.generic(
-        b,
-        [*shapes, *pairs[:split]],
-        pairs[split:],
-        lambda xs: inline_body(b, op, dict(enumerate(xs[len(shapes) :])), current_indices(b, same)),
-        op.iterators,
-    )
+
+    shapes = shape_operands(b, structured.domain(op, b.facts), operands)
+
+    def body(arguments: list[SSAValue]) -> list[SSAValue]:
+        indices = current_indices(b, AffineMap.identity(len(op.iterators))) if uses_indices(op) else []
+        return inline_body(b, op, dict(enumerate(arguments[len(shapes) :])), indices)
+
+    new = shaped.generic(b, [*shapes, *operands[:input_count]], operands[input_count:], body, op.iterators)
     new.attributes.update(op.attributes)
     set_schedule(new, replace(schedule, stage=()))
     results: list[SSAValue] = list(new.results)
-    for number, order in orders.items():
-        results[number - split] = shaped.transpose(
-            b, results[number - split], [order.index(n) for n in range(len(order))]
-        )
+    for number, order in output_orders.items():
+        inverse = [order.index(axis) for axis in range(len(order))]
+        results[number] = shaped.transpose(b, results[number], inverse)
     editing.replace(op, results)
 
 
@@ -131,7 +142,7 @@ class StageOperands(Pass):
     def run(self, module: ModuleOp, options: Options) -> None:
         for op in editing.find(module, linalg.StructuredOp):
             schedule = schedule_of(op, len(op.iterators))
-            if schedule is None or not schedule.stage:
+            if not schedule.stage:
                 continue
             if not structured.on_tensors(op) or not schedule.vector or 0 in schedule.vector:
                 missed(op, "staging needs tensors, and a `vector` size for every loop")

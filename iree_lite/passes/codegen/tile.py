@@ -1,6 +1,5 @@
 """The passes that tile: by each op's schedule, by sizes from the command line, or LinalgExt ops alone."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -8,72 +7,71 @@ from xdsl.ir import Operation
 
 from iree_lite.analysis.schedule import KEY, Schedule, schedule_of, set_schedule
 from iree_lite.analysis.values import Facts
-from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import linalg
+from iree_lite.extensions import extension_of, has_loop_nest, loop_nest_ops, tiler_for
+from iree_lite.extensions.base import Extension
 from iree_lite.passes.base import Pass
-from iree_lite.passes.codegen.groups import Group, is_light, tiler_for
 from iree_lite.passes.codegen.loops import NestBuilder
-from iree_lite.passes.codegen.structured import StructuredTiler
-from iree_lite.passes.schedule.extensions import extension_schedule
-from iree_lite.rewrite.editing import find
+from iree_lite.passes.schedule.choose import with_extension_tiles
+from iree_lite.passes.schedule.configure import forced_tiles
+from iree_lite.passes.schedule.fusion import FusionGroup, MayJoin, keeps_own_tiles, tiled_loops
+from iree_lite.passes.schedule.tails import with_overlaps
+from iree_lite.rewrite.structured_tiling import why_not_tileable
 from iree_lite.rewrite.tiling import Spans, Tiler
 from iree_lite.support.diagnostics import CompileError, missed, remark
 from iree_lite.target.machines import Options
 
-Joins = Callable[[Tiler, Spans], bool]
-ROOTS = (linalg.StructuredOp, linalg_ext.LinalgExtOp)
+
+def _next_loops(tiler: Tiler, schedule: Schedule, options: Options) -> tuple[list[int], Schedule]:
+    """The loops to build now for the first level of tiles, and the schedule that is left for each tile.
+
+    A level's parallel loops come first, so that consumers can join them. Its reduction loops then remain.
+    """
+    steps, inner_levels = schedule.tiles[0], schedule.tiles[1:]
+    loops = tiled_loops(tiler, schedule, sorted(tiler.parallel))
+    if loops:
+        reduction_steps = tuple(step if dim in tiler.reduction else 0 for dim, step in enumerate(steps))
+        inner_levels = (reduction_steps, *inner_levels)
+    else:
+        loops = tiled_loops(tiler, schedule, tiler.reduction)
+        outermost = [dim for dim in tiler.reduction if tiler.sizes[dim] != 1][:1]
+        if loops and loops != outermost and not tiler.may_reorder(options.strict_fp):
+            missed(
+                tiler.op, "only the outermost reduction loop can be tiled without reordering the reduction"
+            )
+            loops = [dim for dim in loops if dim in outermost]
+    return loops, replace(schedule, tiles=tuple(filter(any, inner_levels)))
 
 
-def schedule_for(tiler: Tiler) -> Schedule | None:
-    schedule = schedule_of(tiler.op, len(tiler.sizes))
-    if schedule and schedule.vector and not isinstance(tiler, StructuredTiler):
-        return replace(schedule, tiles=(*schedule.tiles, schedule.vector), vector=(), lane=None)
-    return schedule
-
-
-def keeps_own_tiles(consumer: Tiler, spans: Spans) -> bool:
-    """A reduction with tiles of its own joins another's nest only if that leaves them as large."""
-    schedule = schedule_for(consumer) or Schedule()
-    if is_light(consumer.op) or not schedule.tiles:
-        return not schedule.stream or bool(schedule.tiles)  # A streamed copy wants the whole tile at once.
-    return all(0 < schedule.tiles[0][dim] <= size.high for dim, (_, size) in spans.items())
-
-
-def tiled_loops(tiler: Tiler, schedule: Schedule, loops: list[int]) -> list[int]:
-    """Those of the loops that the first level splits, in order."""
-    steps = schedule.tiles[0]
-    return [dim for dim in schedule.ordered(loops) if 0 < steps[dim] < tiler.sizes[dim].high]
-
-
-def tile_op(op: Operation, joins: Joins, options: Options) -> None:
-    """Apply every level of an op's schedule: first to its independent loops, then to its reductions."""
+def tile_op(op: Operation, may_join: MayJoin, options: Options) -> None:
+    """Apply every level of an op's `tiles`, and then those of the ops that are fused with it."""
     tiler = tiler_for(op, Facts())
-    if tiler is None and isinstance(op, linalg.StructuredOp):
-        return missed(op, f"not tiled: {StructuredTiler.why_not(op)}")
-    if tiler is None or (schedule := schedule_for(tiler)) is None or not schedule.tiles:
-        return None
-    steps, later = schedule.tiles[0], schedule.tiles[1:]
-    folded = tiler.carried
-    if loops := tiled_loops(tiler, schedule, sorted(tiler.free)):
-        later = (tuple(step if dim in folded else 0 for dim, step in enumerate(steps)), *later)
-    elif loops := tiled_loops(tiler, schedule, folded):
-        first = [dim for dim in folded if tiler.sizes[dim] != 1][:1]
-        if loops != first and not tiler.may_reorder(options.strict_fp):
-            missed(op, "only the outermost reduction loop can be tiled without reordering the reduction")
-            loops = [dim for dim in loops if dim in first]
-    rest = replace(schedule, tiles=tuple(level for level in later if any(level)))
+    if tiler is None:
+        if isinstance(op, linalg.StructuredOp) and schedule_of(op, len(op.iterators)).tiles:
+            missed(op, f"not tiled: {why_not_tileable(op)}")
+        return
+    schedule = tiler.schedule
+    if isinstance(tiler, Extension) and schedule.vector:
+        schedule = with_extension_tiles(tiler, schedule, options.target)
+    if not schedule.tiles:
+        return
+    if schedule.static_tiles:
+        schedule = with_overlaps(schedule, tiler.sizes)
+
+    loops, rest = _next_loops(tiler, schedule, options)
     if not loops or any(size.high <= 0 for size in tiler.sizes):
         set_schedule(op, rest if rest.tiles else replace(rest, static_tiles=False))
-        return tile_op(op, joins, options)
-    group = Group(tiler, loops, steps, joins)
+        tile_op(op, may_join, options)
+        return
+
+    group = FusionGroup(tiler, loops, schedule.tiles[0], may_join)
     for member in group.members[1:]:
         remark(member.tiler.op, f"fused into the loop nest of {op.name}")
-    if group.declined is not None and isinstance(group.declined, ROOTS):
+    if group.declined is not None and has_loop_nest(group.declined):
         remark(group.declined, f"not fused with {op.name}: it needs more than one tile of it at a time")
-    for tile in NestBuilder(group, steps, rest).build():
+    for tile in NestBuilder(group, schedule.tiles[0], rest).build():
         if tile.parent is not None and KEY in tile.attributes:
-            tile_op(tile, joins, options)
-    return None
+            tile_op(tile, may_join, options)
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ class TileAndFuse(Pass):
     name = "tile-and-fuse"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        for op in find(module, ROOTS):
+        for op in loop_nest_ops(module):
             if KEY in op.attributes:
                 tile_op(op, keeps_own_tiles, options)
 
@@ -98,18 +96,17 @@ class FuseLinalgExt(Pass):
     name = "fuse-linalgext"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        for op in find(module, linalg_ext.LinalgExtOp):
-            if (tiler := tiler_for(op, Facts())) is None:
+        def may_join(user: Tiler, spans: Spans) -> bool:
+            return user.is_pointwise and keeps_own_tiles(user, spans)
+
+        for op in filter(extension_of, loop_nest_ops(module)):
+            extension = tiler_for(op, Facts())
+            if not isinstance(extension, Extension):
                 missed(op, "only tensors are fused, not memrefs")
                 continue
-            if schedule_for(tiler) is None:
-                set_schedule(op, extension_schedule(tiler, options.target))
-            tile_op(op, lambda user, spans: is_light(user.op) and keeps_own_tiles(user, spans), options)
-
-
-def forced_schedule(tiler: Tiler, sizes: tuple[int, ...]) -> Schedule:
-    """One level of the given sizes. Loops that the list does not reach stay whole."""
-    return Schedule(tiles=((*sizes, *[0] * len(tiler.sizes))[: len(tiler.sizes)],))
+            if KEY not in op.attributes:
+                set_schedule(op, with_extension_tiles(extension, Schedule(), options.target))
+            tile_op(op, may_join, options)
 
 
 @dataclass(frozen=True)
@@ -126,7 +123,9 @@ class Tile(Pass):
     def run(self, module: ModuleOp, options: Options) -> None:
         if min(self.sizes, default=0) < 0:
             raise CompileError(None, "tile sizes cannot be negative")
-        for op in find(module, ROOTS, reverse=not self.fuse):
-            if (tiler := tiler_for(op, Facts())) is not None:
-                set_schedule(op, forced_schedule(tiler, self.sizes))
-            tile_op(op, lambda *_: self.fuse, options)
+        for op in loop_nest_ops(module, reverse=not self.fuse):
+            if tiler := tiler_for(op, Facts()):
+                set_schedule(op, Schedule(tiles=forced_tiles(tiler, self.sizes)))
+                tile_op(op, lambda *_: self.fuse, options)
+            elif isinstance(op, linalg.StructuredOp):
+                missed(op, f"not tiled: {why_not_tileable(op)}")

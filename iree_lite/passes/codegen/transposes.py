@@ -7,27 +7,17 @@ from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.values import bits_of, bytes_of, element_of, static_shape
 from iree_lite.dialects.upstream import arith, vector
+from iree_lite.passes.schedule.elementwise import SHUFFLE_GROUP_BYTES
 from iree_lite.rewrite.bits import bitcast
 from iree_lite.rewrite.builder import Builder, vector_type
-
-_GROUP_BYTES = 16
-"""Shuffles that stay within 128 bits are the cheap ones."""
-
-
-def power_of_two(at_least: int) -> int:
-    return 1 << max(at_least - 1, 0).bit_length()
-
-
-def block_size(lanes: int, element_bytes: int, columns: int) -> int:
-    """How many columns to transpose at once. Moving half a vector to or from memory replaces one round."""
-    return min(max(_GROUP_BYTES // element_bytes, lanes // 2), lanes, power_of_two(columns))
+from iree_lite.support.integers import power_of_two
 
 
 def transposed(b: Builder, vectors: Sequence[SSAValue]) -> list[SSAValue]:
     """Transpose each square of n lanes by n vectors; n is a power of two that divides the width."""
     vectors, count = list(vectors), len(vectors)
     [width] = static_shape(vectors[0])
-    group = min(count, _GROUP_BYTES // bytes_of(vectors[0].type))
+    group = min(count, SHUFFLE_GROUP_BYTES // bytes_of(vectors[0].type))
     half = group // 2
     low = [lane // group * group + lane % group // 2 + lane % 2 * width for lane in range(width)]
     for _ in range(group.bit_length() - 1):

@@ -5,19 +5,21 @@
   yield (tensor.extract %x[2 - %i])                 %r = vector.transfer_write %s, %e[0], mask [1, 1, 1, 0]
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import Operation
 
 from iree_lite.analysis.access import is_view
-from iree_lite.analysis.schedule import Schedule, schedule_of, set_schedule
-from iree_lite.analysis.values import element_of
-from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.analysis.lanewise import is_speculatable
+from iree_lite.analysis.schedule import PREFETCH, set_schedule
+from iree_lite.dialects.upstream import linalg, memref, tensor, vector
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.base import Pass
-from iree_lite.passes.codegen.body import is_harmless
-from iree_lite.passes.codegen.nest import Nest
-from iree_lite.passes.schedule.registers import completed, scalar_schedule, why_scalar
+from iree_lite.passes.codegen.nest import VectorNest
+from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.registers import legal_registers, scalar_schedule, why_scalar
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, erase_dead, find, is_dead, replace
@@ -25,10 +27,32 @@ from iree_lite.support.diagnostics import missed, remark
 from iree_lite.target.machines import Options
 
 
+def _ops_between(before: Operation | None, after: Operation) -> list[Operation]:
+    """The ops between two ops of a block, in order. `before` is None for the block's start."""
+    ops: list[Operation] = []
+    op = after.prev_op
+    while op is not None and op is not before:
+        ops.append(op)
+        op = op.prev_op
+    return ops[::-1]
+
+
+def _mark_prefetch_distance(ops: Sequence[Operation], lines: int) -> None:
+    """Leave a schedule's distance on the reads and writes that were made for it, for the prefetch pass."""
+    for inner in (inner for op in ops for inner in op.walk()):
+        if isinstance(
+            inner, vector.TransferReadOp | vector.TransferWriteOp | tensor.ExtractOp | memref.LoadOp
+        ):
+            inner.attributes[PREFETCH] = IntegerAttr(lines, i64)
+
+
 def vectorize(op: linalg.StructuredOp, options: Options) -> None:
-    schedule = completed(op, schedule_of(op, len(op.iterators)) or Schedule(), options)
-    nest, before, made = Nest(Builder(op), op, schedule, options.target), op.prev_op, []
+    schedule, before = legal_registers(op, options), op.prev_op
+    nest = VectorNest(Builder(op), op, schedule, options.target)
     results = nest.build()
+    made = _ops_between(before, op)
+    if schedule.prefetch is not None and schedule.prefetch != tuning.PREFETCH_LINES:
+        _mark_prefetch_distance(made, schedule.prefetch)
     if schedule.lane is not None:
         tile = "x".join(map(str, schedule.vector))
         remark(
@@ -37,36 +61,35 @@ def vectorize(op: linalg.StructuredOp, options: Options) -> None:
         )
         for at, note in nest.notes:
             remark(at, note)
-    new = op.prev_op
-    while new is not None and new is not before:
-        made.append(new)
-        new = new.prev_op
     replace(op, results)
-    erase_dead(each for each in reversed(made) if each.parent is not None)
+    erase_dead(each for each in made if each.parent is not None)
 
 
-def store_pad(op: tensor.PadOp, options: Options) -> None:
+def _store_pad(op: Operation, options: Options) -> None:
     """Make a pad's users read a vectorized copy of it, which needs no pad in memory."""
-    b = Builder(op.next_op or op)
+    b, [padded] = Builder(op.next_op or op), op.results
     b.location = op.location
-    copy = shaped.copy(b, op.result, shaped.empty(b, b.facts.shape(op.result), element_of(op.result.type)))
-    op.result.replace_uses_with_if(
-        shaped.cast(b, copy.results[0], op.result.type), lambda use: use.operation is not copy
+    copy = shaped.copy(b, padded, shaped.empty_like(b, padded))
+    padded.replace_uses_with_if(
+        shaped.cast(b, copy.results[0], padded.type), lambda use: use.operation is not copy
     )
-    if not is_harmless(op.region.block):
+    if not is_speculatable(op.regions[0].block):
         set_schedule(copy, scalar_schedule(copy))
     vectorize(copy, options)
 
 
-def store_views(root: Operation, options: Options, classes: tuple[type[Operation], ...]) -> None:
-    """Last to first, so that a pad or fill that only later ones read is never stored."""
-    for op in find(root, classes, reverse=True):
+def store_views(root: Operation, options: Options, is_wanted: Callable[[Operation], bool]) -> None:
+    """Compute the pads, fills and broadcasts that some op cannot look through.
+
+    It goes from last to first, so that one that only later ones read is never stored.
+    """
+    for op in filter(is_wanted, find(root, Operation, reverse=True)):
         if is_dead(op):
             erase(op)
-        elif isinstance(op, tensor.PadOp):
-            store_pad(op, options)
         elif isinstance(op, linalg.StructuredOp):
             vectorize(op, options)
+        else:
+            _store_pad(op, options)
 
 
 @dataclass(frozen=True)
@@ -83,7 +106,7 @@ class Vectorize(Pass):
             for op in ops:  # A second round is for ops that were in another's body.
                 if module.is_ancestor(op):
                     vectorize(op, options)
-        store_views(module, options, (tensor.PadOp, linalg.StructuredOp))
+        store_views(module, options, lambda op: isinstance(op, linalg.StructuredOp) or is_view_extension(op))
 
 
 @dataclass(frozen=True)

@@ -18,14 +18,16 @@ from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.index import Index, product
 from iree_lite.analysis.network import is_dispatch
+from iree_lite.analysis.schedule import set_schedule
 from iree_lite.analysis.structured import is_elementwise, plain_dim
 from iree_lite.analysis.values import Facts, groups_of
 from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, erase_dead, find, replace, users
-from iree_lite.rewrite.generics import accesses, plain_dims, why_pinned
+from iree_lite.rewrite.generics import accesses, plain_dims, why_operands_pinned
 from iree_lite.rewrite.reshapes import Reshape, folded_reshape, skip_unit_axes, uncast
 from iree_lite.rewrite.sizes import LastingFacts, resolve_dims
 from iree_lite.rewrite.splitting import LoopSplit, compound_dims
@@ -41,7 +43,7 @@ Splits = dict[int, Sequence[Index]]
 
 def why_not_expandable(op: linalg.StructuredOp, number: int, groups: Sequence[Sequence[int]]) -> str | None:
     """Why an op's loops cannot be split so that one of its operands has these groups for axes."""
-    if reason := why_pinned(op):
+    if reason := why_operands_pinned(op):
         return reason
     if not groups:
         return "a tensor of rank 0 has no loop to split"
@@ -71,6 +73,7 @@ def expand_loops(b: Builder, op: linalg.StructuredOp, splits: Splits) -> linalg.
         b, operands[:count], operands[count:], lambda xs: split.trip(b, xs), split.iterators()
     )
     new.attributes.update(op.attributes)
+    set_schedule(new, split.schedule())
     for old, result, indexing in zip(op.results, new.results, op.maps[count:]):
         if old.first_use:
             collapsed = shaped.collapse_shape(b, result, split.groups(indexing))
@@ -89,11 +92,15 @@ def _is_contraction(op: linalg.StructuredOp) -> bool:
 
 def _can_fuse(producer: object, consumer: object) -> bool:
     """Whether two ops would fuse, but for a reshape between them."""
-    if not isinstance(consumer, linalg.StructuredOp) or _is_contraction(consumer) or why_pinned(consumer):
+    if (
+        not isinstance(consumer, linalg.StructuredOp)
+        or _is_contraction(consumer)
+        or why_operands_pinned(consumer)
+    ):
         return False
     if isinstance(producer, linalg.StructuredOp):
-        return is_elementwise(producer) and not why_pinned(producer)
-    return isinstance(producer, tensor.PadOp)
+        return is_elementwise(producer) and not why_operands_pinned(producer)
+    return is_view_extension(producer)
 
 
 def fold_into_consumer(

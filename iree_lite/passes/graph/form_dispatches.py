@@ -39,8 +39,9 @@ from iree_lite.analysis.values import (
     is_tensor,
     static_shape,
 )
-from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
+from iree_lite.extensions import role_of
+from iree_lite.extensions.base import Role
 from iree_lite.passes.base import Pass
 from iree_lite.passes.graph.annotate_dispatches import uses_bindings
 from iree_lite.passes.normalize.cse import structure_key
@@ -91,7 +92,7 @@ def _is_copied(op: Operation) -> bool:
     """Whether an op costs nothing once it is fused with whatever reads it."""
     if isinstance(op, arith.ConstantOp):
         return not is_tensor(op.result) or constant_of(op.result) is not None
-    if isinstance(op, _VIEWS | linalg_ext.WinogradFilterOp):
+    if isinstance(op, _VIEWS) or role_of(op) is Role.PREPARES_WEIGHTS:
         return True
     source = moved_operand(op)
     if source is not None and (is_weight(source) or spread_value(source.owner)):
@@ -102,10 +103,10 @@ def _is_copied(op: Operation) -> bool:
 
 
 def _starts_group(op: Operation, latest: Group) -> bool:
-    if isinstance(op, linalg_ext.WinogradOp):
-        return isinstance(op, linalg_ext.WinogradInputOp)
+    if role_of(op) is not Role.OTHER:
+        return role_of(op) is Role.FEEDS_CONTRACTION
     if is_heavy(op):  # The product of a Winograd convolution stays between its transforms.
-        return not isinstance(latest.ops[-1], linalg_ext.WinogradInputOp)
+        return role_of(latest.ops[-1]) is not Role.FEEDS_CONTRACTION
     is_reduction = isinstance(op, linalg.StructuredOp) and not is_elementwise(op)
     is_reduction |= isinstance(op, linalg.SoftmaxOp)
     return bool(latest.work) and (is_reduction or any(map(_splits_rows, op.operands)))

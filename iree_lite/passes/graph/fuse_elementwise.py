@@ -7,7 +7,7 @@ Each consumer plans all its fusions, latest producer first, and is then built on
 takes the consumer's loops to its own: it says which iteration of the producer the consumer needs.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TypeGuard
 
@@ -17,6 +17,7 @@ from xdsl.ir.affine import AffineMap
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.index import Index, apply_map, loop_indices, to_map
+from iree_lite.analysis.schedule import KEY, schedule_of, set_schedule
 from iree_lite.analysis.structured import is_elementwise, is_read, on_tensors, plain_dim
 from iree_lite.analysis.values import MAX_SIZE, constant_of, destination_of, element_of, static_shape
 from iree_lite.dialects.upstream import arith, linalg
@@ -28,11 +29,12 @@ from iree_lite.rewrite.generics import (
     Access,
     accesses,
     current_indices,
+    inherit_attributes,
     inline_body,
     plain_dims,
     prune,
     uses_indices,
-    why_pinned,
+    why_operands_pinned,
 )
 from iree_lite.rewrite.sizes import resolve_dims
 from iree_lite.support.diagnostics import missed
@@ -77,6 +79,16 @@ def _is_producer(op: object) -> TypeGuard[linalg.StructuredOp]:
     return isinstance(op, linalg.StructuredOp) and is_elementwise(op)
 
 
+def _why_kept_apart(producer: linalg.StructuredOp, consumer: linalg.StructuredOp) -> str | None:
+    """Why an attribute rules out the fusion. Of a schedule, only the keys that are about fusion do."""
+    produced, consumed = (schedule_of(op, len(op.iterators)) for op in (producer, consumer))
+    if produced.fuse is False:
+        return "its lowering_config says `fuse = false`"
+    if (produced.staged and not is_elementwise(consumer)) or (consumed.stream and _only_moves(consumer)):
+        return "a schedule asked for the copy between them"
+    return why_operands_pinned(consumer) or why_operands_pinned(producer)
+
+
 @dataclass
 class Fusion:
     """A consumer, and the producers that it will compute."""
@@ -104,7 +116,7 @@ class Fusion:
             if not producers:
                 return
             producer = max(producers, key=self.order.__getitem__)
-            if reason := why_pinned(self.root) or why_pinned(producer) or self._admit(producer):
+            if reason := _why_kept_apart(producer, self.root) or self._admit(producer):
                 missed(producer, f"not fused into its consumer: {reason}")
                 declined.add(producer)
 
@@ -219,6 +231,20 @@ class Fusion:
             value = earlier
         return value, indexing
 
+    def _adopt_schedule(self, fused: linalg.StructuredOp) -> None:
+        """A consumer without a schedule takes over a partial one of a producer that has the same loops."""
+        if KEY in fused.attributes or not is_elementwise(fused):
+            return
+        for member, view in self.members:
+            schedule = schedule_of(member, len(member.iterators))
+            if (
+                KEY in member.attributes
+                and not schedule.complete
+                and view == AffineMap.identity(view.num_dims)
+            ):
+                set_schedule(fused, replace(schedule, stage=(), staged=False))
+                return
+
     def build(self) -> linalg.GenericOp:
         root, b = self.root, Builder(self.root)
         own, split = accesses(root), len(root.inputs)
@@ -251,7 +277,8 @@ class Fusion:
 
         fused = shaped.generic(b, inputs, outputs, body, root.iterators)
         erase_dead(fused.body.block.ops)
-        fused.attributes.update(root.attributes)
+        inherit_attributes(fused, root)
+        self._adopt_schedule(fused)
         for old, new in zip((*root.results, *self.exports), fused.results):
             new.name_hint = old.name_hint
             old.replace_uses_with_if(

@@ -11,6 +11,7 @@ tensors on the way to a window.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -21,6 +22,7 @@ from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.structured import axis_loops, is_elementwise, on_tensors, overwrites
 from iree_lite.analysis.values import element_of, is_static, static_shape
 from iree_lite.dialects.upstream import func, linalg, tensor
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
@@ -36,8 +38,8 @@ Order = Sequence[int]
 
 def _accepts_any_layout(op: Operation) -> bool:
     """Whether an op can read and write its tensors with their axes in any order."""
-    if isinstance(op, tensor.PadOp):
-        return "nofold" not in op.properties and is_static(op.result)
+    if is_view_extension(op):
+        return "nofold" not in op.properties and is_static(op.results[0])
     if not isinstance(op, linalg.StructuredOp) or not on_tensors(op) or why_pinned(op):
         return False
     return all(map(is_static, op.operands)) and is_side_effect_free(op)
@@ -181,9 +183,9 @@ class PropagateLayouts(Pass):
             if not propagation.window_inputs:
                 continue
             for op in list(filter(_accepts_any_layout, block.ops)):
-                if isinstance(op, tensor.PadOp):
-                    propagation.pad(op)
-                elif isinstance(op, linalg.StructuredOp):
+                if isinstance(op, linalg.StructuredOp):
                     propagation.structured(op)
+                else:
+                    propagation.pad(cast(tensor.PadOp, op))
             if propagation.stored:
                 erase_dead(block.ops)

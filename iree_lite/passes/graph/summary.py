@@ -19,9 +19,11 @@ from xdsl.ir.affine import (
 )
 from xdsl.traits import is_side_effect_free
 
-from iree_lite.dialects import flow, linalg_ext
+from iree_lite.analysis.values import Facts
+from iree_lite.dialects import flow
 from iree_lite.dialects.common import operand_element, operand_shape
 from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.extensions import extension_of, is_view_extension
 
 # IREE's weights. They only rank ops, so they must be the same for the names to be.
 _DYNAMIC_SIZE, _REDUCTION_WEIGHT, _UNSTRUCTURED_WEIGHT = 1024, 2, 10
@@ -42,10 +44,10 @@ def summarize(function: Operation) -> str | None:
         unpacks, packs = isinstance(work[0], linalg.UnpackOp), isinstance(work[-1], linalg.PackOp)
         return "unpack_" * unpacks + _structured_summary(root) + "_pack" * packs
     main = _largest_operand(root)
-    padded = any(isinstance(op, tensor.PadOp) for op in _producers(root, ops))
+    padded = any(is_view_extension(op) for op in _producers(root, ops))
     shape = f"{_spell(operand_shape(main))}x{operand_element(main)}"
-    if isinstance(root, linalg_ext.AttentionOp):
-        shape = _spell(root.loop_sizes)
+    if (extension := extension_of(root)) and (sizes := extension(root, Facts()).shape_in_name()):
+        shape = _spell(sizes)
     return "_".join(
         [*["pad"] * padded, _short_name(root), shape, *map(_consumer_name, _consumers(root, ops))]
     )
@@ -89,7 +91,7 @@ def _consumers(root: Operation, ops: Sequence[Operation]) -> Iterator[Operation]
         uses_root = op in reached or any(operand.owner in reached for operand in op.operands)
         if uses_root and not isinstance(op, tensor.DimOp):
             reached.update((op, op.parent_op()))
-            if isinstance(op, linalg.DestinationOp | linalg.RelayoutOp | tensor.PadOp):
+            if isinstance(op, linalg.DestinationOp | linalg.RelayoutOp) or is_view_extension(op):
                 yield op
 
 

@@ -30,12 +30,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis.index import Index, delinearize, linearize
-from iree_lite.analysis.values import Slice, bits_of, element_of, is_tensor, static_shape
-from iree_lite.dialects import linalg_ext
+from iree_lite.analysis.schedule import Schedule
+from iree_lite.analysis.values import Facts, Slice, bits_of, element_of, is_tensor, static_shape
 from iree_lite.dialects.upstream import affine, arith, linalg, math, memref, tensor, vector
 from iree_lite.dialects.upstream.common import is_sign_cast
-from iree_lite.extensions.indexed import decompose_gather
-from iree_lite.extensions.rows import decompose_arg_compare
+from iree_lite.extensions import extension_of, loop_nest_ops
 from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize import relayouts
 from iree_lite.passes.normalize import vector_folds as folds
@@ -215,18 +214,12 @@ _REWRITES: dict[type[Operation], Callable[[Builder, Any], Sequence[SSAValue]]] =
 }
 
 
-_ONE_GENERIC: dict[type[Operation], Callable[..., Sequence[SSAValue]]] = {
-    linalg_ext.GatherOp: decompose_gather,
-    linalg_ext.ArgCompareOp: decompose_arg_compare,
-}
-
-
 def generalize(root: Operation) -> None:
     for op in reversed(list(find(root, linalg.StructuredOp))):  # Inner ops first, as bodies are copied.
         generalize_named(op)
-    for op in find(root, linalg_ext.LinalgExtOp):
-        if op.results and type(op) in _ONE_GENERIC:
-            replace(op, _ONE_GENERIC[type(op)](Builder(op), op, op.operands))
+    for op in loop_nest_ops(root):
+        if (extension := extension_of(op)) and extension.is_one_generic and op.results:
+            extension(op, Facts()).replace_op(Schedule())
     generalize_unstructured(root)
     splats_to_fills(root)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from iree_lite.dialects.upstream import tensor
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.base import Pass
 from iree_lite.passes.codegen.decompose import DecomposeLinalgExt, DecomposeWinograd
 from iree_lite.passes.codegen.vectorize import store_views
@@ -35,6 +35,6 @@ class Bufferize(Pass):
         splats_to_fills(module)
         UnpackElements().run(module, options)
         DecomposeWinograd().run(module, options)
-        store_views(module, options, (tensor.PadOp,))
+        store_views(module, options, is_view_extension)
         BufferizeBindings().run(module, options)
         BufferizeFunctions().run(module, options)

@@ -1,111 +1,161 @@
-"""Chooses the tiles around a structured op's register tile, from the sizes of the caches."""
+"""Chooses the tiles around a structured op's register tile, from the sizes of the caches.
+
+A *panel* is the part of an operand that the reduction loops of one register tile read: for a matmul, all of
+K by the tile's width of N.
+"""
 
 from dataclasses import replace
 from math import prod
 
-from iree_lite.analysis.network import is_weight, window_loops
-from iree_lite.analysis.schedule import Schedule
-from iree_lite.analysis.values import bytes_of
-from iree_lite.passes.schedule.profile import Profile, Walk, ceil_div, even_step
+from iree_lite.analysis.network import window_loops
+from iree_lite.analysis.schedule import Schedule, Sizes
+from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.model import MemoryAccess, NestModel, Stride
+from iree_lite.support.integers import ceil_div, dividing_step, even_step, round_up
 from iree_lite.target.machines import Target
 
-_STREAMS = 8
-"""How many rows the hardware follows at once."""
-_FEW_USES = 16
-"""A panel whose elements are read no more often than this is not worth keeping in the cache."""
+
+def _one_register_tile(model: NestModel, schedule: Schedule) -> list[int]:
+    """Tile sizes that take one register tile of the output, with all of the reduction."""
+    return [size if dim in model.parallel else 0 for dim, size in enumerate(schedule.vector)]
 
 
-def _reduction_blocks(profile: Profile, schedule: Schedule, room: int) -> dict[int, int]:
-    """Steps for the reduction loops, such that a block has at most `room` trips."""
-    blocks = {}
-    for dim in reversed(schedule.ordered(profile.folded)):
-        size = profile.sizes[dim]
-        if size > room:
-            most = max(room, 1)
-            blocks[dim] = next(
-                (n for n in range(most, most // 2, -1) if size % n == 0), even_step(size, most)
-            )
-        room //= size
-    return blocks
+def _panel_row_bytes(model: NestModel, schedule: Schedule) -> int:
+    """The bytes of one trip of the reduction in a panel, and of one row of results."""
+    return schedule.vector[schedule.lane or 0] * model.writes[0].element_bytes
 
 
-def contraction_tiles(profile: Profile, schedule: Schedule, target: Target) -> Schedule:
-    """For an op that reuses its operands: one register tile at a time, with its consumers right behind.
+def _panel_block_bytes(
+    model: NestModel, schedule: Schedule, panel: MemoryAccess, target: Target
+) -> int | None:
+    """The size of the blocks to cut a panel into, or None if it stays in its cache as it is.
 
-    If the reduction is so long that its panel would leave the L2 cache, a block of it serves many tiles.
+    If all the results of a panel fit in the L1 cache, a block of the panel can stay there with them. That is
+    only for a weight: to pack so small a block at run time would take runs too short for memory.
     """
-    steps = [size if dim in profile.free else 0 for dim, size in enumerate(schedule.vector)]
-    lane, write = schedule.lane or 0, profile.writes[0]
-    row_bytes = schedule.vector[lane] * bytes_of(write.source.type)
-    panel = next((t for t in profile.reads if t.moves(lane) and profile.reuse(t) > _FEW_USES), None)
-    # If all the results of a panel fit in the L1 cache, a block of the panel can stay there with them.
-    # Only a weight: to pack so small a block at run time would take runs too short for memory.
-    is_near = (
-        panel and is_weight(panel.source) and profile.reuse(panel) * row_bytes <= target.l1_bytes * 3 // 4
-    )
-    limit, block = (
-        (4 * target.l1_bytes, target.l1_bytes * 3 // 4)
-        if is_near
-        else (target.l2_bytes // 2, target.l2_bytes // 4)
-    )
-    is_long = prod(profile.sizes[dim] for dim in profile.folded) * row_bytes > limit
-    if panel is not None and is_long and lane in profile.free:
-        room = target.l2_bytes // 4 // row_bytes
-        for dim in (dim for dim in reversed(schedule.ordered(profile.free)) if not panel.moves(dim)):
-            size = profile.sizes[dim]
-            steps[dim] = 0 if size <= room else steps[dim] * ceil_div(even_step(size, room), steps[dim])
-            room //= size
-        for dim, step in _reduction_blocks(profile, schedule, block // row_bytes).items():
-            steps[dim] = step
-    elif window_loops(profile.op) and any(profile.reuse(touch) == 1 for touch in profile.reads):
-        # A tile of a pooling or a depthwise convolution is brief, and its neighbours read much the same.
-        room = target.l1_bytes // 2 // (prod(filter(None, steps)) * bytes_of(write.source.type))
-        for dim in reversed(profile.free):
-            count = even_step(ceil_div(profile.sizes[dim], steps[dim]), room)
-            steps[dim], room = steps[dim] * count, room // count
-    elif write.number in schedule.stage and write.row is not None:
+    row_bytes = _panel_row_bytes(model, schedule)
+    l1_room = target.l1_bytes * tuning.L1_PANEL_SHARE
+    if panel.is_weight and model.reuse(panel) * row_bytes <= l1_room:
+        limit, block = target.l1_bytes * tuning.L1_PANEL_LIMIT, l1_room
+    else:
+        limit, block = target.l2_bytes * tuning.L2_PANEL_SHARE, target.l2_bytes * tuning.L2_BLOCK_SHARE
+    panel_bytes = prod(model.sizes[dim] for dim in model.reduction) * row_bytes
+    return int(block) if panel_bytes > limit else None
+
+
+def _blocked_reduction(
+    model: NestModel, schedule: Schedule, panel: MemoryAccess, block_bytes: int, target: Target
+) -> list[int]:
+    """Tile sizes that take a block of a long panel, and as many rows of results as the L2 cache keeps."""
+    steps, row_bytes = _one_register_tile(model, schedule), _panel_row_bytes(model, schedule)
+    rows = int(target.l2_bytes * tuning.L2_BLOCK_SHARE) // row_bytes
+    for dim in reversed(schedule.ordered(model.parallel)):
+        if not panel.depends_on(dim):
+            size = model.sizes[dim]
+            steps[dim] = 0 if size <= rows else round_up(even_step(size, rows), steps[dim])
+            rows //= size
+
+    trips = block_bytes // row_bytes
+    for dim in reversed(schedule.ordered(model.reduction)):
+        size, most = model.sizes[dim], max(trips, 1)
+        if size > trips:
+            steps[dim] = dividing_step(size, most) or even_step(size, most)
+        trips //= size
+    return steps
+
+
+def _window_tile(model: NestModel, schedule: Schedule, target: Target) -> list[int]:
+    """Tile sizes for a pooling or a depthwise convolution: many register tiles, as each is brief."""
+    steps = _one_register_tile(model, schedule)
+    register_tile_bytes = prod(filter(None, steps)) * model.writes[0].element_bytes
+    room = int(target.l1_bytes * tuning.L1_TILE_SHARE) // register_tile_bytes
+    for dim in reversed(model.parallel):
+        count = even_step(ceil_div(model.sizes[dim], steps[dim]), room)
+        steps[dim] *= count
+        room //= count
+    return steps
+
+
+def contraction_tiles(model: NestModel, schedule: Schedule, target: Target) -> Sizes:
+    """For an op that reuses its operands: as a rule one register tile, with its consumers right behind."""
+    lane, write = schedule.lane or 0, model.writes[0]
+    reused = (read for read in model.reads if read.depends_on(lane) and model.reuse(read) > tuning.FEW_USES)
+    panel = next(reused, None) if lane in model.parallel else None
+    if panel is not None and (block_bytes := _panel_block_bytes(model, schedule, panel, target)):
+        return tuple(_blocked_reduction(model, schedule, panel, block_bytes, target))
+    if window_loops(model.op) and any(model.reuse(read) == 1 for read in model.reads):
+        return tuple(_window_tile(model, schedule, target))
+
+    steps, row = _one_register_tile(model, schedule), write.contiguous_loop
+    if write.operand in schedule.stage and row is not None:
         # The result is transposed on its way out, which takes long rows.
-        most = even_step(profile.sizes[write.row], target.l1_bytes // row_bytes)
-        steps[write.row] *= ceil_div(most, steps[write.row])
-    return replace(schedule, tiles=(tuple(steps),), static_tiles=True)
+        length = even_step(model.sizes[row], target.l1_bytes // _panel_row_bytes(model, schedule))
+        steps[row] = round_up(length, steps[row])
+    return tuple(steps)
 
 
-def column_tiles(profile: Profile, schedule: Schedule, target: Target) -> Schedule | None:
-    """For a reduction down the columns of a large matrix: a few long rows at a time, as memory likes."""
-    lane, last = schedule.lane, schedule.ordered(profile.folded)[-1]
-    large = [t for t in profile.reads if t.footprint > target.l2_bytes and profile.reuse(t) <= _FEW_USES]
-    is_wide = any(touch.row == lane and touch.strides[last] >= target.l1_bytes // 16 for touch in large)
-    if lane is None or lane not in profile.free or schedule.stage or not is_wide or window_loops(profile.op):
+def with_column_tiles(model: NestModel, schedule: Schedule, target: Target) -> Schedule | None:
+    """For a reduction down the columns of a large matrix: a few long rows at a time, as memory likes.
+
+    None for any other op.
+    """
+    lane, innermost = schedule.lane, schedule.ordered(model.reduction)[-1]
+    if lane is None or lane not in model.parallel or schedule.stage or window_loops(model.op):
         return None
-    steps = [size if dim in profile.free else 0 for dim, size in enumerate(schedule.vector)]
-    for dim in (dim for dim in profile.free if not large[0].moves(dim)):
-        steps[dim] = profile.sizes[dim]
-    tile_bytes = prod(filter(None, steps)) * bytes_of(profile.op.outputs[0].type)
-    steps[lane], steps[last] = steps[lane] * max(target.l1_bytes // 2 // tile_bytes, 1), _STREAMS
-    vector = tuple(1 if dim == last else size for dim, size in enumerate(schedule.vector))
-    return replace(schedule, tiles=(tuple(steps),), vector=vector, static_tiles=True)
+    streamed = [
+        read
+        for read in model.reads
+        if read.footprint > target.l2_bytes and model.reuse(read) <= tuning.FEW_USES
+    ]
+    wide_row = target.l1_bytes * tuning.WIDE_ROW_SHARE
+    if not any(
+        read.contiguous_loop == lane and read.stride_bytes[innermost] >= wide_row for read in streamed
+    ):
+        return None
+
+    steps = _one_register_tile(model, schedule)
+    for dim in model.parallel:
+        if not streamed[0].depends_on(dim):
+            steps[dim] = model.sizes[dim]
+    result_bytes = prod(filter(None, steps)) * model.writes[0].element_bytes
+    steps[lane] *= max(int(target.l1_bytes * tuning.L1_TILE_SHARE) // result_bytes, 1)
+    steps[innermost] = target.prefetcher_streams
+    vector = tuple(1 if dim == innermost else size for dim, size in enumerate(schedule.vector))
+    return replace(schedule, tiles=(tuple(steps),), vector=vector)
 
 
-def row_tiles(profile: Profile, target: Target) -> Schedule:
-    """For a reduction along rows: a few rows at a time, so that its consumers find them in the cache."""
-    steps = [0] * len(profile.sizes)
-    room = target.l1_bytes // 4 // (prod(profile.sizes[dim] for dim in profile.folded) * 4)
-    for dim in reversed(profile.free):
-        size, most = profile.sizes[dim], min(max(room, 4 if dim == profile.free[-1] else 1), 16)
-        steps[dim] = max(n for n in (1, 2, 4, 8, 16, size) if n <= most and (size % n == 0 or n * 8 <= size))
-        room = room // size if steps[dim] == size else 1
-    return Schedule(tiles=(tuple(steps),), static_tiles=True)
+def row_tiles(model: NestModel, target: Target) -> Sizes | None:
+    """For a reduction along rows: a few rows at a time, so that its consumers find them in the cache.
+
+    None if some operand is read across its rows.
+    """
+    reduced = [read for read in model.reads if read.depends_on(model.reduction[-1])]
+    if not model.parallel or any(read.contiguous_loop in model.parallel for read in reduced):
+        return None
+
+    steps = [0] * len(model.sizes)
+    row_bytes = prod(model.sizes[dim] for dim in model.reduction) * 4  # Narrow rows are widened to 32 bits.
+    rows = max(int(target.l1_bytes * tuning.L1_ROWS_SHARE) // row_bytes, 1)
+    for dim in reversed(model.parallel):
+        size = model.sizes[dim]
+        most = min(max(rows, tuning.MIN_ROWS if dim == model.parallel[-1] else 1), tuning.ROW_COUNTS[-1])
+        fitting = [count for count in (*tuning.ROW_COUNTS, size) if count <= most]
+        steps[dim] = max(n for n in fitting if size % n == 0 or n * tuning.TILES_FOR_A_TAIL <= size)
+        rows = rows // size if steps[dim] == size else 1
+    return tuple(steps)
 
 
-def transpose_tiles(profile: Profile, schedule: Schedule) -> Schedule | None:
-    """For a transpose: square blocks, so that both sides use whole cache lines while they have them."""
+def transpose_tiles(model: NestModel, schedule: Schedule) -> Sizes | None:
+    """For a large transpose: square blocks, so that both sides use whole cache lines while they have them.
+
+    None for any other op.
+    """
     lane = schedule.lane
-    touches = (*profile.reads, *profile.writes)
-    rows = [touch.row for touch in touches if lane is not None and touch.walks[lane] is Walk.STRIDED]
-    if lane is None or not 0 < len(rows) < len(touches) or rows[0] is None or profile.switches:
+    if lane is None or model.selector_loops:
         return None
-    steps = [1] * len(profile.sizes)
-    steps[lane], steps[rows[0]] = 64, 64
-    if max(profile.sizes[lane], profile.sizes[rows[0]]) <= 128:
+    transposed = [access for access in model.accesses if access.strides[lane] is Stride.LARGE]
+    if not 0 < len(transposed) < len(model.accesses) or (row := transposed[0].contiguous_loop) is None:
         return None
-    return replace(schedule, tiles=(tuple(steps),), static_tiles=True)
+    if max(model.sizes[lane], model.sizes[row]) <= 2 * tuning.TRANSPOSE_BLOCK:
+        return None
+    return tuple(tuning.TRANSPOSE_BLOCK if dim in (lane, row) else 1 for dim in range(len(model.sizes)))

@@ -1,59 +1,89 @@
 """The register tiles that an op without a reduction could have, each with its rough cost per element."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from math import prod
 
 from iree_lite.analysis.schedule import MAX_LANES, Schedule
-from iree_lite.analysis.values import bytes_of
-from iree_lite.passes.codegen.transposes import block_size
-from iree_lite.passes.schedule.profile import CODE_BUDGET, TRANSPOSE, Profile, Touch, Walk, ceil_div
-from iree_lite.target.machines import LINE_BYTES, Target
+from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.model import MemoryAccess, NestModel, Stride
+from iree_lite.support.integers import ceil_div, power_of_two
+from iree_lite.target.machines import Target
+
+SHUFFLE_GROUP_BYTES = 16
+"""Shuffles that stay within 128 bits are the cheap ones."""
 
 
-def _interleaved(size: int, lanes: int, target: Target) -> int:
-    """A math function is a long chain of dependent steps. A wider vector interleaves several chains."""
-    widths = [n * lanes for n in (1, 2, 4) if n * 8 <= target.vector_registers and n * lanes <= MAX_LANES]
+def transpose_columns(lanes: int, element_bytes: int, columns: int) -> int:
+    """How many columns one register transpose takes. Moving half a vector to or from memory saves a round."""
+    return min(max(SHUFFLE_GROUP_BYTES // element_bytes, lanes // 2), lanes, power_of_two(columns))
+
+
+def _interleaved_lanes(size: int, lanes: int, target: Target) -> int:
+    """The lanes for a body with a math function, which is a long chain of dependent steps.
+
+    A vector of several registers interleaves as many chains. It should not leave many lanes empty in the end.
+    """
+    most_chains = target.vector_registers // tuning.REGISTERS_PER_MATH_CHAIN
+    widths = [chains * lanes for chains in (1, 2, 4) if chains <= most_chains and chains * lanes <= MAX_LANES]
     return min(widths, key=lambda width: ceil_div(size, width) * (width + lanes / 4))
 
 
-def _can_transpose(touch: Touch, lane: int) -> bool:
-    return touch.walks[lane] is Walk.STRIDED and touch.number is not None
+def _is_across_rows(access: MemoryAccess, lane: int) -> bool:
+    """Whether each lane is in another row of an operand, so that a transpose can replace a gather."""
+    return access.strides[lane] is Stride.LARGE and access.operand is not None
 
 
-def elementwise_candidates(profile: Profile, target: Target) -> Iterator[tuple[float, Schedule]]:
-    sizes, order = profile.sizes, tuple(dim for dim in profile.free if profile.sizes[dim] > 1)
-    touches = (*profile.reads, *profile.writes)
-    for lane in (dim for dim in reversed(order) if dim not in profile.switches):
-        # With unknown strides, each row of a transposed tile also has a version that gathers. Keep them few.
-        is_costly = any(size.terms for size in profile.domain) and any(
-            _can_transpose(t, lane) for t in touches
-        )
-        lanes = min(profile.lanes(lane, target), 16 if is_costly else MAX_LANES)
-        vector = [size if dim in profile.switches else 1 for dim, size in enumerate(sizes)]
-        shared = prod(vector)
-        cost = work = profile.work / shared
-        for touch in touches:
-            share = 1 if touch in profile.writes or any(map(touch.moves, profile.switches)) else 1 / shared
-            if _can_transpose(touch, lane) and (profile.has_neighbours(touch) or touch.row is not None):
-                cost += share * (TRANSPOSE + 2 * (touch in profile.writes))
-                if touch.row is not None and not profile.has_neighbours(touch) and vector[touch.row] == 1:
-                    vector[touch.row] = block_size(lanes, bytes_of(touch.source.type), sizes[touch.row])
-            else:
-                cost += share * touch.loads(lane, lanes)
-        count = ceil_div(sizes[lane], lanes)
-        instructions = round(prod(vector) * (work + len(profile.reads) + 1))
-        if prod(vector) > shared and (is_costly or prod(vector) * cost > 4 * CODE_BUDGET):
-            unroll = 1
-        elif prod(vector) > shared:  # Each row of a transposed tile should fill a cache line.
-            unroll = ceil_div(
-                LINE_BYTES, lanes * min(bytes_of(touch.source.type) for touch in profile.writes)
-            )
-        elif count * instructions <= CODE_BUDGET and not profile.domain[lane].terms:
-            unroll = count
+def _cost_and_rows(model: NestModel, lane: int, lanes: int) -> tuple[float, list[int]]:
+    """What one vector costs, and how far the other loops are unrolled: for selects and for transposes."""
+    vector = [size if dim in model.selector_loops else 1 for dim, size in enumerate(model.sizes)]
+    selections = prod(vector)
+    cost = model.work / selections
+    for access in model.accesses:
+        is_write = access in model.writes
+        is_shared = not is_write and not any(map(access.depends_on, model.selector_loops))
+        is_tap, row = model.is_stencil_tap(access), access.contiguous_loop
+        if _is_across_rows(access, lane) and (is_tap or row is not None):
+            loads = tuning.TRANSPOSE_COST + (tuning.TRANSPOSED_WRITE_COST if is_write else 0)
+            if row is not None and not is_tap and vector[row] == 1:
+                vector[row] = transpose_columns(lanes, access.element_bytes, model.sizes[row])
         else:
-            unroll = min(max(CODE_BUDGET // instructions, 1), 4)
-        vector[lane] = lanes * min(unroll, count)
-        if profile.has_math(lane) and prod(vector) == vector[lane]:
-            lanes = _interleaved(sizes[lane], lanes, target)
-            vector[lane] = max(vector[lane] // lanes, 1) * lanes
-        yield cost * count / sizes[lane], Schedule(order=order, vector=tuple(vector), lane=lane, lanes=lanes)
+            loads = access.loads_per_vector(lane, lanes)
+        cost += (1 / selections if is_shared else 1) * loads
+    return cost, vector
+
+
+def _candidate(model: NestModel, lane: int, target: Target) -> tuple[float, Schedule]:
+    size = model.sizes[lane]
+    is_dynamic = any(extent.terms for extent in model.domain)
+    may_gather_rows = is_dynamic and any(_is_across_rows(access, lane) for access in model.accesses)
+    lanes = min(model.lanes(lane, target), tuning.DYNAMIC_TRANSPOSE_LANES if may_gather_rows else MAX_LANES)
+    vector_count = ceil_div(size, lanes)
+
+    cost, vector = _cost_and_rows(model, lane, lanes)
+    rows, selections = prod(vector), prod(model.sizes[dim] for dim in model.selector_loops)
+    instructions = round(rows * (model.work / selections + len(model.reads) + 1))
+    is_transposed = rows > selections
+    if is_transposed and (may_gather_rows or rows * cost > tuning.TILE_CODE_BUDGET):
+        unroll = 1
+    elif is_transposed:  # Each row of the tile should fill a cache line.
+        unroll = ceil_div(target.line_bytes, lanes * min(write.element_bytes for write in model.writes))
+    elif vector_count * instructions <= tuning.CODE_BUDGET and not model.domain[lane].terms:
+        unroll = vector_count
+    else:
+        unroll = min(max(tuning.CODE_BUDGET // instructions, 1), tuning.MAX_UNROLL)
+    vector[lane] = lanes * min(unroll, vector_count)
+
+    if model.has_math(lane) and rows == 1:
+        lanes = _interleaved_lanes(size, lanes, target)
+        vector[lane] = max(vector[lane] // lanes, 1) * lanes
+    order = tuple(dim for dim in model.parallel if model.sizes[dim] > 1)
+    return cost * vector_count / size, Schedule(order=order, vector=tuple(vector), lane=lane, lanes=lanes)
+
+
+def elementwise_candidates(
+    model: NestModel, lane_loops: Collection[int], target: Target
+) -> Iterator[tuple[float, Schedule]]:
+    """A register tile for each of the loops that may go across the lanes, innermost first."""
+    for lane in reversed(model.parallel):
+        if lane in lane_loops and model.sizes[lane] > 1 and lane not in model.selector_loops:
+            yield _candidate(model, lane, target)

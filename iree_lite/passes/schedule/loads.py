@@ -5,52 +5,86 @@ from dataclasses import dataclass
 from math import gcd, prod
 
 from iree_lite.analysis import structured
-from iree_lite.analysis.network import is_weight
-from iree_lite.analysis.values import bytes_of
-from iree_lite.passes.schedule.profile import TRANSPOSE, Profile, Touch, Walk
-from iree_lite.target.machines import LINE_BYTES, Target
-
-_WORTH_PACKING = 24
-"""How often each element must be read for a copy to pay, if it only improves the layout in the cache."""
-_NEARLY_FREE = 512
+from iree_lite.analysis.schedule import Schedule
+from iree_lite.dialects.upstream import linalg
+from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.model import MemoryAccess, NestModel, Stride
+from iree_lite.target.machines import Target
 
 
 @dataclass(frozen=True)
-class Load:
-    """The costs are those of one vector, or of one scalar to broadcast."""
+class LoadCost:
+    """The cost of one vector of an access, or of one scalar to broadcast."""
 
-    touch: Touch
+    access: MemoryAccess
     loads: int
     shuffles: int = 0
     l2_bytes: int = 0
-    packing: float | None = None
-    """The cycles that packing the operand takes, if it is to be packed."""
+    """What it takes from the L2 cache, because the L1 cache cannot keep it between uses."""
+    packing_cycles: float | None = None
+    """The time to pack the whole operand, or None if it is read where it is."""
 
 
-def load_of(
-    profile: Profile, touch: Touch, lane: int, folded: Sequence[int], target: Target, may_pack: bool
-) -> Load:
-    """`folded` has the reduction loops in their order."""
-    lanes, reuse, is_along = profile.lanes(lane, target), profile.reuse(touch), touch.moves(lane)
-    size, loads = lanes * bytes_of(touch.source.type), touch.loads(lane, lanes)
-    steps = prod(profile.sizes[dim] for dim in folded if touch.moves(dim) and dim != lane)
-    jump = next((touch.strides[dim] for dim in reversed(folded) if touch.moves(dim)), 0)
-    is_far = touch.footprint > target.l1_bytes
-    # Its vectors straddle cache lines, or one panel of it crowds into a few of the cache's sets.
-    alignment = gcd(*(stride for dim, stride in enumerate(touch.strides) if dim != lane))
-    is_split = is_along and loads == 1 and size >= LINE_BYTES and alignment % size != 0
-    is_spread = jump >= 8 * LINE_BYTES and steps * jump > target.l2_bytes // 4
-    if is_along:
-        l2_bytes = size if is_far and reuse > 1 and steps * size * 4 > target.l1_bytes else 0
-        pays = (
-            is_weight(touch.source)
-            or loads > 1
-            or (is_far and reuse > (_WORTH_PACKING if is_split or is_spread else _NEARLY_FREE))
-        )
+def load_cost(
+    model: NestModel,
+    access: MemoryAccess,
+    lane: int,
+    reduction: Sequence[int],
+    target: Target,
+    may_pack: bool,
+) -> LoadCost:
+    """The cost of a read with `lane` across the lanes and the `reduction` loops in that order."""
+    lanes, reuse = model.lanes(lane, target), model.reuse(access)
+    vector_bytes, loads = lanes * access.element_bytes, access.loads_per_vector(lane, lanes)
+    is_vector = access.depends_on(lane)
+
+    # A panel is what the reduction loops of one register tile read of the operand.
+    panel_loops = [dim for dim in reduction if access.depends_on(dim)]
+    panel_rows = prod(model.sizes[dim] for dim in panel_loops if dim != lane)
+    row_stride = access.stride_bytes[panel_loops[-1]] if panel_loops else 0
+    overflows_l1 = access.footprint > target.l1_bytes
+    is_scattered = (
+        row_stride >= tuning.SCATTERED_STRIDE_LINES * target.line_bytes
+        and panel_rows * row_stride > target.l2_bytes * tuning.L2_BLOCK_SHARE
+    )
+    alignment = gcd(*(stride for dim, stride in enumerate(access.stride_bytes) if dim != lane))
+    fills_lines = is_vector and loads == 1 and vector_bytes >= target.line_bytes
+    straddles_lines = fills_lines and alignment % vector_bytes != 0
+
+    if is_vector:
+        leaves_l1 = overflows_l1 and panel_rows * vector_bytes > target.l1_bytes * tuning.L1_ROWS_SHARE
+        l2_bytes = vector_bytes if leaves_l1 and reuse > 1 else 0
+        is_awkward = straddles_lines or is_scattered
+        reuse_needed = tuning.WORTH_PACKING if is_awkward else tuning.ALWAYS_WORTH_PACKING
+        packing_pays = access.is_weight or loads > 1 or (overflows_l1 and reuse > reuse_needed)
     else:
-        l2_bytes = LINE_BYTES // 4 if is_far and jump >= LINE_BYTES else 0
-        pays = is_spread and reuse > 4 * _WORTH_PACKING
-    if may_pack and pays and touch.number is not None and structured.axis_loops(profile.op, touch.number):
-        each = 0 if is_weight(touch.source) else 2 * TRANSPOSE if loads > 1 or not is_along else TRANSPOSE
-        return Load(touch, 1, 0, l2_bytes * is_along, touch.footprint / size * each)
-    return Load(touch, loads + is_split, 2 * (touch.walks[lane] is Walk.EVERY_OTHER), l2_bytes)
+        # Each scalar brings a cache line, which a few neighbouring rows of the tile share.
+        l2_bytes = target.line_bytes // 4 if overflows_l1 and row_stride >= target.line_bytes else 0
+        packing_pays = is_scattered and reuse > tuning.WORTH_PACKING_SCALARS
+
+    if (
+        may_pack
+        and packing_pays
+        and access.operand is not None
+        and structured.axis_loops(model.op, access.operand)
+    ):
+        is_plain_copy = is_vector and loads == 1
+        cycles_per_vector = 0 if access.is_weight else tuning.TRANSPOSE_COST * (1 if is_plain_copy else 2)
+        packing_cycles = access.footprint / vector_bytes * cycles_per_vector
+        return LoadCost(access, 1, 0, l2_bytes if is_vector else 0, packing_cycles)
+    shuffles = 2 if access.strides[lane] is Stride.TWO else 0
+    return LoadCost(access, loads + straddles_lines, shuffles, l2_bytes)
+
+
+def packed_loop(op: linalg.StructuredOp, number: int, schedule: Schedule) -> int | None:
+    """The loop whose register tile goes innermost in a packed input, or None if the input cannot be packed.
+
+    It is the loop across the lanes if the input depends on it, or else that with the most rows in registers.
+    """
+    loops = structured.axis_loops(op, number) or []
+    if schedule.lane is not None and schedule.lane in loops:
+        return schedule.lane
+    unrolled = [
+        dim for dim in structured.independent_loops(op) or () if dim in loops and schedule.vector[dim] > 1
+    ]
+    return max(reversed(unrolled), key=lambda dim: schedule.vector[dim], default=None)

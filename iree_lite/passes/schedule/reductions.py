@@ -1,234 +1,303 @@
 """The register tiles that a reduction could have, each with its rough cost in cycles.
 
-A tile is some vectors along the lane loop, times some trips of one or two other loops. There is no case
+A tile is some vectors along the lane loop, times some rows of one or two other loops. There is no case
 for a kind of op: a matmul, a convolution and a row sum differ only in how their accesses move.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations, product
-from math import gcd, prod
+from math import gcd, inf, prod
 
 from iree_lite.analysis import structured
-from iree_lite.analysis.network import is_weight, window_loops
+from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.schedule import Schedule
-from iree_lite.passes.schedule.loads import load_of
-from iree_lite.passes.schedule.profile import (
-    CODE_BUDGET,
-    TRANSPOSE,
-    Profile,
-    Touch,
-    Walk,
-    ceil_div,
-    even_step,
-)
+from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.loads import LoadCost, load_cost
+from iree_lite.passes.schedule.model import MemoryAccess, NestModel, Stride
+from iree_lite.support.integers import ceil_div, even_step
 from iree_lite.target.machines import Options
 
-_LATENCY = 4
-"""Cycles from one update of an accumulator to the next."""
-_PORTS = 2
-"""Loads per cycle, and multiply-adds per cycle."""
-_L2_BYTES_PER_CYCLE = 24
-_PAGE_BYTES = 4096
-"""Addresses this far apart compete for the same few ways of the L1 cache."""
-_WAYS = 7
-_TILE_CYCLES = 20
-"""Entering and leaving the reduction loops."""
-_MAX_ROWS = 14
-_MAX_TAPS = 7
-_BRIEF_USE = 256
-_LONG_LOOP = 64
-"""An inner loop of so many trips is worth unrolling by two, which halves its counting."""
-
 Tile = Mapping[int, int]
-"""For some loops, how many vectors or rows of it are in registers."""
+"""For the lane loop, how many vectors are in registers, and for some other loops, how many rows."""
 
 
-def _steps(size: int, most: int) -> set[int]:
-    """The few numbers of rows that are worth trying."""
+@dataclass(frozen=True)
+class _Window:
+    """A depthwise window, whose neighbouring output rows can share their loads:
+
+    for row: for tap: out[row, lanes] += in[row * stride + tap, lanes] * w[tap, lanes]
+    """
+
+    tap_loop: int
+    row_loop: int
+    stride: int
+
+
+def _row_counts(size: int, most: int) -> list[int]:
+    """The numbers of rows worth trying: the three largest that fit, and each evened out over the loop."""
     most = min(size, most)
-    return {step for n in range(max(most - 2, 1), most + 1) for step in (n, even_step(size, n))}
+    return sorted({rows for n in range(max(most - 2, 1), most + 1) for rows in (n, even_step(size, n))})
 
 
 class _LaneChoice:
-    """What follows from putting one loop across the lanes."""
+    """The costs and the best tile of a reduction, once one loop has been put across the lanes."""
 
-    def __init__(self, profile: Profile, lane: int, options: Options, may_stage: bool) -> None:
-        self.profile, self.lane, self.target = profile, lane, options.target
-        self.may_stage = may_stage and structured.on_tensors(profile.op)
-        self.lanes = profile.lanes(lane, self.target)
-        self.counts = [ceil_div(n, self.lanes) if dim == lane else n for dim, n in enumerate(profile.sizes)]
-        may_reorder = structured.may_reorder(profile.op, options.strict_fp)
-        self.folded = self._folded_order() if may_reorder else profile.folded
-        self.window = self._window() if may_reorder else None
-        self.folded = sorted(self.folded, key=lambda dim: self.window is not None and dim == self.window[0])
-        may_pack = self.may_stage and lane in profile.free
-        self.loads = [load_of(profile, t, lane, self.folded, self.target, may_pack) for t in profile.reads]
-        self.stage = [
-            load.touch.number
-            for load in self.loads
-            if self.may_stage and load.touch.number is not None
-            if load.packing is not None or (load.touch.padded and self._checks_are_dear(load.touch))
-        ]
-        self.fixed = sum(load.packing or 0 for load in self.loads)
-        """The cycles that do not depend on the tile."""
-        vectors = prod(self.counts[dim] for dim in profile.free)
-        if lane in profile.folded:
-            self.fixed += vectors * _LATENCY
-        elif strided := [touch for touch in profile.writes if touch.walks[lane] is not Walk.CONTIGUOUS]:
-            self.fixed += vectors * (2 * TRANSPOSE if self.may_stage else self.lanes)
-            self.stage += [t.number for t in strided if self.may_stage and t.number is not None]
+    def __init__(self, model: NestModel, lane: int, options: Options, may_stage: bool) -> None:
+        self.model, self.lane, self.target = model, lane, options.target
+        self.may_stage = may_stage and structured.on_tensors(model.op)
+        self.may_reorder = structured.may_reorder(model.op, options.strict_fp)
+        self.lanes = model.lanes(lane, self.target)
+        self.trips = [ceil_div(n, self.lanes) if dim == lane else n for dim, n in enumerate(model.sizes)]
+        """Of each loop. The lane loop counts vectors."""
 
-    def _checks_are_dear(self, touch: Touch) -> bool:
-        """Whether a padded copy beats a version of the tile for the border."""
-        return self.profile.reuse(touch) > 1 or (
-            self.lane in touch.padded and bool(window_loops(self.profile.op))
-        )
+    # The order of the reduction loops
 
-    def _folded_order(self) -> list[int]:
-        """The order in memory of the operand that is dearest to read in any other."""
-        reads, lane = self.profile.reads, self.lane
-        leader = min(
-            reads, key=lambda t: (is_weight(t.source), not t.moves(lane), -t.footprint), default=None
-        )
+    @cached_property
+    def _memory_order(self) -> list[int]:
+        """The reduction loops in the order in memory of the operand that is dearest to read in any other."""
+        model, lane = self.model, self.lane
+        if not self.may_reorder:
+            return model.reduction
+
+        def ease_of_reordering(read: MemoryAccess) -> tuple[bool, bool, int]:
+            return read.is_weight, not read.depends_on(lane), -read.footprint
+
+        leader = min(model.reads, key=ease_of_reordering, default=None)
         return sorted(
-            self.profile.folded, key=lambda dim: (dim == lane, -leader.strides[dim] if leader else 0)
+            model.reduction, key=lambda dim: (dim == lane, -leader.stride_bytes[dim] if leader else 0)
         )
 
-    def _window(self) -> tuple[int, int, int] | None:
-        """If vectors slide through a window and serve nothing else: its loop, its output loop, the stride."""
-        profile, lane = self.profile, self.lane
-        for touch in (
-            t for t in profile.reads if t.moves(lane) and profile.reuse(t) == 1 and lane in profile.free
-        ):
-            for tap, row in product(reversed(self.folded), profile.free):
-                is_short = not profile.domain[tap].terms and profile.sizes[tap] <= _MAX_TAPS
-                if (
-                    is_short
-                    and row != lane
-                    and touch.moves(tap)
-                    and touch.strides[row] in (touch.strides[tap], 2 * touch.strides[tap])
-                ):
-                    return tap, row, touch.strides[row] // max(touch.strides[tap], 1)
+    @cached_property
+    def window(self) -> _Window | None:
+        """The window that vectors of some operand slide through, if no other output needs those vectors."""
+        model, lane = self.model, self.lane
+        if not self.may_reorder or lane not in model.parallel:
+            return None
+        vector_reads = [read for read in model.reads if read.depends_on(lane) and model.reuse(read) == 1]
+        for read, tap, row in product(vector_reads, reversed(self._memory_order), model.parallel):
+            is_short = not model.domain[tap].terms and model.sizes[tap] <= tuning.MAX_TAPS
+            tap_bytes, row_bytes = read.stride_bytes[tap], read.stride_bytes[row]
+            if is_short and row != lane and read.depends_on(tap) and row_bytes in (tap_bytes, 2 * tap_bytes):
+                return _Window(tap, row, row_bytes // max(tap_bytes, 1))
         return None
 
-    def _step_cycles(self, tile: Tile) -> float:
-        """One trip of the reduction loops."""
-        loads = shuffles = traffic = 0.0
-        for load in self.loads:
-            count: float = prod(n for dim, n in tile.items() if load.touch.moves(dim))
-            if self.window and load.touch.moves(self.window[1]):  # Neighbouring rows share what they load.
-                (_, row, stride), taps = self.window, self.counts[self.window[0]]
-                count *= min(((tile.get(row, 1) - 1) * stride + taps) / (tile.get(row, 1) * taps), 1)
-            loads, shuffles = loads + count * load.loads, shuffles + count * load.shuffles
-            traffic += count * load.l2_bytes
-        arithmetic = prod(tile.values()) * max(self.profile.work - 1, 1) + shuffles
-        return (
-            max(arithmetic / _PORTS, loads / _PORTS, traffic / _L2_BYTES_PER_CYCLE, _LATENCY)
-            + loads / 3
-            + 0.25
-        )
+    @cached_property
+    def reduction(self) -> list[int]:
+        """The reduction loops, outermost first. A window's taps go innermost, to be unrolled."""
+        tap_loop = self.window.tap_loop if self.window else None
+        return sorted(self._memory_order, key=lambda dim: dim == tap_loop)
 
-    def _has_conflicts(self, tile: Tile) -> bool:
-        """Whether the rows of an operand would push each other out of the L1 cache."""
+    # Staging
+
+    @cached_property
+    def loads(self) -> list[LoadCost]:
+        may_pack = self.may_stage and self.lane in self.model.parallel
+        return [
+            load_cost(self.model, read, self.lane, self.reduction, self.target, may_pack)
+            for read in self.model.reads
+        ]
+
+    @cached_property
+    def strided_writes(self) -> list[MemoryAccess]:
+        """The outputs whose lanes are not neighbours in memory."""
+        writes = self.model.writes if self.lane in self.model.parallel else []
+        return [write for write in writes if write.strides[self.lane] is not Stride.UNIT]
+
+    def _is_worth_padding_once(self, read: MemoryAccess) -> bool:
+        """Whether a padded copy beats a version of the register tile with masks for the border."""
+        has_masked_lanes = self.lane in read.padded_loops and bool(window_loops(self.model.op))
+        return bool(read.padded_loops) and (self.model.reuse(read) > 1 or has_masked_lanes)
+
+    def staged_operands(self) -> tuple[int, ...]:
+        if not self.may_stage:
+            return ()
+        reads = [
+            load.access
+            for load in self.loads
+            if load.packing_cycles is not None or self._is_worth_padding_once(load.access)
+        ]
+        return tuple(each.operand for each in (*reads, *self.strided_writes) if each.operand is not None)
+
+    # Costs
+
+    @cached_property
+    def fixed_cycles(self) -> float:
+        """The time that no tile changes: packing, and totalling or transposing the results."""
+        cycles = sum(load.packing_cycles or 0 for load in self.loads)
+        result_vectors = prod(self.trips[dim] for dim in self.model.parallel)
+        if self.lane in self.model.reduction:
+            cycles += result_vectors * self.target.fma_latency
+        elif self.strided_writes:
+            cycles += result_vectors * (2 * tuning.TRANSPOSE_COST if self.may_stage else self.lanes)
+        return cycles
+
+    def _loads_per_step(self, access: MemoryAccess, tile: Tile) -> float:
+        """How many vectors or scalars of an access one trip of the reduction loops takes."""
+        count = prod(n for dim, n in tile.items() if access.depends_on(dim))
+        if self.window is None or not access.depends_on(self.window.row_loop):
+            return count
+        rows, taps = tile.get(self.window.row_loop, 1), self.trips[self.window.tap_loop]
+        distinct_rows = (rows - 1) * self.window.stride + taps
+        return count * min(distinct_rows / (rows * taps), 1)
+
+    def _step_cycles(self, tile: Tile) -> float:
+        """The time of one trip of the reduction loops: that of its busiest resource, plus overheads."""
+        target = self.target
+        loads = shuffles = l2_bytes = 0.0
+        for load in self.loads:
+            count = self._loads_per_step(load.access, tile)
+            loads += count * load.loads
+            shuffles += count * load.shuffles
+            l2_bytes += count * load.l2_bytes
+        instructions_per_update = max(self.model.work - 1, 1)  # A multiply and an add fuse.
+        arithmetic = prod(tile.values()) * instructions_per_update + shuffles
+        bottleneck = max(
+            arithmetic / target.fma_ports,
+            loads / target.load_ports,
+            l2_bytes / target.l2_bytes_per_cycle,
+            target.fma_latency,
+        )
+        return bottleneck + loads * tuning.LOAD_ISSUE_CYCLES + tuning.LOOP_CYCLES
+
+    def _has_cache_conflicts(self, tile: Tile) -> bool:
+        """Whether the rows of an unpacked operand fall in one set of the L1 cache, and fill its ways."""
+        page, usable_ways = self.target.page_bytes, self.target.l1_ways - 1
         return any(
-            rows * gcd(load.touch.strides[dim], _PAGE_BYTES) > _WAYS * _PAGE_BYTES
+            rows * gcd(load.access.stride_bytes[dim], page) > usable_ways * page
             for load in self.loads
             for dim, rows in tile.items()
-            if load.touch.moves(dim) and load.packing is None
+            if load.access.depends_on(dim) and load.packing_cycles is None
         )
+
+    def _whole_and_partial_tiles(self, tile: Tile) -> Iterator[tuple[int, Tile]]:
+        """Each shape that the tile takes, with the tails of its loops, and how often."""
+        per_loop = [[(self.trips[dim] // n, n), (1, self.trips[dim] % n)] for dim, n in tile.items()]
+        for choice in product(*per_loop):
+            if all(size for _, size in choice):
+                yield prod(count for count, _ in choice), {dim: n for dim, (_, n) in zip(tile, choice)}
 
     def cycles(self, tile: Tile) -> float:
-        others = [dim for dim in range(len(self.counts)) if dim not in tile]
-        steps = prod(self.counts[dim] for dim in others if dim in self.folded)
-        total = 0.0
-        for parts in product(*([(self.counts[d] // n, n), (1, self.counts[d] % n)] for d, n in tile.items())):
-            if all(size for _, size in parts):
-                part = {dim: size for dim, (_, size) in zip(tile, parts)}
-                rows = prod(part.values()) // part[self.lane]
-                entries = (
-                    1 / ceil_div(self.counts[self.lane], tile[self.lane]) if self.lane in self.folded else 1
-                )
-                each = (
-                    steps * self._step_cycles(part) + (_TILE_CYCLES + rows * (part[self.lane] + 2)) * entries
-                )
-                total += prod(count for count, _ in parts) * each
-        total *= prod(self.counts[dim] for dim in others if dim not in self.folded)
-        return self.fixed + total * (1.3 if self._has_conflicts(tile) else 1)
+        """The time of the whole op with this tile."""
+        lane = self.lane
+        untiled = [dim for dim in range(len(self.trips)) if dim not in tile]
+        steps = prod(self.trips[dim] for dim in untiled if dim in self.reduction)
+        repeats = prod(self.trips[dim] for dim in untiled if dim not in self.reduction)
+        # If the lane loop reduces, all the tiles along it share one set of accumulators.
+        setups = 1 / ceil_div(self.trips[lane], tile[lane]) if lane in self.reduction else 1
 
-    def best_tile(self) -> Tile:
-        """Of tiles that are about as fast, a narrow one suits a panel that is used only briefly."""
-        brief = [load for load in self.loads if load.touch.moves(self.lane) and load.l2_bytes]
-        brief = [load.touch for load in brief if self.profile.reuse(load.touch) <= _BRIEF_USE]
-        bias = max((0.2 if is_weight(touch.source) else 0.7 for touch in brief), default=0)
-        return min(
-            self.tiles(),
-            key=lambda t: self.cycles(t) * (1 + bias * t[self.lane] / prod(t.values())),
-        )
+        total = 0.0
+        for count, part in self._whole_and_partial_tiles(tile):
+            rows = prod(part.values()) // part[lane]
+            setup_cycles = tuning.TILE_CYCLES + rows * (part[lane] + 2)  # A store each, and a row's address.
+            total += count * (steps * self._step_cycles(part) + setup_cycles * setups)
+        slowdown = tuning.CONFLICT_SLOWDOWN if self._has_cache_conflicts(tile) else 1
+        return self.fixed_cycles + total * repeats * slowdown
+
+    # The search
 
     def tiles(self) -> Iterator[Tile]:
-        profile, lane, counts = self.profile, self.lane, self.counts
-        rows = [dim for dim in reversed(profile.free) if dim != lane and counts[dim] > 1][:3]
-        spare = self.target.vector_registers - 2 - 2 * (profile.work > 2)
-        spare //= 1 + (self.window[2] if self.window else 0)
-        room = min(spare // len(profile.writes), max(4 * CODE_BUDGET // max(profile.work, 1), 1))
-        for vectors in range(1, min(counts[lane], room, 8) + 1):
-            yield {lane: vectors}
-            most = min((spare - vectors) // len(profile.writes), room) // vectors
-            for row in rows:
-                yield from (
-                    {lane: vectors, row: n} for n in sorted(_steps(counts[row], min(most, _MAX_ROWS)))
-                )
-            for inner, outer in permutations(rows, 2):
-                for n in {counts[inner], 4} if lane in self.folded else {counts[inner]}:
-                    if n <= counts[inner] and (left := min(most, 16) // n) > 1:
-                        yield {lane: vectors, inner: n, outer: even_step(counts[outer], left)}
+        """The tiles whose accumulators and operands fit in the registers."""
+        model, lane, trips = self.model, self.lane, self.trips
+        row_loops = [dim for dim in reversed(model.parallel) if dim != lane and trips[dim] > 1][:3]
+        registers = self.target.vector_registers - tuning.SPARE_REGISTERS * (2 if model.work > 2 else 1)
+        if self.window:  # The loads that rows share stay in registers too.
+            registers //= 1 + self.window.stride
+        most_for_code = max(tuning.TILE_CODE_BUDGET // max(model.work, 1), 1)
+        most_accumulators = min(registers // len(model.writes), most_for_code)
 
-    def _free_order(self, tile: Tile) -> list[int]:
-        """One panel of the operand along the lanes serves all other loops, unless all of it is near."""
-        profile, target = self.profile, self.target
-        along = [t for t in profile.reads if t.moves(self.lane) and profile.reuse(t) > 1]
-        if not along or self.lane in self.folded:
-            return profile.free
-        others = [touch for touch in (*profile.reads, *profile.writes) if touch is not along[0]]
-        room = (
-            target.l2_bytes // 4
-            if sum(t.footprint for t in others) > target.l2_bytes // 2
-            else target.l1_bytes // 2
+        for vectors in range(1, min(trips[lane], most_accumulators, tuning.MAX_VECTORS) + 1):
+            yield {lane: vectors}
+            most_rows = min((registers - vectors) // len(model.writes), most_accumulators) // vectors
+            for row in row_loops:
+                for rows in _row_counts(trips[row], min(most_rows, tuning.MAX_ROWS)):
+                    yield {lane: vectors, row: rows}
+            # Two loops of rows: all of the inner one, or a square block if the lanes hold partial sums.
+            for inner, outer in permutations(row_loops, 2):
+                for inner_rows in {trips[inner], 4} if lane in self.reduction else {trips[inner]}:
+                    outer_rows = min(most_rows, tuning.MAX_ROWS_OF_TWO_LOOPS) // inner_rows
+                    if inner_rows <= trips[inner] and outer_rows > 1:
+                        yield {lane: vectors, inner: inner_rows, outer: even_step(trips[outer], outer_rows)}
+
+    def best_tile(self) -> Tile:
+        """The fastest tile. Of those about as fast, a narrow one suits a panel that is used briefly."""
+        biases = [
+            tuning.BRIEF_WEIGHT_BIAS if load.access.is_weight else tuning.BRIEF_OPERAND_BIAS
+            for load in self.loads
+            if load.access.depends_on(self.lane) and load.l2_bytes
+            if self.model.reuse(load.access) <= tuning.BRIEF_USE
+        ]
+        bias = max(biases, default=0)
+        return min(self.tiles(), key=lambda t: self.cycles(t) * (1 + bias * t[self.lane] / prod(t.values())))
+
+    def tile_of(self, vector: Sequence[int]) -> Tile:
+        """The tile that a schedule's `vector` sizes describe."""
+        rows = {dim: min(vector[dim], self.trips[dim]) for dim in self.model.parallel if vector[dim] > 1}
+        vectors = min(ceil_div(max(vector[self.lane], 1), self.lanes), self.trips[self.lane])
+        return rows | {self.lane: vectors}
+
+    # The schedule
+
+    def _parallel_order(self, tile: Tile) -> list[int]:
+        """The parallel loops, outermost first.
+
+        If the operand along the lanes fits in the cache, the output is written in order. Otherwise the loops
+        that pick a panel of that operand go outside, so that one panel serves all the other loops.
+        """
+        model, target = self.model, self.target
+        panel = next(
+            (read for read in model.reads if read.depends_on(self.lane) and model.reuse(read) > 1), None
         )
-        if along[0].footprint <= room:
-            return sorted(profile.free, key=lambda dim: dim == profile.writes[0].row)
-        return sorted(
-            profile.free, key=lambda dim: (not along[0].moves(dim), dim == self.lane or dim in tile)
-        )
+        if panel is None or self.lane in self.reduction:
+            return model.parallel
+        other_bytes = sum(access.footprint for access in model.accesses if access is not panel)
+        if other_bytes > target.l2_bytes * tuning.L2_PANEL_SHARE:
+            room = target.l2_bytes * tuning.L2_BLOCK_SHARE
+        else:
+            room = target.l1_bytes * tuning.L1_TILE_SHARE
+        if panel.footprint <= room:
+            return sorted(model.parallel, key=lambda dim: dim == model.writes[0].contiguous_loop)
+        return sorted(model.parallel, key=lambda dim: (not panel.depends_on(dim), dim in tile))
+
+    def _unrolled_steps(self, dim: int, accumulators: int) -> int:
+        """How far to unroll the innermost reduction loop: all of a short one, and a long one by two."""
+        trips, work, registers = self.trips[dim], self.model.work, self.target.vector_registers
+        has_room_for_shared_loads = 2 * accumulators < registers
+        is_short = trips * accumulators * work <= 2 * tuning.CODE_BUDGET
+        if self.window or (is_short and has_room_for_shared_loads):
+            return trips
+        is_long = trips >= tuning.LONG_LOOP and trips % 2 == 0
+        return 2 if is_long and work <= 2 and accumulators + tuning.HOISTED_LOADS < registers else 1
 
     def schedule(self, tile: Tile) -> Schedule:
-        vector = [
-            tile.get(dim, 1) * (self.lanes if dim == self.lane else 1) for dim in range(len(self.counts))
-        ]
-        last = next((dim for dim in reversed(self.folded) if self.counts[dim] > 1), self.lane)
-        # Unrolled steps may share their loads, which then need registers too.
-        is_small = 2 * prod(tile.values()) < self.target.vector_registers
-        is_small &= self.counts[last] * prod(tile.values()) * self.profile.work <= 2 * CODE_BUDGET
-        if last != self.lane and not self.profile.domain[last].terms:
-            is_halved = (
-                self.counts[last] % 2 == 0 and self.counts[last] >= _LONG_LOOP and self.profile.work <= 2
-            )
-            # LLVM keeps up to four neighbouring loads together, even those of two steps.
-            is_halved &= prod(tile.values()) + 5 <= self.target.vector_registers
-            vector[last] = self.counts[last] if is_small or self.window else 1 + is_halved
-        order = (*self._free_order(tile), *self.folded)
-        return Schedule((), order, tuple(vector), self.lane, self.lanes, tuple(self.stage))
+        vector = [tile.get(dim, 1) for dim in range(len(self.trips))]
+        vector[self.lane] *= self.lanes
+        innermost = next((dim for dim in reversed(self.reduction) if self.trips[dim] > 1), self.lane)
+        if innermost != self.lane and not self.model.domain[innermost].terms:
+            vector[innermost] = self._unrolled_steps(innermost, prod(tile.values()))
+        return Schedule(
+            stage=self.staged_operands(),
+            order=(*self._parallel_order(tile), *self.reduction),
+            vector=tuple(vector),
+            lane=self.lane,
+            lanes=self.lanes,
+        )
 
 
 def reduction_candidates(
-    profile: Profile, options: Options, may_stage: bool
+    model: NestModel, lane_loops: Collection[int], vector: Sequence[int], options: Options, may_stage: bool
 ) -> Iterator[tuple[float, Schedule]]:
-    """The best tile for each loop that could be across the lanes."""
-    may_reorder, best = structured.may_reorder(profile.op, options.strict_fp), float("inf")
-    for lane in (*reversed(profile.free), *(profile.folded if may_reorder else ())):
-        if profile.sizes[lane] > 1:
-            choice = _LaneChoice(profile, lane, options, may_stage)
-            if choice.fixed + prod(choice.counts) / _PORTS < best:
-                tile = choice.best_tile()
-                best = min(best, cycles := choice.cycles(tile))
-                yield cycles, choice.schedule(tile)
+    """For each loop that may go across the lanes, its best tile, or the tile `vector` if that is given."""
+    may_reorder = structured.may_reorder(model.op, options.strict_fp)
+    best = inf
+    for lane in (*reversed(model.parallel), *(model.reduction if may_reorder else ())):
+        if lane not in lane_loops or model.sizes[lane] == 1:
+            continue
+        choice = _LaneChoice(model, lane, options, may_stage)
+        lower_bound = choice.fixed_cycles + prod(choice.trips) / options.target.fma_ports
+        if lower_bound < best:
+            tile = choice.tile_of(vector) if vector else choice.best_tile()
+            cycles = choice.cycles(tile)
+            best = min(best, cycles)
+            yield cycles, choice.schedule(tile)

@@ -1,5 +1,138 @@
 """The scheduler's constants, each with its reason. Numbers that describe a CPU are in `target/cpus.py`."""
 
+# Costs
+
+TRANSPOSE_COST = 4
+"""What moving a vector through a register transpose costs, in loads."""
+TRANSPOSED_WRITE_COST = 2
+"""What a transposed write costs beyond that, as its rows are stored in halves."""
+STRIDE_TWO_LOADS = 3
+"""Reading every other element takes two loads and a shuffle."""
+GATHER_LOADS_PER_LANE = 2
+"""A gather loads each lane and then inserts it."""
+MATH_OP_COST = 12
+"""The instructions of an inline math function, such as exp."""
+TILE_CYCLES = 20
+"""Entering and leaving the reduction loops of one register tile."""
+LOAD_ISSUE_CYCLES = 1 / 3
+"""What a load adds to a trip even when the load ports keep up, for its address and its issue slot."""
+LOOP_CYCLES = 0.25
+"""What the counter and the branch add to a trip."""
+CONFLICT_SLOWDOWN = 1.3
+"""How much slower a register tile runs if its rows evict each other from the L1 cache."""
+UNKNOWN_AXIS = 1024
+"""In a stride, a size that is only known at run time may be the worst there is for the cache."""
+
+# Register tiles
+
+CODE_BUDGET = 48
+"""Unrolling for its own sake stops at about so many instructions."""
+TILE_CODE_BUDGET = 4 * CODE_BUDGET
+"""Unrolling that saves loads stops at about so many."""
+MAX_UNROLL = 4
+"""More vectors than this in one trip of an elementwise loop save no more time."""
+MAX_REGISTER_TILE = 512
+"""The most copies of a body that a given schedule may ask for. More take too long to compile."""
+MAX_VECTORS, MAX_ROWS, MAX_ROWS_OF_TWO_LOOPS = 8, 14, 16
+"""A reduction's tile, along the lanes and along other loops. Each row needs an address register."""
+SPARE_REGISTERS = 2
+"""Kept free of accumulators, for the operands. A body longer than a multiply-add gets twice as many."""
+HOISTED_LOADS = 4
+"""LLVM keeps up to so many neighbouring loads together, even those of two unrolled steps."""
+MAX_TAPS = 7
+"""The longest window that is unrolled, so that neighbouring outputs share its loads."""
+MAX_SELECTOR_TRIPS = 8
+"""The longest loop that is unrolled so that the selects on its index fold away."""
+LONG_LOOP = 64
+"""An inner loop of so many trips is worth unrolling by two, which halves its counting."""
+REGISTERS_PER_MATH_CHAIN = 8
+"""An inline math function keeps about so many vectors alive, which limits how many can interleave."""
+DYNAMIC_TRANSPOSE_LANES = 16
+"""With unknown strides, each row of a transposed tile has a version that gathers. This keeps them few."""
+BRIEF_USE = 256
+"""A panel whose elements are read no more often than this spends much of its time arriving from L2."""
+BRIEF_WEIGHT_BIAS, BRIEF_OPERAND_BIAS = 0.2, 0.7
+"""How strongly such a panel favours a narrow tile. A weight is packed and prefetched, so it minds less."""
+FULL_LANES = 0.9
+"""Innermost loops are merged until this share of the lanes does useful work."""
+HINT_TOLERANCE = 1.1
+"""A register tile that is only a hint is kept if it should take at most this much longer than our own."""
+
+# Packing and narrow operands
+
+WORTH_PACKING = 24
+"""How often each element must be read for a copy to pay, if it only improves the layout in the cache."""
+WORTH_PACKING_SCALARS = 4 * WORTH_PACKING
+"""The same for an operand that is broadcast, whose loads are cheaper to begin with."""
+ALWAYS_WORTH_PACKING = 512
+"""With so many reads of each element, the copy's time is lost in the noise."""
+SCATTERED_STRIDE_LINES = 8
+"""Rows so many cache lines apart use only a few of the cache's sets."""
+WORTH_CONVERTING = 8
+"""A narrow element that is read less often than this is cheaper to convert where it is used."""
+
+# Cache tiles
+
+FEW_USES = 16
+"""A panel whose elements are read no more often than this is not worth keeping in the cache."""
+L1_PANEL_SHARE = 0.75
+"""How much of the L1 cache a resident panel, or its results, may take. The rest streams past."""
+L1_PANEL_LIMIT = 4
+"""A panel is cut into blocks for the L1 cache if it is over so many times as large."""
+L2_PANEL_SHARE, L2_BLOCK_SHARE = 0.5, 0.25
+"""A panel over the first share of the L2 cache is cut into blocks of the second."""
+L1_TILE_SHARE = 0.5
+"""How much of the L1 cache a tile may take if it is to be there for its consumers."""
+L1_ROWS_SHARE = 0.25
+"""The same for the rows of a softmax or a norm, of which several tensors are alive at once."""
+ROW_COUNTS = (1, 2, 4, 8, 16)
+"""The rows that a tile of such an op may have: as many as can be totalled together in one vector."""
+MIN_ROWS = 4
+"""Fewer rows would leave their sums waiting on each other, even if these overflow the L1 cache."""
+TILES_FOR_A_TAIL = 8
+"""With at least so many tiles, a shorter last one costs little."""
+WIDE_ROW_SHARE = 1 / 16
+"""A walk down the columns of rows that take this share of the L1 cache evicts its own lines."""
+TRANSPOSE_BLOCK = 64
+"""The side of a transpose's square tile. A matrix up to twice as large is left whole."""
+
+# Fusion
+
+MAX_PRODUCER_CHAIN = 16
+"""The longest chain of producers that moves into a nest. Each adds to the size of the next one's indices."""
+
+# Tails
+
+TILE_OVERLAP_RATIO, REGISTER_OVERLAP_RATIO = 24, 32
+"""A last tile overlaps the one before it if the loop is so many times as long as the repeated trips."""
+MAX_PEELS = 2
+"""The most loops of one nest whose last tile is peeled. Each doubles the code."""
+
+# Chunks for threads
+
+MIN_CHUNKED_CYCLES = 40_000
+"""Waking other threads would take a good part of a shorter time."""
+CHUNK_COUNTS = (2, 4, 6, 8, 12, 16)
+"""The numbers of chunks to try, as long as each takes a quarter of the time above."""
+FINE_CHUNK_COUNTS = (32, 64, 128, 256)
+"""More to try when larger chunks do not fit in memory."""
+CHUNK_TOLERANCE = 1.03
+"""Splits whose times differ by less than this count as equally fast."""
+DYNAMIC_SPLIT_PENALTY = 8
+"""A loop of unknown size may turn out too short to split, which counts as so many tolerances."""
+WORTH_SPLITTING = 0.9
+"""An op is split if two threads should take less than this share of one thread's time."""
+ROW_START_BYTES = 128
+"""What starting a row in memory costs, as the bytes that could have been read instead."""
+STAGING_PASSES = 2
+"""A staged operand is also written, and read again."""
+CACHED_READ_COST = 0.25
+"""What reading an operand again from the cache costs, as a share of reading it from memory."""
+PARTIAL_TILE_COST = 0.25
+"""What the missing rows of a partial register tile still cost, since it loads more for each multiply."""
+UNKNOWN_TRIPS = 1 << 20
+"""An op whose sizes are only known at run time is taken to be at least so large."""
+
 # Prefetching
 
 PREFETCH_LINES = 8

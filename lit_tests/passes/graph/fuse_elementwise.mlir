@@ -83,8 +83,8 @@ func.func @earlier_user(%x: !v) -> (!v, i32) {
 }
 
 func.func @configured(%x: !v) -> !v {
-  // expected-remark @+1 {{a lowering_config fixes}}
-  %p = linalg.map {arith.muli} ins(%x, %x : !v, !v) outs(%x : !v)
+  // expected-remark @+1 {{says `fuse = false`}}
+  %p = linalg.map {arith.muli} ins(%x, %x : !v, !v) outs(%x : !v) {lowering_config = {fuse = false}}
   %r = linalg.copy {lowering_config = {tiles = [[2]]}} ins(%p : !v) outs(%x : !v) -> !v
   return %r : !v
 }

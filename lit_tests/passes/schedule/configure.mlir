@@ -33,9 +33,9 @@ func.func @depthwise(%x: tensor<1x30x30x64xf32>, %w: tensor<3x3x64xf32>, %y: ten
 
 // -----
 
-// A given schedule stays, unless it is to be chosen again.
+// A given schedule stays and is filled in, unless it is to be chosen again.
 // CHECK-LABEL: @given
-// CHECK: lowering_config = {tiles = {{\[}}[5, 7, 0]]}
+// CHECK: lowering_config = {tiles = {{\[}}[5, 7, 0]], order = {{.*}}, vector = [5, {{.*}}, complete}
 // AVX2-LABEL: @given
 // AVX2: lanes = 8
 func.func @given(%a: tensor<64x64xf32>) -> tensor<64x64xf32> {

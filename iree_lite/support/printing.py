@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     ModuleOp,
     ShapedType,
+    i1,
     i64,
 )
 from xdsl.ir import Attribute, Operation
@@ -23,6 +24,7 @@ from xdsl.printer import Printer
 
 from iree_lite.support.constants import Blob, float_bits, float_from_bits
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.raw_data import to_raw_data
 from iree_lite.support.xdsl_private import PiecewisePrinter
 
 _MAX_LISTED_ELEMENTS = 100
@@ -103,12 +105,11 @@ def print_elements(printer: Printer, attribute: DenseIntOrFPElementsAttr[Any] | 
         else:
             printer.print_int(element.unpack(data[start:end], 1)[0], element)
 
-    fills_its_bytes = not isinstance(element, IntegerType) or element.bitwidth == 8 * size
     with printer.delimited("dense<", ">"):
         if data and data.startswith(memoryview(data)[size:]):
             print_part(0, size, ())
-        elif len(data) > _MAX_LISTED_ELEMENTS * size and fills_its_bytes:
-            _print_hex(printer, data)
+        elif len(data) > _MAX_LISTED_ELEMENTS * size and element != i1:
+            _print_hex(printer, to_raw_data(data, element))
         elif data:
             print_part(0, len(data), attribute.get_shape())
 

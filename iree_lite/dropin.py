@@ -13,8 +13,9 @@ from iree_lite.analysis.signature import Signature, signatures
 from iree_lite.analysis.targets import executable_target
 from iree_lite.analysis.values import bits_of, constant_of
 from iree_lite.analysis.workgroups import NoRoom
+from iree_lite.backend import elf
 from iree_lite.backend.emit import emit
-from iree_lite.backend.stub import Variant, exports, stub, undefined_symbols
+from iree_lite.backend.stub import Variant, exports, stub
 from iree_lite.dialects import hal
 from iree_lite.dialects.dispatch_tensors import WorkgroupCountOp
 from iree_lite.dialects.encoding import VALUE_ENCODINGS
@@ -129,7 +130,7 @@ class Settings:
     def _variant(self, variant: hal.VariantOp, prefix: str) -> Variant:
         module, options = self.lowered(variant)
         object_code = emit(module, options, "obj", prefix)
-        if imports := undefined_symbols(object_code):
+        if imports := elf.read(object_code).undefined():
             raise CompileError(variant, f"it would call {', '.join(imports)}, which IREE does not provide")
         kernels = {kernel.name: kernel for kernel in signatures(module, prefix)}
         if hidden := next((op for op in exports(variant) if op.function_name not in kernels), None):

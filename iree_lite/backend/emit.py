@@ -1,13 +1,16 @@
 """From the LLVM dialect to LLVM IR, assembly, an object or a shared library."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 
-from iree_lite.backend.data import DeferredData
+from iree_lite.analysis.network import DISPATCH
+from iree_lite.backend import elf
+from iree_lite.backend.join import Constant, join, localize, with_constants
 from iree_lite.backend.translate import translate
+from iree_lite.backend.units import DISPATCH_SYMBOL, Division, Unit, whole_unit
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.signals import uninterrupted
@@ -17,8 +20,8 @@ Kind = Literal["llvm", "asm", "obj", "shared"]
 OPENMP_LIBRARY = "libgomp.so.1"
 
 
-def uses_openmp(module: ModuleOp) -> bool:
-    return any(llvm.is_declaration(op) and llvm.symbol_name(op) == "GOMP_parallel" for op in module.ops)
+def uses_openmp(object_code: bytes) -> bool:
+    return "GOMP_parallel" in elf.read(object_code).undefined()
 
 
 @cache
@@ -65,11 +68,13 @@ def _optimized(text: str, target: Target) -> tuple[Any, Any]:
     return module, machine
 
 
-def _link(object_code: bytes, libraries: Sequence[str]) -> bytes:
+def link_shared(object_code: bytes) -> bytes:
+    """An object as a shared library. Only this needs a tool from outside."""
     import subprocess
     import tempfile
     from pathlib import Path
 
+    libraries = [f"-l:{OPENMP_LIBRARY}"] * uses_openmp(object_code)
     with uninterrupted(), tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.o").write_bytes(object_code)
         command = ["cc", "-shared", "kernel.o", "-Wl,--as-needed", "-lm", *libraries, "-o", "kernel.so"]
@@ -84,15 +89,39 @@ def _link(object_code: bytes, libraries: Sequence[str]) -> bytes:
         return Path(folder, "kernel.so").read_bytes()
 
 
-def emit(module: ModuleOp, options: Options, kind: Kind, prefix: str = "") -> bytes:
-    """Translate a module in the LLVM dialect, with `prefix` before the names that it exports."""
-    deferred = DeferredData()
-    text = translate(module, options.target, prefix, None if kind in ("llvm", "asm") else deferred)
-    optimized, machine = _optimized(text, options.target)
-    if kind == "llvm":
-        return str(optimized).encode()
-    if kind == "asm":
-        return machine.emit_assembly(optimized).encode()
-    object_code = deferred.fill(machine.emit_object(optimized))
-    libraries = [f"-l:{OPENMP_LIBRARY}"] * uses_openmp(module)
-    return _link(object_code, libraries) if kind == "shared" else object_code
+def compile_unit(unit: Unit, target: Target) -> elf.Object:
+    """The object of one unit. Large constants go around LLVM, which would take long over them."""
+    large: list[Constant] = []
+    optimized, machine = _optimized(translate(unit, target, large), target)
+    return with_constants(elf.read(machine.emit_object(optimized)), large)
+
+
+def _object(whole: Unit, target: Target, compiled: Mapping[str, bytes]) -> bytes:
+    division = Division(whole)
+    main = division.main_unit()
+    parts = [compile_unit(main, target)]
+    for dispatch in main.callees:
+        name = dispatch.attributes[DISPATCH]
+        code = compiled.get(name.data) if isinstance(name, StringAttr) else None
+        parts.append(elf.read(code or elf.write(compile_unit(division.dispatch_unit(dispatch), target))))
+        for symbol in parts[-1].symbols:
+            symbol.name = symbol.name.replace(DISPATCH_SYMBOL, main.names[llvm.symbol_name(dispatch)])
+    joined = join(parts)
+    localize(joined)
+    return elf.write(joined)
+
+
+def emit(
+    module: ModuleOp, options: Options, kind: Kind, prefix: str = "", compiled: Mapping[str, bytes] = {}
+) -> bytes:
+    """Translate a module in the LLVM dialect, with `prefix` before the names that it exports.
+
+    `compiled` has the objects of the dispatches, by name, that the module holds only placeholders for.
+    """
+    whole = whole_unit(module, prefix)
+    if kind in ("obj", "shared"):
+        object_code = _object(whole, options.target, compiled)
+        return link_shared(object_code) if kind == "shared" else object_code
+    assert not compiled, "text is made from a whole module"
+    optimized, machine = _optimized(translate(whole, options.target), options.target)
+    return (str(optimized) if kind == "llvm" else machine.emit_assembly(optimized)).encode()

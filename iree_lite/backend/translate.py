@@ -9,14 +9,13 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerType,
-    ModuleOp,
     NoneAttr,
     VectorType,
 )
 from xdsl.ir import Block, Operation, SSAValue
 
-from iree_lite.analysis.signature import symbols
-from iree_lite.backend.data import DeferredData
+from iree_lite.backend.join import Constant
+from iree_lite.backend.units import Unit, not_llvm
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.target.machines import Target
@@ -62,6 +61,7 @@ _TARGET_INTRINSICS = {
     **{f"llvm.x86.avx512bf16.dpbf16ps.{bits}": "avx512bf16" for bits in (128, 256, 512)},
 }
 _SCALARS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double", "llvm.ptr": "ptr"}
+_LARGE_BYTES = 4096
 _ATTRIBUTES = 'noinline nounwind "no-builtins" "probe-stack"="inline-asm"'
 
 
@@ -88,7 +88,7 @@ def _constant(op: Operation) -> str:
 
 
 def _global_name(symbol: str) -> str:
-    return '@"' + re.sub(r"[^A-Za-z0-9_]", "_", symbol) + '"'
+    return f'@"{symbol}"'
 
 
 def _flags(dictionaries: Any, number: int) -> str:
@@ -97,9 +97,9 @@ def _flags(dictionaries: Any, number: int) -> str:
 
 
 class _Function:
-    def __init__(self, op: Operation, names: dict[str, str], target: Target) -> None:
-        self.op, self.names, self.target = op, names, target
-        self.blocks = list(op.regions[0].blocks)
+    def __init__(self, op: Operation, unit: Unit, target: Target) -> None:
+        self.op, self.unit, self.names, self.target = op, unit, unit.names, target
+        self.blocks = [] if op in unit.callees else list(op.regions[0].blocks)
         self.labels = {block: f"b{number}" for number, block in enumerate(self.blocks)}
         self.texts: dict[SSAValue, str] = {}
         self.types: dict[int, str] = {}
@@ -196,10 +196,11 @@ class _Function:
         result = f"{_flags(op.properties.get('res_attrs'), 0)} {_type(type.output)}"
         name = _global_name(self.names[llvm.symbol_name(op)])
         if not self.blocks:
-            yield f"declare{result} {name}({', '.join(parameters)})"
+            visibility = " hidden" if op in self.unit.callees else ""
+            yield f"declare{visibility}{result} {name}({', '.join(parameters)})"
             return
         parameters = [f"{text} {self.texts[value]}" for text, value in zip(parameters, self.blocks[0].args)]
-        linkage = "dso_local" if llvm.is_exported(op) else "internal"
+        linkage = "dso_local" if llvm.is_exported(op) else "hidden" if op is self.unit.root else "internal"
         yield f"define {linkage}{result} {name}({', '.join(parameters)}) #0 {{"
         for block in self.blocks:
             yield f"{self.labels[block]}:"
@@ -208,19 +209,16 @@ class _Function:
                 if inner.name in _PIECES:
                     yield self._instruction(inner)
                 elif not inner.results or self.texts[inner.results[0]].startswith("%"):
-                    raise _not_llvm(inner)
+                    raise not_llvm(inner)
         yield "}"
 
 
-def _not_llvm(op: Operation) -> CompileError:
-    return CompileError(op, f"cannot translate '{op.name}' to LLVM IR")
-
-
-def _global(op: Any, symbol: str, deferred: DeferredData | None) -> str:
+def _global(op: Any, symbol: str, large: list[Constant] | None) -> str:
     data = op.properties["value"].data.data
     alignment = op.properties["alignment"].value.data
-    if deferred and "constant" in op.properties and (placeholder := deferred.placeholder(data)):
-        return f"{_global_name(symbol)} = internal {placeholder}, align {alignment}"
+    if large is not None and "constant" in op.properties and len(data) >= _LARGE_BYTES:
+        large.append(Constant(symbol, data, alignment))
+        return f"{_global_name(symbol)} = external hidden constant [{len(data)} x i8], align {alignment}"
     value = 'c"\\' + data.hex("\\") + '"' if data.count(0) < len(data) else "zeroinitializer"
     kind = "constant" if "constant" in op.properties else "global"
     return f"{_global_name(symbol)} = internal {kind} [{len(data)} x i8] {value}, align {alignment}"
@@ -235,20 +233,15 @@ def _target_attributes(target: Target) -> str:
     return " ".join(f'"{key}"="{value}"' for key, value in values.items() if value)
 
 
-def translate(
-    module: ModuleOp, target: Target, prefix: str = "", deferred: DeferredData | None = None
-) -> str:
-    if stranger := next((op for op in module.ops if op.name not in ("llvm.func", "llvm.mlir.global")), None):
-        raise _not_llvm(stranger)
-    names, lines = symbols(module, prefix), [f'target triple = "{target.triple}"']
-    for op in module.ops:
+def translate(unit: Unit, target: Target, large: list[Constant] | None = None) -> str:
+    """A unit as LLVM IR. Given a list, large constants are only declared, and their data goes in the list."""
+    lines = [f'target triple = "{target.triple}"']
+    for op in unit.members:
         try:
-            is_function = isinstance(op, llvm.FuncOp)
-            lines += (
-                _Function(op, names, target).lines()
-                if is_function
-                else [_global(op, names[llvm.symbol_name(op)], deferred)]
-            )
+            if isinstance(op, llvm.FuncOp):
+                lines += _Function(op, unit, target).lines()
+            else:
+                lines.append(_global(op, unit.names[llvm.symbol_name(op)], large))
         except (LookupError, AttributeError, ValueError) as error:
             message = (
                 f"@{llvm.symbol_name(op)} has a type, symbol or attribute that cannot be translated: {error}"

@@ -4,12 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import click
 
 from iree_lite.backend.emit import emit
-from iree_lite.backend.header import c_header
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
 from iree_lite.cli.progress import progress
 from iree_lite.cli.reporting import reporting
@@ -17,12 +17,18 @@ from iree_lite.cli.shared import (
     SETTINGS,
     Job,
     PassCommand,
+    cache_option,
     flag,
+    jobs_option,
     shared_options,
     tile_sizes_option,
     winograd_option,
 )
-from iree_lite.pipeline import BACKEND, compile_steps
+from iree_lite.compiler.module import Compilation
+from iree_lite.compiler.settings import Settings, record, resumed
+from iree_lite.compiler.stages import STAGES
+from iree_lite.pipeline import BACKEND
+from iree_lite.support.printing import print_module
 
 _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 
@@ -37,6 +43,9 @@ _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 )
 @click.option("--header", metavar="FILE", help="Also write a C header.")
 @click.option("--symbol-prefix", metavar="PREFIX", default="", help="Put this before each exported symbol.")
+@click.option("--compile-to", type=click.Choice(list(STAGES)), help="Stop after this stage, and print MLIR.")
+@jobs_option
+@cache_option
 @flag("--reconfigure", "Ignore each lowering_config in the input.")
 @tile_sizes_option
 @winograd_option
@@ -52,6 +61,9 @@ def main(
     kind: Any,
     header: str | None,
     symbol_prefix: str,
+    compile_to: str | None,
+    jobs: int,
+    cache: str | None,
     reconfigure: bool,
     tile_sizes: Sequence[int],
     winograd: bool,
@@ -64,7 +76,10 @@ def main(
     With --emit=iree, FILE is an executable that IREE dumped, or a folder of them.
     """
     job = Job(**shared)
-    kind = kind or _KINDS.get(os.path.splitext(job.output)[1], "llvm")
+    if compile_to and (kind or header):
+        raise click.UsageError("--compile-to prints MLIR, so --emit and --header do not go with it.")
+    if not (kind or compile_to):
+        kind = _KINDS.get(os.path.splitext(job.output)[1], "llvm")
     if kind in ("obj", "shared") and job.output == STANDARD_STREAM and sys.stdout.isatty():
         raise click.UsageError("An object is not written to a terminal; name a file with -o.")
     if not re.fullmatch(r"([A-Za-z_]\w*)?", symbol_prefix, re.ASCII):
@@ -75,17 +90,25 @@ def main(
         if header or job.html or job.threads:
             raise click.UsageError("--header, --html and --threads do not go with --emit=iree.")
         choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes}
-        return compile_stubs(job, symbol_prefix, strict, memory=memory, **choices)
+        return compile_stubs(job, symbol_prefix, strict, jobs, cache, memory=memory, **choices)
     if strict or memory is not None:
         raise click.UsageError("--strict and --workgroup-memory need --emit=iree.")
     job.require_distinct_outputs({"--header": header})
-    steps = compile_steps(reconfigure, tile_sizes, winograd, bool(job.threads))
     with job.driver() as driver, reporting(job.file, job.remarks) as source, progress(driver):
         module = driver.read(source.text, source.name)
-        options = job.options(driver, module)
-        job.run_passes(driver, steps, module, options)
+        settings = resumed(
+            module, Settings(job.options(driver, module), winograd, reconfigure, tuple(tile_sizes))
+        )
+        run = partial(job.run_passes, driver, module=module, options=settings.options)
+        if compile_to:
+            run(settings.steps(compile_to))
+            with driver.stage("the printer"):
+                record(module, settings, compile_to)
+                outputs = {job.output: print_module(module).encode()}
+            return write_outputs(outputs | job.rendered(source))
+        compilation = Compilation(module, settings, driver, run, job.pool(jobs, cache))
+        code, header_text = compilation.outputs(kind, symbol_prefix, bool(header))
+        outputs = {header: header_text, job.output: code} if header else {job.output: code}
         with driver.stage(BACKEND):
-            outputs = {header: c_header(module, symbol_prefix).encode()} if header else {}
-            outputs[job.output] = emit(module, options, kind, symbol_prefix)
-            assembly = emit(module, options, "asm", symbol_prefix).decode() if job.html else None
+            assembly = emit(module, settings.options, "asm", symbol_prefix).decode() if job.html else None
         write_outputs(outputs | job.rendered(source, assembly))

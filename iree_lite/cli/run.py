@@ -14,9 +14,11 @@ from iree_lite.cli.reporting import Source, reporting
 from iree_lite.cli.shared import (
     SETTINGS,
     WORD,
+    cache_option,
     cpu_features_option,
     did_you_mean,
     flag,
+    jobs_option,
     strict_fp_option,
     threads_option,
     tile_sizes_option,
@@ -162,6 +164,8 @@ def _run_tests(tests: Sequence[Function], source: Source) -> None:
 @tile_sizes_option
 @winograd_option
 @workgroup_count_option
+@jobs_option
+@cache_option
 @version_option
 def main(
     file: str,
@@ -202,7 +206,7 @@ def main(
             trial = Trial([*map(parse_literal, inputs)], constants, seed or 0, workgroup_count)
             return bisect_dumps(source, name, trial)
     is_plain = not (name or inputs or outputs or expected or interpret or settings["threads"])
-    choices = {key: value for key, value in settings.items() if key != "threads"}
+    choices = {key: value for key, value in settings.items() if key not in ("threads", "jobs", "cache")}
     if is_folder(file):
         if not is_plain:
             raise click.UsageError("A folder is only checked and timed, on inputs that are made up.")

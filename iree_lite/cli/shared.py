@@ -28,7 +28,9 @@ from iree_lite.cli.reproducer import Reproducer
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import PASSES, Driver
+from iree_lite.support.cache import Cache
 from iree_lite.support.diagnostics import CompileError, overhearing
+from iree_lite.support.pool import Pool
 from iree_lite.support.printing import print_module
 from iree_lite.target.machines import Options, Threads, target_for, with_features
 
@@ -67,6 +69,8 @@ class PassCommand(click.Command):
 
     def respell(self, ctx: click.Context, argument: str) -> str:
         """An argument that is not the value of the one before it, in the form that click reads."""
+        if re.fullmatch(r"-j=?\d+", argument):
+            return argument.replace("=", "")
         if argument.startswith("-o"):
             return re.sub(r"^-o=", "-o", argument)
         argument = re.sub(r"^-(?=[a-z][\w-])", "--", argument)
@@ -105,6 +109,12 @@ threads_option = click.option(
 )
 cpu_features_option = click.option(
     "--cpu-features", metavar="+A,-B", default="", help="Turn these LLVM features of the CPU on or off."
+)
+jobs_option = click.option(
+    "-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Compile N dispatches at a time."
+)
+cache_option = click.option(
+    "--cache", metavar="DIR", help="Keep compiled dispatches here, and reuse those of earlier runs."
 )
 strict_fp_option = flag(
     "--strict-fp", "Neither fuse multiplies with adds, reorder sums nor flush subnormals."
@@ -176,6 +186,17 @@ class Job:
     mlir_timing: bool
     html: str | None
     page: "Page | None" = None
+
+    @property
+    def watches_passes(self) -> bool:
+        """Whether a flag has to see the whole module at each pass."""
+        dumps = (self.mlir_print_ir_before, self.mlir_print_ir_after)
+        all_dumps = (self.mlir_print_ir_before_all, self.mlir_print_ir_after_all)
+        checks = (self.verify_each, self.check_semantics, self.reproducer)
+        return any((*dumps, *all_dumps, *checks, self.remarks, self.html))
+
+    def pool(self, jobs: int, cache: str | None) -> Pool | None:
+        return None if self.watches_passes else Pool(jobs, Cache(cache) if cache else None)
 
     @contextmanager
     def driver(self, plugins: Sequence[type[Pass]] = (), **settings: Any) -> Iterator[Driver]:

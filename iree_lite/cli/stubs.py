@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,14 +12,18 @@ import click
 from xdsl.dialects.builtin import ModuleOp
 
 from iree_lite.backend.stub import MARK
-from iree_lite.cli.files import STANDARD_STREAM, write_outputs
+from iree_lite.cli.files import STANDARD_STREAM, read_text, write_outputs
 from iree_lite.cli.reporting import Source, reporting
 from iree_lite.cli.shared import Job
+from iree_lite.compiler.network import unless_reported
+from iree_lite.compiler.settings import compiler_digest
 from iree_lite.dropin import Settings
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import InternalError
 from iree_lite.runtime.semantics import Miscompile
+from iree_lite.support.cache import digest
 from iree_lite.support.diagnostics import CompileError, Diagnostic, Position
+from iree_lite.support.pool import Pool, Task
 from iree_lite.target.machines import Options, target_for
 
 Result = TypeVar("Result")
@@ -76,7 +81,29 @@ def _write_folder(folder: Path, stubs: dict[str, str | None]) -> None:
         raise CompileError(None, f"cannot write to {folder}: {error.strerror}") from None
 
 
-def compile_stubs(job: Job, prefix: str, strict: bool, **choices: Any) -> None:
+def _readable(files: Sequence[str]) -> Iterator[Source]:
+    for file in files:
+        with suppress(CompileError):
+            yield Source(file, read_text(file))
+
+
+def _stubs_ahead(
+    sources: Sequence[Source], stub_of: Callable[[Source], str], inputs: str, pool: Pool
+) -> dict[str, str]:
+    """The stub for each text that compiles without a message. `inputs` is all else that they depend on."""
+
+    def task(source: Source) -> Task:
+        return Task(
+            key=lambda: digest([compiler_digest(), inputs, source.text]),
+            work=lambda: unless_reported(lambda: stub_of(source).encode()),
+        )
+
+    dumps = [source for source in sources if is_dump(source.text)]
+    results = pool.results([task(source) for source in dumps])
+    return {source.text: result.decode() for source, result in zip(dumps, results) if result}
+
+
+def compile_stubs(job: Job, prefix: str, strict: bool, jobs: int, cache: str | None, **choices: Any) -> None:
     files, stubs = source_files(job.file), dict[str, str | None]()
     to_folder = is_folder(job.file) or is_folder(job.output)
     if to_folder and STANDARD_STREAM in (job.file, job.output):
@@ -96,11 +123,17 @@ def compile_stubs(job: Job, prefix: str, strict: bool, **choices: Any) -> None:
             with driver.stage("the stub"):
                 return settings.stub(module, source.text, prefix)
 
+        settings = Settings(job.cpu, job.strict_fp, run=run, cpu_features=job.cpu_features, **choices)
+        ready: dict[str, str] = {}
         for file in files:
             with reporting(file, job.remarks) as source:
-                target_for(job.cpu or "x86-64", job.cpu_features)  # A wrong flag is no reason to leave one.
-                settings = Settings(job.cpu, job.strict_fp, run=run, cpu_features=job.cpu_features, **choices)
-                stub = stubs[Path(file).name] = unless_left(source, strict, partial(stub_of, source))
+                target = target_for(job.cpu or "x86-64", job.cpu_features)  # A wrong flag is an error.
+                if file is files[0] and (jobs > 1 or cache) and (pool := job.pool(jobs, cache)):
+                    flags = job.cpu, target.cpu, target.switches, job.strict_fp, job.workgroup_count
+                    inputs = repr((*flags, prefix, choices))
+                    ready = _stubs_ahead([source, *_readable(files[1:])], stub_of, inputs, pool)
+                stub = ready.get(source.text) or unless_left(source, strict, partial(stub_of, source))
+                stubs[Path(file).name] = stub
                 if not to_folder:  # IREE substitutes a source for itself like any other.
                     write_outputs({job.output: (stub or source.text).encode()})
                 elif file is files[-1]:

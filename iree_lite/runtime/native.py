@@ -194,17 +194,19 @@ def require_host(options: Options) -> None:
 
 
 def load(
-    module: ModuleOp, options: Options, imports: Mapping[str, int] | None = None
+    module: ModuleOp,
+    options: Options,
+    imports: Mapping[str, int] | None = None,
+    compiled: Mapping[str, bytes] = {},
 ) -> dict[str, NativeFunction]:
-    """The functions that a module in the LLVM dialect exports, by name."""
+    """The functions that a module in the LLVM dialect exports, by name. `compiled` is as for `emit`."""
     require_host(options)
     options = replace(options, target=within_host(options.target))
     prefix = "iree_lite_"  # So that no function takes the place of one that the code imports.
     exported = [signature for signature in signatures(module, prefix) if not signature.imported]
     exported.sort(key=lambda signature: bool(signature.assertions))  # A detailed entry point is preferred.
-    if uses_openmp(module):
+    object_code = emit(module, options, "obj", prefix, compiled)
+    if uses_openmp(object_code):
         jit.load_openmp()
-    library = jit.load(
-        emit(module, options, "obj", prefix), [signature.symbol for signature in exported], imports
-    )
+    library = jit.load(object_code, [signature.symbol for signature in exported], imports)
     return {signature.name: NativeFunction(library, signature) for signature in exported}

@@ -1,14 +1,18 @@
 """The Python API: compile or interpret MLIR text, and call its functions with NumPy arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
 
+from iree_lite.compiler.module import Compilation
+from iree_lite.compiler.settings import Settings, resumed
+from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize.dispatches import set_workgroup_count
 from iree_lite.passes.normalize.unwrap import unwrap_entry_points
-from iree_lite.pipeline import Driver, compile_steps, lowers_to_llvm
+from iree_lite.pipeline import BACKEND, Driver
 from iree_lite.runtime import native
 from iree_lite.runtime.comparison import Reference, undefined_element
 from iree_lite.runtime.expectations import Expectations, expectations_in
@@ -16,8 +20,10 @@ from iree_lite.runtime.generation import generated
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
 from iree_lite.runtime.profile import Recorder
+from iree_lite.support.cache import Cache
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.target.machines import Options, target_for
+from iree_lite.support.pool import Pool
+from iree_lite.target.machines import Options, target_for, within_host
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,8 @@ def compile(
     threads: Literal["openmp"] | None = None,
     workgroup_count: Sequence[int] | None = None,
     guard_pages: bool = False,
+    jobs: int = 1,
+    cache: str | PathLike[str] | None = None,
     recorder: Recorder | None = None,
     driver: Driver | None = None,
     filename: str = "<text>",
@@ -124,13 +132,16 @@ def compile(
     With `codegen_cpu`, tiles and vectors are shaped for `cpu`, but the instructions are this CPU's.
     `workgroup_count` is for a dispatch that IREE has distributed, if the text does not give its count.
     With `guard_pages`, each call runs in a child process, and an access outside a buffer raises an error.
+    A network's dispatches are compiled `jobs` at a time, and kept in the folder `cache`.
     A `recorder` can then time each dispatch, and a `driver` has timed each pass.
     """
     if threads not in (None, "openmp"):
         raise CompileError(None, f"threads must be 'openmp' or None, not {threads!r}")
+    if jobs < 1:
+        raise CompileError(None, f"jobs must be at least 1, not {jobs}")
     options = Options(target_for(cpu, cpu_features), strict_fp, threads)
-    codegen = replace(options, target=target_for(codegen_cpu)) if codegen_cpu else options
-    native.require_host(codegen)
+    codegen_target = within_host(target_for(codegen_cpu) if codegen_cpu else options.target)
+    native.require_host(Options(codegen_target))
     driver = driver or Driver()
     driver.after_pass += [recorder.instrument] if recorder else []
     module = driver.read(text, filename)
@@ -141,12 +152,18 @@ def compile(
     expectations = Expectations()
     if expectations_in(module):
         driver.run([expectations], module, options)
-    for step in compile_steps(tile_sizes=tile_sizes, winograd=winograd, threads=bool(threads)):
-        driver.run([step], module, codegen if lowers_to_llvm(step) else options)
-    with driver.stage("the backend"):
-        loaded = native.load(module, codegen, expectations.imports | (recorder.imports if recorder else {}))
-    for function in loaded.values():
-        function.after_call = expectations.settle
+    asked = Settings(options, winograd, tile_sizes=tuple(tile_sizes), codegen_target=codegen_target)
+    settings = resumed(module, asked)
+
+    def run(steps: Sequence[Pass]) -> None:
+        for step in steps:
+            driver.run([step], module, settings.options_for(step))
+
+    is_apart = (jobs > 1 or cache) and not (driver.before_pass or driver.after_pass)
+    pool = Pool(jobs, Cache(cache) if cache else None) if is_apart else None
+    compiled = Compilation(module, settings, driver, run, pool).lower()
+    with driver.stage(BACKEND):
+        loaded = native.load(module, settings.codegen_options, recorder and recorder.imports, compiled)
     functions = entry_points(original)
     if not functions and loaded:
         raise CompileError(module, "a module that is already in the LLVM dialect cannot be run")

@@ -66,6 +66,7 @@ def _core(cpu: str) -> Core:
 
 def _target(cpu: str, switches: tuple[str, ...], system: str = "gnu") -> Target:
     core = CORES[cpu]
+    switches = tuple(dict.fromkeys(reversed(switches)))[::-1]  # Of equal ones, only the last matters.
     if core.is_x86 and switches:
         features = switched(core.features, switches)
         if cpu in X86_LEVELS:  # Such a name says nothing about the caches, and the features say a little.

@@ -16,6 +16,7 @@ LAYERS = [
     "cli",
     "runtime",
     "dropin",
+    "compiler",
     "pipeline",
     "passes",
     "backend",

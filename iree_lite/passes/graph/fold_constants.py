@@ -8,20 +8,15 @@ One that depends on the trip of an scf.forall is computed for each trip, and the
 Fills, broadcasts and reductions are left to run: they would make the object larger or the compiler slow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import cycle
 from math import prod
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
-    BytesAttr,
-    DenseIntOrFPElementsAttr,
     DictionaryAttr,
     FunctionType,
-    IntegerAttr,
     ModuleOp,
-    TensorType,
     UnitAttr,
 )
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
@@ -29,15 +24,13 @@ from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.access import is_view
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.network import WEIGHT, calls_by_callee
+from iree_lite.analysis.network import WEIGHT, calls_by_callee, is_weight
 from iree_lite.analysis.structured import is_elementwise
 from iree_lite.analysis.values import (
     RESHAPES,
     Facts,
     Slice,
     bits_of,
-    constant_of,
-    element_of,
     has_index_meaning,
     is_array,
     is_static,
@@ -48,8 +41,17 @@ from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, scf, tensor
 from iree_lite.dialects.upstream.common import signless
 from iree_lite.passes.base import Pass
+from iree_lite.passes.graph.weights import (
+    Arguments,
+    Packing,
+    Recipe,
+    literal_value,
+    set_arguments,
+    table_of,
+    weight_positions,
+)
 from iree_lite.rewrite import shaped
-from iree_lite.rewrite.builder import INDEX, Builder
+from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, find, needed_values
 from iree_lite.support.diagnostics import CompileError, missed, remark
 from iree_lite.target.machines import Options
@@ -70,13 +72,6 @@ class Origin:
     """Of the largest constant whose elements differ."""
     counter: SSAValue | None = None
     """The induction variable of an scf.forall."""
-
-
-def _table(value: SSAValue) -> Attribute | None:
-    """The contents of a constant tensor whose elements differ."""
-    literal = value.owner.value if isinstance(value.owner, arith.ConstantOp) else None
-    is_dense = isinstance(literal, DenseIntOrFPElementsAttr) and is_tensor(value)
-    return literal if is_dense and constant_of(value) is None else None
 
 
 def _trips(loop: Operation | None) -> range:
@@ -105,19 +100,13 @@ def _is_computable(op: Operation) -> bool:
     return not is_reduction and all(is_tensor(v) and is_static(v) for v in op.results if is_array(v))
 
 
-def _constant(b: Builder, literal: Attribute, type: Attribute) -> SSAValue:
-    return b.create(arith.ConstantOp, [], [type], value=literal).results[0]
-
-
 class Folder:
-    """Folds the ops of one function. `calls` are all the calls to it if it is a dispatch, else none."""
+    """Finds and replaces what one function computes from constants, and from the arguments `weights`."""
 
-    def __init__(self, function: func.FuncOp, calls: Sequence[func.CallOp]) -> None:
-        self.function, self.calls = function, calls
-        self.known: dict[SSAValue, Origin] = {}
-        for argument in function.body.blocks[0].args if calls else ():
-            if all(_table(call.operands[argument.index]) is not None for call in calls):
-                self.known[argument] = Origin(prod(static_shape(argument)))
+    def __init__(self, function: func.FuncOp, weights: Iterable[int]) -> None:
+        self.function, self.entry = function, function.body.first_block or Block()
+        arguments = (self.entry.args[position] for position in weights)
+        self.known: dict[SSAValue, Origin] = {value: Origin(prod(static_shape(value))) for value in arguments}
 
     def _learn(self, op: Operation) -> None:
         if _trips(op):
@@ -126,7 +115,7 @@ class Folder:
         if not _is_computable(op) or not all(value in self.known for value in needed_values(op)):
             return
         origins = [self.known[value] for value in needed_values(op)]
-        if _table(op.results[0]) is not None:
+        if table_of(op.results[0]) is not None:
             origins.append(Origin(prod(static_shape(op.results[0]))))
         counters = {origin.counter for origin in origins} - {None}
         if len(counters) < 2 and is_side_effect_free(op):
@@ -160,8 +149,8 @@ class Folder:
                 needed.update(needed_values(op))
         return chosen[::-1]
 
-    def _recipe(self, op: Operation) -> tuple[func.FuncOp, list[BlockArgument]]:
-        """A function that gives the op's results, and the weights and the counter that it takes."""
+    def recipe(self, op: Operation) -> Recipe:
+        """What computes the op's results from the weights."""
         block, parameters, mapping = Block(), list[BlockArgument](), dict[SSAValue, SSAValue]()
 
         def copy(value: SSAValue) -> None:
@@ -177,64 +166,77 @@ class Folder:
 
         copy(op.results[0])
         block.add_op(func.ReturnOp(*(mapping[result] for result in op.results)))
-        return func.FuncOp("fold", (block.arg_types, op.result_types), Region(block)), parameters
+        function = func.FuncOp("fold", (block.arg_types, op.result_types), Region(block))
+        sources = [value.index if value.block is self.entry else None for value in parameters]
+        counter = self.known[op.results[0]].counter
+        return Recipe(function, sources, _trips(counter.owner.parent_op()) if counter else range(1))
 
-    def _evaluate(self, op: Operation, trips: range) -> list[list[bytes]] | None:
-        """For each call, or just once, the bytes of each result. None if an element is undefined."""
-        from iree_lite.passes.graph.evaluation import evaluator
-
-        recipe, parameters = self._recipe(op)
-        evaluate, entry = evaluator(recipe), self.function.body.blocks[0]
-
-        def run(call: func.CallOp | None, trip: int) -> list[bytes]:
-            given = (
-                _table(call.operands[p.index]) if call and p.block is entry else None for p in parameters
-            )
-            return evaluate([IntegerAttr(trip, INDEX) if literal is None else literal for literal in given])
-
-        try:
-            calls = self.calls if any(p.block is entry for p in parameters) else [None]
-            return [[*map(b"".join, zip(*(run(call, trip) for trip in trips)))] for call in calls]
-        except CompileError:
-            return None
-
-    def fold(self, op: Operation) -> None:
+    def replace(self, op: Operation, stacks: Sequence[SSAValue]) -> None:
+        """Use the results of its recipe instead of the op. In an scf.forall, each trip takes its rows."""
         counter, b = self.known[op.results[0]].counter, Builder(op)
-        trips = _trips(counter.owner.parent_op()) if counter else range(1)
-        if (contents := self._evaluate(op, trips)) is None:
-            return missed(op, "not folded: a result is undefined, or too large to compute")
-        for result, versions in zip(op.results, zip(*contents)):
-            shape = static_shape(result)
-            type = TensorType(element_of(result.type), [*(n * len(trips) for n in shape[:1]), *shape[1:]])
-            literals = [DenseIntOrFPElementsAttr(type, BytesAttr(data)) for data in versions]  # pyright: ignore
-            value = self._parameter(literals, type) if self.calls else _constant(b, literals[0], type)
+        for result, value in zip(op.results, stacks):
             if counter:
+                trips, shape = _trips(counter.owner.parent_op()), static_shape(result)
                 row = (b.facts.of(counter) - trips.start) // trips.step * shape[0]
                 box = Slice.dense([row, *[Index()] * len(shape[1:])], [*map(Index, shape)])
                 value = shaped.extract_slice(b, value, box)
             result.replace_all_uses_with(shaped.cast(b, value, result.type))
-        return remark(op, "folded into a constant")
+        remark(op, "folded into a constant")
 
-    def _parameter(self, literals: Sequence[Attribute], type: Attribute) -> SSAValue:
-        for call, literal in zip(self.calls, cycle(literals)):
-            call.operands = [*call.operands, _constant(Builder(call), literal, type)]
-        block = self.function.body.blocks[0]
-        self.known[argument := block.insert_arg(type, len(block.args))] = Origin()
-        return argument
+    def add_weights(self, types: Sequence[Attribute]) -> list[SSAValue]:
+        arguments: list[SSAValue] = [self.entry.insert_arg(type, len(self.entry.args)) for type in types]
+        self.known |= dict.fromkeys(arguments, Origin())
+        return arguments
 
-    def drop_unused_weights(self) -> None:
-        block = self.function.body.blocks[0]
-        kept = [argument for argument in block.args if argument.first_use or argument not in self.known]
-        for call in self.calls:
-            given = dict.fromkeys(operand.owner for operand in call.operands)
-            call.operands = [call.operands[argument.index] for argument in kept]
-            erase_dead(op for op in given if isinstance(op, arith.ConstantOp))
-        for argument in set(block.args) - set(kept):
-            block.erase_arg(argument)
+    def drop_unused_weights(self) -> list[int]:
+        """Returns the positions that the remaining arguments had."""
+        kept = [argument for argument in self.entry.args if argument.first_use or argument not in self.known]
+        positions = [argument.index for argument in kept]
+        for argument in set(self.entry.args) - set(kept):
+            self.entry.erase_arg(argument)
         outputs = self.function.function_type.outputs.data
-        self.function.function_type = FunctionType.from_lists(block.arg_types, outputs)
+        self.function.function_type = FunctionType.from_lists(self.entry.arg_types, outputs)
         marks = ({WEIGHT: UnitAttr()} if argument in self.known else {} for argument in kept)
         self.function.arg_attrs = ArrayAttr(map(DictionaryAttr, marks))
+        return positions
+
+
+def fold_function(function: func.FuncOp, calls: Sequence[func.CallOp]) -> None:
+    """Fold the ops of a function. `calls` are all the calls to it if it is a dispatch, else none."""
+    folder = Folder(function, weight_positions(calls))
+    if not (ops := folder.plan()):
+        return
+    arguments: list[Arguments] = [list(call.operands) for call in calls]
+    for op in ops:
+        recipe = folder.recipe(op)
+        try:
+            if calls:
+                arguments = recipe.extended(arguments)
+                stacks = folder.add_weights(recipe.types)
+            else:
+                stacks = [literal_value(Builder(op), literal) for literal in recipe.results([[]])[0]]
+        except CompileError:
+            missed(op, "not folded: a result is undefined, or too large to compute")
+        else:
+            folder.replace(op, stacks)
+    erase_dead([function])
+    kept = folder.drop_unused_weights() if calls else []
+    for call, passed in zip(calls, arguments):
+        set_arguments(call, [passed[position] for position in kept])
+
+
+def hoist_weights(dispatch: func.FuncOp) -> Packing:
+    """Fold the ops of a dispatch without seeing its calls. Returns what each call has to do instead."""
+    arguments = dispatch.body.block.args
+    folder = Folder(dispatch, [argument.index for argument in arguments if is_weight(argument)])
+    if not (ops := folder.plan()):
+        return Packing([], list(range(len(arguments))))
+    recipes: list[Recipe] = []
+    for op in ops:
+        recipes.append(folder.recipe(op))
+        folder.replace(op, folder.add_weights(recipes[-1].types))
+    erase_dead([dispatch])
+    return Packing(recipes, folder.drop_unused_weights())
 
 
 @dataclass(frozen=True)
@@ -246,10 +248,4 @@ class FoldConstants(Pass):
     def run(self, module: ModuleOp, options: Options) -> None:
         calls = calls_by_callee(module)
         for function in sorted(find(module, func.FuncOp), key=calls.__contains__):
-            folder = Folder(function, calls.get(function, []))
-            if ops := folder.plan():
-                for op in ops:
-                    folder.fold(op)
-                erase_dead([function])
-                if function in calls:
-                    folder.drop_unused_weights()
+            fold_function(function, calls.get(function, []))

@@ -28,6 +28,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, Region
 
+from iree_lite.analysis.network import DISPATCH, is_dispatch
 from iree_lite.analysis.signature import ABI_ATTRIBUTE, Signature, c_identifier, signature_of, unique_names
 from iree_lite.analysis.workgroups import Workgroups, workgroups_of
 from iree_lite.dialects.upstream import func, llvm
@@ -189,6 +190,8 @@ class _Module:
         function = _function(self.names[op], parameters, result, body)
         if any(flag.data for flag in _flags(signature, parameters)):
             function.properties["arg_attrs"] = ArrayAttr(_flags(signature, parameters))
+        if is_dispatch(op):
+            function.attributes[DISPATCH] = StringAttr(signature.name)
         if signature.private:
             function.properties["linkage"] = llvm.INTERNAL
         else:

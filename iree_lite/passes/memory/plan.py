@@ -19,14 +19,14 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.network import calls_by_callee, is_internal
+from iree_lite.analysis.network import calls_by_callee, is_dispatch, is_internal
 from iree_lite.analysis.signature import takes_workspace
 from iree_lite.analysis.timeline import Timeline, ancestors
 from iree_lite.analysis.values import bytes_of, is_static, static_shape
 from iree_lite.dialects.upstream import func, memref, scf
 from iree_lite.passes.base import Pass
 from iree_lite.passes.memory.boundary import PLAIN
-from iree_lite.passes.memory.workspace import add_entry_point, pass_workspace
+from iree_lite.passes.memory.workspace import add_entry_point, pass_workspace, reserved_workspace
 from iree_lite.rewrite import shaped, views
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, users
@@ -171,11 +171,13 @@ class PlanMemory(Pass):
         calls = calls_by_callee(module)
         callees_first = sorted(find(module, func.FuncOp), key=lambda function: function not in calls)
         for function in callees_first:
+            if is_dispatch(function) and (workspace := reserved_workspace(function)):
+                pass_workspace(function, workspace, calls.get(function, []))
             for scope, buffers in _scratch_by_scope(function).items():
                 workspace = _place(scope, buffers)
                 if workspace is None or scope is not function or PLAIN not in function.attributes:
                     continue
-                if function in calls:
-                    pass_workspace(function, workspace, calls[function])
+                if is_dispatch(function):
+                    pass_workspace(function, workspace, calls.get(function, []))
                 elif self.entry_points and _needs_entry_point(function):
                     add_entry_point(function, workspace)

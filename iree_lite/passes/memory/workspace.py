@@ -9,14 +9,35 @@ func @f(%x, %r) {                       func @f_with_workspace(%w: memref<Nxi8>,
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, StringAttr, UnitAttr, i8
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FunctionType,
+    IntegerAttr,
+    StringAttr,
+    UnitAttr,
+    i8,
+)
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from iree_lite.analysis.index import Index
 from iree_lite.analysis.signature import WORKSPACE, WORKSPACE_SUFFIX, unique_names
 from iree_lite.dialects.upstream import func, memref
 from iree_lite.rewrite import views
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, users
+
+WORKSPACE_BYTES = "iree_lite.workspace_bytes"
+"""On the placeholder of a dispatch that was compiled by itself: the size of the workspace that it takes."""
+
+
+def reserved_workspace(function: func.FuncOp) -> SSAValue | None:
+    """Allocate the workspace that a placeholder asks for, if it does."""
+    size = function.attributes.pop(WORKSPACE_BYTES, None)
+    first = function.body.block.first_op
+    if not isinstance(size, IntegerAttr) or first is None:
+        return None
+    return views.allocate(Builder(first), [Index(size.value.data)], i8)
 
 
 def pass_workspace(function: func.FuncOp, workspace: SSAValue, calls: Sequence[func.CallOp]) -> None:

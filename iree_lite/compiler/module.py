@@ -1,0 +1,82 @@
+"""Takes a module through all the stages, with each dispatch by itself where it has several."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from iree_lite.backend.emit import Kind, emit, link_shared
+from iree_lite.backend.header import c_header
+from iree_lite.compiler.network import Dispatches, compile_apart, separable_dispatches
+from iree_lite.compiler.settings import Settings
+from iree_lite.compiler.stages import LAST_WHOLE_PROGRAM_PASS
+from iree_lite.passes.base import Pass
+from iree_lite.pipeline import BACKEND, Driver
+from iree_lite.support.cache import Cache, digest
+from iree_lite.support.pool import Pool
+from iree_lite.support.printing import print_module
+
+
+@dataclass(frozen=True)
+class Compilation:
+    module: ModuleOp
+    settings: Settings
+    driver: Driver
+    run: Callable[[Sequence[Pass]], object]
+    """Runs passes on the module."""
+    pool: Pool | None
+    """None keeps the module whole, for whoever looks at it after each pass. The code is the same."""
+
+    def _run_whole_program_passes(self) -> list[Pass]:
+        """Returns the remaining passes, which look at one function at a time."""
+        steps = self.settings.steps()
+        names = [step.name for step in steps]
+        if self.pool is None or LAST_WHOLE_PROGRAM_PASS not in names:
+            return steps
+        count = names.index(LAST_WHOLE_PROGRAM_PASS) + 1
+        self.run(steps[:count])
+        return steps[count:]
+
+    def _finish(self, steps: Sequence[Pass], dispatches: Dispatches) -> dict[str, bytes]:
+        compiled: dict[str, bytes] = {}
+        if self.pool and dispatches:
+            compiled = compile_apart(dispatches, steps, self.settings, self.driver, self.pool)
+        self.run(steps)
+        return compiled
+
+    def lower(self) -> dict[str, bytes]:
+        """Take the module to the LLVM dialect. Returns the object for each placeholder in it, by name."""
+        steps = self._run_whole_program_passes()
+        return self._finish(steps, separable_dispatches(self.module) if self.pool else {})
+
+    def outputs(self, kind: Kind, prefix: str, with_header: bool) -> tuple[bytes, bytes]:
+        """The code, and the C header if it is wanted."""
+        steps = self._run_whole_program_passes()
+        dispatches = separable_dispatches(self.module) if self.pool else {}
+        unlinked: Kind = "obj" if kind == "shared" else kind
+
+        def build() -> tuple[bytes, bytes]:
+            compiled = self._finish(steps, dispatches if unlinked == "obj" else {})
+            with self.driver.stage(BACKEND):
+                header = c_header(self.module, prefix).encode() if with_header else b""
+                return emit(self.module, self.settings.options, unlinked, prefix, compiled), header
+
+        if self.pool and self.pool.cache and not dispatches:  # The whole module counts as one dispatch.
+            with self.driver.stage("the cache"):
+                wanted = (unlinked, prefix, str(with_header))
+                key = digest([self.settings.fingerprint(steps), *wanted, print_module(self.module)])
+            code, header = _cached(self.pool.cache, key, build)
+        else:
+            code, header = build()
+        with self.driver.stage(BACKEND):
+            return link_shared(code) if kind == "shared" else code, header
+
+
+def _cached(cache: Cache, key: bytes, build: Callable[[], tuple[bytes, bytes]]) -> tuple[bytes, bytes]:
+    """Code and its header. The entry is the header, a zero byte, and the code."""
+    if entry := cache.load(key):
+        header, _, code = entry.partition(b"\0")
+        return code, header
+    code, header = build()
+    cache.store(key, header + b"\0" + code)
+    return code, header

@@ -1,0 +1,126 @@
+"""Compiles a network's dispatches apart from it, side by side or from the cache.
+
+    func.func private @d(%x, %w) {               func.func private @d(%x, %packed) {workspace_bytes = N} {
+      linalg.matmul ...                            return (tensor.empty)
+    }                                     =>     }
+    call @d(%x, constant W)                      call @d(%x, constant pack(W))
+
+The placeholder then goes through the remaining passes with its callers, which plan the memory as usual, and
+the backend puts the compiled code in its place. The object is the same as if the passes had run on the
+whole module. So when anything goes wrong here the module is left whole, and those passes report it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+
+from xdsl.dialects.builtin import FunctionType, IntegerAttr, ModuleOp, SymbolRefAttr, i64
+from xdsl.ir import Block, Region
+
+from iree_lite.analysis.index import Index
+from iree_lite.analysis.network import calls_by_callee, is_weight
+from iree_lite.analysis.values import element_of, is_array, is_static, is_tensor, static_shape
+from iree_lite.compiler.dispatch import CompiledDispatch, compile_dispatch, isolated
+from iree_lite.compiler.settings import Settings
+from iree_lite.dialects.upstream import func
+from iree_lite.passes.base import Pass
+from iree_lite.passes.graph.weights import Arguments, set_arguments, weight_positions
+from iree_lite.passes.memory.workspace import WORKSPACE_BYTES
+from iree_lite.pipeline import Driver, InternalError
+from iree_lite.rewrite import shaped
+from iree_lite.rewrite.builder import Builder
+from iree_lite.support.cache import digest
+from iree_lite.support.diagnostics import CompileError, Diagnostic, listening
+from iree_lite.support.pool import Pool, Task
+from iree_lite.support.printing import print_module
+from iree_lite.support.walking import all_ops
+
+Dispatches = Mapping[func.FuncOp, Sequence[func.CallOp]]
+"""Each dispatch with its calls."""
+_APART = "the dispatches"
+
+
+def unless_reported(work: Callable[[], bytes]) -> bytes | None:
+    """The result of some work, or None if it has an error or a warning to show. Nothing is shown."""
+    heard: list[Diagnostic] = []
+    try:
+        with listening(heard.append):
+            result = work()
+    except (CompileError, InternalError):
+        return None
+    return result if all(diagnostic.severity == "remark" for diagnostic in heard) else None
+
+
+def _is_separable(dispatch: func.FuncOp, calls: Sequence[func.CallOp]) -> bool:
+    """Whether a dispatch is still as it was formed: on static tensors, self-contained, its weights marked."""
+    arguments, results = dispatch.body.block.args, calls[0].results
+    if not results or not all(is_tensor(result) and is_static(result) for result in results):
+        return False
+    if not all(is_tensor(value) and is_static(value) for value in arguments if is_array(value)):
+        return False
+    if any(isinstance(each, SymbolRefAttr) for op in all_ops(dispatch) for each in op.properties.values()):
+        return False
+    return weight_positions(calls) == [argument.index for argument in arguments if is_weight(argument)]
+
+
+def separable_dispatches(module: ModuleOp) -> Dispatches:
+    """The dispatches that can be compiled by themselves."""
+    return {op: calls for op, calls in calls_by_callee(module).items() if _is_separable(op, calls)}
+
+
+def _packed_arguments(compiled: CompiledDispatch, calls: Sequence[func.CallOp]) -> list[Arguments]:
+    arguments: list[Arguments] = [list(call.operands) for call in calls]
+    for packing in compiled.packings:
+        arguments = packing.applied(arguments)
+    return arguments
+
+
+def _make_placeholder(dispatch: func.FuncOp, call: func.CallOp, workspace_bytes: int | None) -> None:
+    """Give a dispatch the type of its call, and a body that does nothing."""
+    block = Block([end := func.ReturnOp()], arg_types=call.operand_types)
+    b = Builder(end)
+    end.operands = [shaped.empty(b, [*map(Index, static_shape(r))], element_of(r.type)) for r in call.results]
+    dispatch.detach_region(dispatch.body).drop_all_references()
+    dispatch.add_region(Region(block))
+    dispatch.function_type = FunctionType.from_lists(call.operand_types, call.result_types)
+    dispatch.arg_attrs = None
+    if workspace_bytes is not None:
+        dispatch.attributes[WORKSPACE_BYTES] = IntegerAttr(workspace_bytes, i64)
+
+
+def compile_apart(
+    dispatches: Dispatches,
+    steps: Sequence[Pass],
+    settings: Settings,
+    driver: Driver,
+    pool: Pool,
+) -> dict[str, bytes]:
+    """Compile dispatches and leave placeholders. Returns their objects by name, or none if one failed."""
+    fingerprint = cache(partial(settings.fingerprint, steps))
+    timer = Driver()
+
+    def task(dispatch: func.FuncOp) -> Task:
+        module = isolated(dispatch)
+        return Task(
+            key=lambda: digest([fingerprint(), print_module(module)]),
+            work=lambda: unless_reported(lambda: compile_dispatch(module, steps, settings, timer).to_bytes()),
+        )
+
+    with driver.stage(_APART):
+        results = pool.results([task(dispatch) for dispatch in dispatches])
+    for stage, seconds in timer.seconds.items():  # What remains is the cache, and waiting for workers.
+        driver.seconds[stage] = driver.seconds.get(stage, 0) + seconds
+        driver.seconds[_APART] -= seconds
+    if None in results:
+        return {}
+
+    with driver.stage("the packing of weights"):
+        compiled = [CompiledDispatch.from_bytes(result) for result in results if result]
+        try:
+            packed = [_packed_arguments(code, calls) for code, calls in zip(compiled, dispatches.values())]
+        except CompileError:
+            return {}
+        for (dispatch, calls), code, arguments in zip(dispatches.items(), compiled, packed):
+            for call, passed in zip(calls, arguments):
+                set_arguments(call, passed)
+            _make_placeholder(dispatch, calls[0], code.workspace_bytes)
+    return {dispatch.sym_name.data: code.object_code for dispatch, code in zip(dispatches, compiled)}

@@ -1,0 +1,137 @@
+"""All that decides the code besides the IR, and how --compile-to leaves it in the text to be read back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, UnitAttr, i64
+from xdsl.ir import Attribute
+
+from iree_lite.analysis.targets import TARGET, own_target, target_attribute
+from iree_lite.compiler.stages import STAGES, within
+from iree_lite.passes.base import Pass
+from iree_lite.passes.syntax import spelling
+from iree_lite.pipeline import compile_steps, lowers_to_llvm
+from iree_lite.support.cache import digest
+from iree_lite.support.diagnostics import CompileError
+from iree_lite.target.machines import Options, Target
+
+CHECKPOINT = "iree_lite.checkpoint"
+"""On a module that --compile-to printed: the last stage that it went through, and the flags of that run."""
+_CHECKPOINT_VERSION = 1
+_PACKAGE = Path(__file__).parents[1]
+_LIBRARIES = ("xdsl", "llvmlite")
+
+
+@dataclass(frozen=True)
+class Settings:
+    options: Options
+    winograd: bool = False
+    reconfigure: bool = False
+    tile_sizes: tuple[int, ...] = ()
+    codegen_target: Target | None = None
+    """The target whose instructions are used, if not the one that the code is shaped for."""
+    done: str | None = None
+    """The last stage that the module has already been through."""
+
+    def steps(self, last: str | None = None) -> list[Pass]:
+        """The passes that are still to run, up to the end of the stage `last` or of them all."""
+        names = list(STAGES)
+        start = names.index(self.done) + 1 if self.done else 0
+        stop = names.index(last) + 1 if last else len(names)
+        threads = bool(self.options.threads)
+        steps = compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads)
+        return list(within(names[start:stop], [step for step in steps if isinstance(step, Pass)]))
+
+    @cached_property
+    def codegen_options(self) -> Options:
+        return replace(self.options, target=self.codegen_target or self.options.target)
+
+    def options_for(self, step: Pass) -> Options:
+        return self.codegen_options if lowers_to_llvm(step) else self.options
+
+    def fingerprint(self, steps: Sequence[Pass]) -> bytes:
+        """A digest of all but the IR that the result of these passes depends on."""
+        options = (_describe(self.options), _describe(self.codegen_options))
+        return digest([compiler_digest(), *options, *map(spelling, steps), *_plugin_sources(steps)])
+
+
+def _describe(options: Options) -> str:
+    """Text that is the same in every process, which that of a set is not."""
+    target = vars(options.target) | {"features": sorted(options.target.features)}
+    return repr(vars(options) | {"target": target})
+
+
+def _plugin_sources(steps: Sequence[Pass]) -> Iterator[bytes]:
+    for step in steps:
+        if not (file := Path(step.run.__code__.co_filename)).is_relative_to(_PACKAGE):
+            yield file.read_bytes()
+
+
+@cache
+def compiler_digest() -> bytes:
+    """A digest of the compiler's own code, and of the versions of the libraries that shape its output."""
+    from importlib.metadata import version
+
+    files = sorted(_PACKAGE.rglob("*.py"))
+    names = [str(file.relative_to(_PACKAGE)) for file in files]
+    return digest([*map(version, _LIBRARIES), *names, *map(Path.read_bytes, files)])
+
+
+def record(module: ModuleOp, settings: Settings, stage: str) -> None:
+    """Note in a module that it has been through a stage with these settings."""
+    last = max(stage, settings.done or stage, key=list(STAGES).index)
+    fields: dict[str, Attribute] = {
+        "version": IntegerAttr(_CHECKPOINT_VERSION, i64),
+        "after": StringAttr(last),
+    }
+    flags = {
+        "strict_fp": settings.options.strict_fp,
+        "openmp": settings.options.threads == "openmp",
+        "winograd": settings.winograd,
+        "reconfigure": settings.reconfigure,
+    }
+    fields |= {name: UnitAttr() for name, is_set in flags.items() if is_set}
+    if settings.tile_sizes:
+        fields["tile_sizes"] = ArrayAttr(IntegerAttr(size, i64) for size in settings.tile_sizes)
+    module.attributes[CHECKPOINT] = DictionaryAttr(fields)
+    module.attributes[TARGET] = target_attribute(settings.options.target)
+
+
+def _recorded(module: ModuleOp) -> Settings:
+    checkpoint: Any = module.attributes[CHECKPOINT]
+    target = own_target(module)
+    try:
+        fields = checkpoint.data
+        version, stage = fields["version"].value.data, fields["after"].data
+        sizes = tuple(size.value.data for size in fields.get("tile_sizes", ()))
+        is_valid = stage in STAGES and all(isinstance(size, int) and size >= 0 for size in sizes)
+    except (AttributeError, LookupError, TypeError):
+        raise CompileError(module, f"'{CHECKPOINT}' is malformed") from None
+    if version != _CHECKPOINT_VERSION or not is_valid or target is None:
+        raise CompileError(module, f"'{CHECKPOINT}' is malformed, or from another version of iree-lite")
+    options = Options(target, "strict_fp" in fields, "openmp" if "openmp" in fields else None)
+    return Settings(options, "winograd" in fields, "reconfigure" in fields, sizes, done=stage)
+
+
+def resumed(module: ModuleOp, asked: Settings) -> Settings:
+    """The settings for a module: those asked for, together with any that --compile-to left in it.
+
+    The stages that it has been through are skipped, unless they would now run with other settings.
+    """
+    if CHECKPOINT not in module.attributes:
+        return asked
+    earlier = _recorded(module)
+    strict_fp = asked.options.strict_fp or earlier.options.strict_fp
+    threads = asked.options.threads or earlier.options.threads
+    merged = Settings(
+        Options(asked.options.target, strict_fp, threads),
+        asked.winograd or earlier.winograd,
+        asked.reconfigure or earlier.reconfigure,
+        asked.tile_sizes or earlier.tile_sizes,
+        done=earlier.done,
+    )
+    done = earlier.done if merged == earlier else None
+    return replace(merged, codegen_target=asked.codegen_target, done=done)

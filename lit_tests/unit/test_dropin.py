@@ -271,3 +271,18 @@ def test_table_shows_a_wrong_kernel(tmp_path, monkeypatch):
     assert (
         result.exit_code == 1 and "WRONG" in result.stdout and "differs from the interpreter" in result.stderr
     )
+
+
+def test_jobs_and_a_cache_leave_the_stubs_as_they_are(tmp_path):
+    (sources := tmp_path / "sources").mkdir()
+    for name, target in ("a", 'cpu = "znver3"'), ("b", 'cpu = "haswell"'), ("c", 'cpu = "pentium9"'):
+        (sources / f"{name}.mlir").write_text(source(name=name, target=target))
+
+    def stubs(folder, *flags):
+        result = invoke(compile, sources, "--emit=iree", "-o", tmp_path / folder, *flags)
+        return result.output, {path.name: path.read_text() for path in (tmp_path / folder).iterdir()}
+
+    cache = f"--cache={tmp_path / 'cache'}"
+    assert stubs("plain") == stubs("cold", "-j2", cache) == stubs("warm", cache)
+    assert len(list((tmp_path / "cache").iterdir())) == 2
+    assert stubs("plain")[1] != stubs("other", cache, "--cpu=znver4")[1]

@@ -163,7 +163,10 @@ def compile(
     pool = Pool(jobs, Cache(cache) if cache else None) if is_apart else None
     compiled = Compilation(module, settings, driver, run, pool).lower()
     with driver.stage(BACKEND):
-        loaded = native.load(module, settings.codegen_options, recorder and recorder.imports, compiled)
+        imports = expectations.imports | (recorder.imports if recorder else {})
+        loaded = native.load(module, settings.codegen_options, imports, compiled)
+    for function in loaded.values():
+        function.after_call = expectations.settle
     functions = entry_points(original)
     if not functions and loaded:
         raise CompileError(module, "a module that is already in the LLVM dialect cannot be run")

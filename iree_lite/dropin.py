@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType
+from xdsl.ir import Operation
 
 from iree_lite.analysis.signature import Signature, signatures
 from iree_lite.analysis.targets import executable_target
@@ -20,6 +21,7 @@ from iree_lite.dialects import hal
 from iree_lite.dialects.dispatch_tensors import WorkgroupCountOp
 from iree_lite.dialects.encoding import VALUE_ENCODINGS
 from iree_lite.dialects.executables import symbol_in
+from iree_lite.dialects.linalg_ext import AttentionOp, GatherOp, SortOp
 from iree_lite.dialects.upstream import func
 from iree_lite.passes.codegen.distribute import Distribute
 from iree_lite.passes.codegen.stage import StageOperands
@@ -52,6 +54,28 @@ def _check_export(op: hal.ExportOp, modules: Sequence[ModuleOp]) -> None:
         raise CompileError(op, "its export has no func.func with a body")
 
 
+def _why_iree_differs(op: Operation) -> str | None:
+    """Where IREE's CPU back end departs from an op's definition, or makes another choice than ours."""
+    if isinstance(op, GatherOp) and list(op.axes) != sorted(op.axes):
+        return "IREE applies the inverse of a gather's dimension_map"
+    if isinstance(op, AttentionOp) and op.changes_scores:
+        return "IREE runs the body of an attention on scores that are scaled by log2(e)"
+    if isinstance(op, SortOp) and len(op.inputs) > 1 and not op.is_stable:
+        return "IREE's sort orders ties in its own way, unless is_stable(true) is given"
+    return None
+
+
+def _why_iree_differs(op: Operation) -> str | None:
+    """Where IREE's CPU back end departs from an op's definition, or makes another choice than ours."""
+    if isinstance(op, GatherOp) and list(op.axes) != sorted(op.axes):
+        return "IREE applies the inverse of a gather's dimension_map"
+    if isinstance(op, AttentionOp) and op.changes_scores:
+        return "IREE runs the body of an attention on scores that are scaled by log2(e)"
+    if isinstance(op, SortOp) and len(op.inputs) > 1 and not op.is_stable:
+        return "IREE's sort orders ties in its own way, unless is_stable(true) is given"
+    return None
+
+
 def _check(variant: hal.VariantOp) -> None:
     """Refuse whatever IREE would give another meaning than we do."""
     if (format := variant.target.data.get(1).data) not in _FORMATS:
@@ -61,6 +85,10 @@ def _check(variant: hal.VariantOp) -> None:
     for op in exports(variant):
         _check_export(op, [inner for inner in variant.body.ops if isinstance(inner, ModuleOp)])
     for op in variant.walk():
+        if reason := _why_iree_differs(op):
+            raise CompileError(op, reason)
+        if reason := _why_iree_differs(op):
+            raise CompileError(op, reason)
         if isinstance(op, hal.BindingSubspanOp):
             type = getattr(op.result.type, "tensor", op.result.type)
             if isinstance(type, TensorType) and not isinstance(type.encoding, (NoneAttr, *VALUE_ENCODINGS)):

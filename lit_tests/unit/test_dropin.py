@@ -119,7 +119,31 @@ def variant_of(text):
     return executable_in(Driver().read(text, "test.mlir")).body.block.first_op
 
 
+PERMUTED_GATHER = """%i = arith.constant dense<[[0, 1, 2], [2, 0, 0]]> : tensor<2x3xi32>
+  %t = tensor.expand_shape %in [[0, 1, 2], [3]] output_shape [3, 3, 3, 2] : !t into tensor<3x3x3x2xf32>
+  %e = tensor.empty() : tensor<2x2xf32>
+  %g = iree_linalg_ext.gather dimension_map = [1, 2, 0] ins(%t, %i : tensor<3x3x3x2xf32>, tensor<2x3xi32>)
+    outs(%e : tensor<2x2xf32>) -> tensor<2x2xf32>
+  %r = tensor.insert_slice %g into %in[0, 0] [2, 2] [1, 1] : tensor<2x2xf32> into !t"""
+CAPPED_ATTENTION = """%scale = arith.constant 1.0 : f32
+  %r = iree_linalg_ext.attention <indexing_maps = [affine_map<(m, k, n, o) -> (m, k)>,
+      affine_map<(m, k, n, o) -> (n, k)>, affine_map<(m, k, n, o) -> (n, o)>,
+      affine_map<(m, k, n, o) -> ()>, affine_map<(m, k, n, o) -> (m, o)>]>
+      ins(%in, %in, %in, %scale : !t, !t, !t, f32) outs(%in : !t) {
+  ^bb0(%score: f32):
+    %capped = math.tanh %score : f32
+    iree_linalg_ext.yield %capped : f32
+  } -> !t"""
+UNSTABLE_SORT = """
+  %keys, %r = iree_linalg_ext.sort dimension(1) ins(%in, %in : !t, !t) outs(%in, %in : !t, !t) {
+  ^bb0(%x: f32, %y: f32, %p: f32, %q: f32):
+    %first = arith.cmpf ogt, %x, %y : f32
+    iree_linalg_ext.yield %first : i1
+  } -> !t, !t"""
 LEFT = {
+    "inverse of a gather's dimension_map": source(PERMUTED_GATHER, "27x2xf32"),
+    "the body of an attention": source(CAPPED_ATTENTION),
+    "orders ties in its own way": source(UNSTABLE_SORT),
     "iree_gpu": source("%r = iree_gpu.value_barrier %in : !t"),
     "IREE packs the 4-bit elements": source("%r = arith.addi %in, %in : !t", "8xi4"),
     "it would call exp, which": source("%r = math.exp %in : !t", "8xf64"),

@@ -28,6 +28,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, Region
 
+from iree_lite.analysis.assertions import reachable_messages
 from iree_lite.analysis.network import DISPATCH, is_dispatch
 from iree_lite.analysis.signature import ABI_ATTRIBUTE, Signature, c_identifier, signature_of, unique_names
 from iree_lite.analysis.workgroups import Workgroups, workgroups_of
@@ -39,6 +40,7 @@ from iree_lite.passes.llvm.builder import PTR, Builder, Type, mlir_type
 from iree_lite.passes.llvm.functions import c_type, lower_body
 from iree_lite.passes.llvm.lowering import Unsupported, cannot_lower, element_type
 from iree_lite.passes.llvm.memrefs import alignment_of
+from iree_lite.passes.llvm.plain_status import plain_status_body
 from iree_lite.passes.llvm.views import in_memory
 from iree_lite.support.constants import missing_blob
 from iree_lite.support.diagnostics import CompileError
@@ -123,6 +125,10 @@ class _Module:
                 self.signatures[op] = replace(
                     each, kind="dispatch", workgroups=plan.count, memory=plan.memory
                 )
+        for op, each in self.signatures.items():
+            if not (each.imported or each.private or each.workgroups):
+                messages = reachable_messages(op, lambda call: self._lookup(call, "callee"))
+                self.signatures[op] = replace(each, assertions=messages)
         self.names: dict[Operation, str] = {
             op: llvm.symbol_name(op) for op in members if isinstance(op, llvm.LLVMOp)
         }
@@ -181,13 +187,25 @@ class _Module:
 
     def _lowered_function(self, op: Operation) -> Operation:
         signature = self.signatures[op]
-        parameters, result = c_type(signature)
         body = (
             Region()
             if signature.imported
             else lower_body(op, signature, self, self.options, self.plans.get(op))
         )
-        function = _function(self.names[op], parameters, result, body)
+        if signature.assertions:
+            self._add_plain_entry(op, replace(signature, assertions=()))
+        return self._entry(op, self.names[op], signature, body)
+
+    def _add_plain_entry(self, op: Operation, signature: Signature) -> None:
+        [name] = unique_names([signature.preferred_symbol()], [*self.names.values(), *_LIBRARY])
+        body = plain_status_body(op, signature, self.names[op])
+        function = self._entry(op, name, signature, body)
+        function.location, self.names[function] = op.location, name
+        self.helpers.append(function)
+
+    def _entry(self, op: Operation, name: str, signature: Signature, body: Region) -> Operation:
+        parameters, result = c_type(signature)
+        function = _function(name, parameters, result, body)
         if any(flag.data for flag in _flags(signature, parameters)):
             function.properties["arg_attrs"] = ArrayAttr(_flags(signature, parameters))
         if is_dispatch(op):

@@ -40,9 +40,11 @@ def tensor(literal):
 def test_every_op_that_computes_has_a_meaning():
     ops = [op for name, at in _DIALECTS.items() if name != "llvm" for op in _load(*at).operations]
     registered = {op.name for op in ops if op not in OUTDATED_OPS and not hasattr(op, "modernized")}
-    assert MEANINGS.keys() <= registered
-    computing = {name for name in registered if not name.startswith(("hal.", "util.", "flow.executable"))}
-    declarations = {"func.func", "memref.global", "flow.return", "tensor.parallel_insert_slice"}
+    assert MEANINGS.keys() <= registered | {"builtin.unrealized_conversion_cast"}
+    wrappers = ("hal.", "util.", "ml_program.", "flow.executable")
+    computing = {name for name in registered if not name.startswith(wrappers)}
+    declarations = {"func.func", "memref.global", "tensor.parallel_insert_slice"}
+    declarations |= {"iree_codegen.dispatch_config", "iree_codegen.yield"}
     # The parents of these are replaced as they are read.
     declarations |= {"scf.reduce", "scf.reduce.return", "vector.yield"}
     assert {name for name in computing - MEANINGS.keys() if "workgroup_count" not in name} == declarations

@@ -118,6 +118,7 @@ def _carries_in_place(loop: scf.ForOp, number: int) -> bool:
 
 
 def fits(form: Index, bits: int) -> bool:
+    """Whether every value of a form is a signed integer of this width."""
     return -(1 << (bits - 1)) <= form.low and form.high < 1 << (bits - 1)
 
 
@@ -166,6 +167,7 @@ MAX_DEPTH = 6
 
 
 def has_index_meaning(op: Operation) -> bool:
+    """Whether an op is scalar integer arithmetic of a kind that index forms can express."""
     is_listed = op.name in _MODULAR or op.name in _EXACT or isinstance(op, AFFINE_OPS)
     return is_listed and is_integer(op.results[0].type)
 
@@ -176,7 +178,7 @@ def is_exact(form: Index) -> bool:
 
 
 def index_meaning(op: Operation, operands: Sequence[Index]) -> Index | None:
-    """The result of an op with `has_index_meaning`. An affine op has one if its operands are exact."""
+    """The form of an op's result, given those of its operands. None if it might wrap, or is too deep."""
     if any(form.depth >= MAX_DEPTH for form in operands):
         return None
     if op.name in _MODULAR:
@@ -197,15 +199,18 @@ def index_meaning(op: Operation, operands: Sequence[Index]) -> Index | None:
 
 
 def compare(op: arith.CmpiOp, lhs: Index, rhs: Index) -> bool | None:
-    """The outcome of a comparison, if the ranges settle it."""
-    predicate, gap = CMPI[op.predicate.value.data], lhs - rhs
-    if not (is_exact(lhs) and is_exact(rhs)) or (predicate[0] == "u" and min(lhs.low, rhs.low) < 0):
+    """The outcome of a comparison, if the ranges of its operands decide it, else None."""
+    predicate = CMPI[op.predicate.value.data]
+    if not (is_exact(lhs) and is_exact(rhs)):
         return None
-    signs = {"l"} if gap.low < 0 else set()
-    signs |= {"e"} if gap.low <= 0 <= gap.high else set()
-    signs |= {"g"} if gap.high > 0 else set()
+    if predicate.startswith("u") and min(lhs.low, rhs.low) < 0:
+        return None
+
+    # The orders that may hold, by the letters that predicates use: less, equal and greater.
+    gap = lhs - rhs
+    is_possible = {"l": gap.low < 0, "e": gap.low <= 0 <= gap.high, "g": gap.high > 0}
     accepted = {"eq": "e", "ne": "lg"}.get(predicate, predicate[1:])
-    outcomes = {sign in accepted for sign in signs}
+    outcomes = {order in accepted for order in "leg" if is_possible[order]}
     return outcomes.pop() if len(outcomes) == 1 else None
 
 
@@ -246,7 +251,10 @@ def groups_of(op: Operation) -> list[list[int]]:
 
 
 class Facts:
-    """Reads values as index forms. It remembers, so it should not outlive a change to those values."""
+    """Gives the index form of an integer value, and the sizes of a tensor or memref as forms.
+
+    Answers are cached, so an instance should not outlive a change to the ops that they came from.
+    """
 
     def __init__(self) -> None:
         self._forms: dict[SSAValue, Index] = {}
@@ -254,7 +262,7 @@ class Facts:
         self._recursion = BoundedRecursion()
 
     def of(self, value: SSAValue) -> Index:
-        """An integer value as a form that is exact."""
+        """A form that equals an integer value. If nothing is known, that is one symbol for the value itself."""
         form = self._forms.get(value)
         return self._recursion.call(self._record_form, value) if form is None else form
 
@@ -266,6 +274,7 @@ class Facts:
         return form
 
     def _read(self, value: SSAValue) -> Index | None:
+        """The form that follows from a value's definition, or None."""
         op = value.owner
         if isinstance(op, Block):
             loop = op.parent_op()
@@ -329,6 +338,7 @@ class Facts:
         self._forms[value] = form
 
     def same_shape(self, value: SSAValue, model: SSAValue) -> None:
+        """Record that `value` has the sizes of `model`."""
         if is_array(value):
             self._shapes[value] = self.shape(model)
 
@@ -342,12 +352,13 @@ class Facts:
         origin = value
         while origin not in self._shapes and (earlier := self._same_shape_as(origin)) is not None:
             origin = earlier
-        sizes = self._shapes.get(origin) or self._made_with(origin)
+        sizes = self._shapes.get(origin) or self._sizes_from_definition(origin)
         shape = tuple(size if n == DYNAMIC_INDEX else Index(n) for n, size in zip(static_shape(value), sizes))
         self._shapes[value] = shape
         return shape
 
     def _same_shape_as(self, value: SSAValue) -> SSAValue | None:
+        """An earlier value of the same sizes: a cast's source, a destination or a loop's init."""
         if isinstance(value, BlockArgument):
             loop = value.block.parent_op()
             if isinstance(loop, scf.ForOp) and _carries_in_place(loop, value.index - 1):
@@ -359,7 +370,8 @@ class Facts:
             return value.owner.operands[0]
         return destination_of(value)
 
-    def _made_with(self, value: SSAValue) -> Sequence[Index]:
+    def _sizes_from_definition(self, value: SSAValue) -> Sequence[Index]:
+        """The sizes that the defining op gives a value, or else a symbol for each dynamic one."""
         op, static = value.owner, static_shape(value)
         if DYNAMIC_INDEX not in static or isinstance(op, tensor.EmptyOp | tensor.GenerateOp):
             return self.merge(static, () if isinstance(op, Block) else op.operands)

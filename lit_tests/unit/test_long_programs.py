@@ -43,7 +43,7 @@ def test_nothing_sets_the_recursion_limit():
 
 
 CHAINS = """elementwise_ops scalar_ops body_ops index_ops body_index_ops slices insert_slices
-    nested_insert_slices reshapes pads calls blocks blocks_on_tensors switch_cases"""
+    nested_insert_slices reshapes pads calls blocks blocks_on_tensors switch_cases ops_on_a_constant"""
 
 
 @pytest.mark.parametrize("family", CHAINS.split())

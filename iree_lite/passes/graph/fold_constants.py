@@ -54,6 +54,7 @@ from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, find, needed_values
 from iree_lite.support.diagnostics import CompileError, missed, remark
+from iree_lite.support.recursion import postorder
 from iree_lite.target.machines import Options
 
 MAX_GROWTH = 8
@@ -153,18 +154,15 @@ class Folder:
         """What computes the op's results from the weights."""
         block, parameters, mapping = Block(), list[BlockArgument](), dict[SSAValue, SSAValue]()
 
-        def copy(value: SSAValue) -> None:
-            if value in mapping:
-                return
+        def sources(value: SSAValue) -> list[SSAValue]:
+            return needed_values(value.owner) if isinstance(value.owner, Operation) else []
+
+        for value in postorder([op.results[0]], sources):
             if isinstance(value, BlockArgument):
                 parameters.append(value)
                 mapping[value] = block.insert_arg(value.type, len(block.args))
-            elif isinstance(maker := value.owner, Operation):
-                for needed in needed_values(maker):
-                    copy(needed)
-                block.add_op(maker.clone(mapping))
-
-        copy(op.results[0])
+            elif value not in mapping and isinstance(value.owner, Operation):
+                block.add_op(value.owner.clone(mapping))
         block.add_op(func.ReturnOp(*(mapping[result] for result in op.results)))
         function = func.FuncOp("fold", (block.arg_types, op.result_types), Region(block))
         sources = [value.index if value.block is self.entry else None for value in parameters]

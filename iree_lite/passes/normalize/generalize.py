@@ -12,7 +12,7 @@ tensor.rank                       =>  a constant
 affine.(de)linearize_index        =>  affine.apply
 linalg.range, linalg.slice        =>  memref.subview
 
-`relayouts.py` adds pack, unpack, gather and scatter, and `vector/folds.py` the higher vector ops.
+`relayouts.py` adds pack, unpack, gather and scatter, and `vector_folds.py` the higher vector ops.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,7 +22,6 @@ from typing import Any
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
-    MemRefType,
     ModuleOp,
     f32,
 )
@@ -40,7 +39,7 @@ from iree_lite.passes.normalize import relayouts
 from iree_lite.passes.normalize import vector_folds as folds
 from iree_lite.passes.normalize.ranges import lower_ranges
 from iree_lite.passes.normalize.splats import splats_to_fills
-from iree_lite.rewrite import reshapes, shaped
+from iree_lite.rewrite import reshapes, shaped, views
 from iree_lite.rewrite.bits import bitcast
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, replace
@@ -63,15 +62,11 @@ def _softmax(b: Builder, op: linalg.SoftmaxOp) -> Sequence[SSAValue]:
     row_sizes = [size for axis, size in enumerate(sizes) if axis != op.dimension]
     buffers: list[SSAValue] = []
 
-    def scratch(type: Attribute) -> SSAValue:
+    def per_row(type: Attribute) -> SSAValue:
+        """A new tensor or buffer with one element for each row."""
         if is_tensor(output):
             return shaped.empty(b, row_sizes, type)
-        dynamic, buffer = (
-            shaped.dynamic_values(b, row_sizes),
-            MemRefType(type, shaped.static_sizes(row_sizes)),
-        )
-        counts = shaped.segments(len(dynamic), 0)
-        buffers.extend(b.create(memref.AllocOp, dynamic, [buffer], operandSegmentSizes=counts).results)
+        buffers.append(views.allocate(b, row_sizes, type))
         return buffers[-1]
 
     def step(body: Callable[..., SSAValue], *operands: SSAValue) -> SSAValue:
@@ -89,23 +84,25 @@ def _softmax(b: Builder, op: linalg.SoftmaxOp) -> Sequence[SSAValue]:
     def convert(cls: type[Operation], value: SSAValue, type: Attribute) -> SSAValue:
         return value if value.type == type else b.cast(cls, value, type)
 
-    def exponential(x: SSAValue, peak: SSAValue, _: SSAValue) -> SSAValue:
-        return b.unary(math.ExpOp, b.binary(arith.SubfOp, x, peak))
+    def exponential(x: SSAValue, maximum: SSAValue, _: SSAValue) -> SSAValue:
+        return b.unary(math.ExpOp, b.binary(arith.SubfOp, x, maximum))
 
     def scaled(x: SSAValue, factor: SSAValue, _: SSAValue) -> SSAValue:
         return convert(
             arith.TruncFOp, b.binary(arith.MulfOp, convert(arith.ExtFOp, x, wide), factor), element
         )
 
-    peaks = step(lambda _: b.constant(-inf, element), scratch(element))
-    peaks = step(lambda x, peak: b.binary(arith.MaximumfOp, x, peak), source, peaks)
-    powers = step(
-        exponential, source, peaks, shaped.empty(b, sizes, element) if is_tensor(output) else output
+    maxima = step(lambda _: b.constant(-inf, element), per_row(element))
+    maxima = step(lambda x, maximum: b.binary(arith.MaximumfOp, x, maximum), source, maxima)
+    exponentials = step(
+        exponential, source, maxima, shaped.empty(b, sizes, element) if is_tensor(output) else output
     )
-    sums = step(lambda _: b.constant(0.0, wide), scratch(wide))
-    sums = step(lambda x, total: b.binary(arith.AddfOp, convert(arith.ExtFOp, x, wide), total), powers, sums)
-    factors = step(lambda total, _: b.binary(arith.DivfOp, b.constant(1.0, wide), total), sums, scratch(wide))
-    result = step(scaled, powers, factors, output)
+    sums = step(lambda _: b.constant(0.0, wide), per_row(wide))
+    sums = step(
+        lambda x, total: b.binary(arith.AddfOp, convert(arith.ExtFOp, x, wide), total), exponentials, sums
+    )
+    factors = step(lambda total, _: b.binary(arith.DivfOp, b.constant(1.0, wide), total), sums, per_row(wide))
+    result = step(scaled, exponentials, factors, output)
     assert op.prev_op is not None
     op.prev_op.attributes.update(op.attributes)
     for buffer in buffers:
@@ -225,6 +222,7 @@ def generalize(root: Operation) -> None:
 
 
 def generalize_unstructured(root: Operation) -> None:
+    """Rewrite all that `generalize` does, but the named linalg ops and the LinalgExt ops."""
     lower_ranges(root)
     facts = ShallowFacts()
     for op in [op for op in root.walk(region_first=True) if type(op) in _REWRITES or _is_elementwise(op)]:

@@ -9,8 +9,8 @@ OPENING = """\
 # The ops that are read
 
 Every op here can be interpreted and compiled, and a test runs each. Any other gets
-`operation '...' is unknown or not supported`. The tools also read the part of the `llvm` dialect that they print.
-[Input](input.md), [IREE syntax](iree-syntax.md) and [IREE's phases](iree-phases.md) give the details and the limits.
+`operation '...' is unknown or not supported`, but for the part of the `llvm` dialect that the tools print.
+[Input](input.md), [IREE syntax](iree-syntax.md) and [IREE's phases](iree-phases.md) give the details.
 This page is generated: `.venv/bin/python tools/op_reference.py > docs/ops.md`.
 
 | Dialect | Ops |

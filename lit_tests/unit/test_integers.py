@@ -1,6 +1,5 @@
 """Integers of every width and signedness: in memory, in constants, and in C's hands."""
 
-
 import numpy as np
 import pytest
 

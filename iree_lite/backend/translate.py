@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, SSAValue
 
 from iree_lite.backend.join import Constant
+from iree_lite.backend.masks import accesses_to_outline
 from iree_lite.backend.units import Unit, not_llvm
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
@@ -103,6 +104,9 @@ class _Function:
         self.labels = {block: f"b{number}" for number, block in enumerate(self.blocks)}
         self.texts: dict[SSAValue, str] = {}
         self.types: dict[int, str] = {}
+        self.outlined = accesses_to_outline(self.blocks, target)
+        self.helpers: dict[str, str] = {}
+        """The name and the definition of each function that outlined ops call."""
         for block in self.blocks:
             for value in (*block.args, *(result for inner in block.ops for result in inner.results)):
                 self.texts[value] = self._inline(value.owner) or f"%v{len(self.texts)}"
@@ -173,10 +177,28 @@ class _Function:
             case _:
                 return "1" if value is None else str(value.value.data)
 
-    def _instruction(self, op: Operation) -> str:
+    def _expression(self, op: Operation) -> str:
         pieces = _PIECES[op.name].copy()
         pieces[1::2] = [self.field(op, name) for name in pieces[1::2]]
-        return f"  {self.texts[op.results[0]]} = {''.join(pieces)}" if op.results else f"  {''.join(pieces)}"
+        return "".join(pieces)
+
+    def _outlined_call(self, op: Operation) -> str:
+        """A call to a function that holds just this op, and serves all that are like it."""
+        result, arguments = self.field(op, "r"), self.field(op, "all")
+        kind = [op.name.removeprefix("llvm.intr."), *map(self.type, op.operands), self.field(op, "alignment")]
+        name = _global_name(re.sub(r"\W+", ".", " ".join(kind)))
+        if name not in self.helpers:
+            outer_texts = self.texts
+            self.texts = {value: f"%a{number}" for number, value in enumerate(op.operands)}
+            parameters, expression = self.field(op, "all"), self._expression(op)
+            self.texts = outer_texts
+            body = f"%r = {expression}\n  ret {result} %r" if op.results else f"{expression}\n  ret void"
+            self.helpers[name] = f"define internal {result} {name}({parameters}) #0 {{\n  {body}\n}}"
+        return f"call {result} {name}({arguments})"
+
+    def _instruction(self, op: Operation) -> str:
+        text = self._outlined_call(op) if op in self.outlined else self._expression(op)
+        return f"  {self.texts[op.results[0]]} = {text}" if op.results else f"  {text}"
 
     def _phis(self, block: Block) -> Iterator[str]:
         jumps = [use.operation for use in block.uses]
@@ -236,10 +258,13 @@ def _target_attributes(target: Target) -> str:
 def translate(unit: Unit, target: Target, large: list[Constant] | None = None) -> str:
     """A unit as LLVM IR. Given a list, large constants are only declared, and their data goes in the list."""
     lines = [f'target triple = "{target.triple}"']
+    helpers: dict[str, str] = {}
     for op in unit.members:
         try:
             if isinstance(op, llvm.FuncOp):
-                lines += _Function(op, unit, target).lines()
+                function = _Function(op, unit, target)
+                lines += function.lines()
+                helpers |= function.helpers
             else:
                 lines.append(_global(op, unit.names[llvm.symbol_name(op)], large))
         except (LookupError, AttributeError, ValueError) as error:
@@ -247,5 +272,6 @@ def translate(unit: Unit, target: Target, large: list[Constant] | None = None) -
                 f"@{llvm.symbol_name(op)} has a type, symbol or attribute that cannot be translated: {error}"
             )
             raise CompileError(op, message) from None
+    lines += helpers.values()
     lines += [f"attributes #0 = {{ {_ATTRIBUTES} {_target_attributes(target)} }}", "!0 = !{i32 1}"]
     return "\n".join(lines)

@@ -39,7 +39,7 @@ _Delimiter = Parser.Delimiter
 
 def _parse_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
     indices = parser.parse_optional_comma_separated_list(delimiter, lambda: parser.parse_operand(IndexType()))
-    return indices or []
+    return [*(indices or ())]
 
 
 def _print_operands(printer: Printer, values: Sequence[SSAValue], brackets: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from xdsl.dialects.builtin import AffineMapAttr, BoolAttr, DenseArrayBase, IndexType, UnitAttr, i64
 from xdsl.ir import SSAValue
@@ -27,7 +27,7 @@ from iree_lite.dialects.upstream.common import require
 from iree_lite.dialects.upstream.slices import Index, mixed, print_indices
 
 
-def parse_map_operands(parser: Parser) -> tuple[list[SSAValue], list[SSAValue]]:
+def parse_map_operands(parser: Parser) -> tuple[list[SSAValue[Any]], list[SSAValue[Any]]]:
     """`(dimensions)[symbols]`, where the symbols may be left out."""
     index = partial(parser.parse_operand, IndexType())
     dimensions = parser.parse_comma_separated_list(parser.Delimiter.PAREN, index)

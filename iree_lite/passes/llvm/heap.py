@@ -63,9 +63,8 @@ class Heap:
         b, table = self.b, self._table
 
         def if_owned(pointer: Value) -> Value:
-            assert table is not None
-
             def search(at: Index, found: list[Value]) -> list[Value]:
+                assert table is not None
                 held = b.load(b.advance(table, at, PTR), PTR)
                 return [b.select(b.compare("eq", held, pointer), held, found[0])]
 
@@ -83,7 +82,7 @@ class Heap:
             held = self.b.load(slot, PTR)
             self.b.store(self.b.select(self.b.compare("eq", held, pointer), self._null, held), slot)
 
-        if value in self.slots and not self._has_duplicates:
+        if value is not None and value in self.slots and not self._has_duplicates:
             empty(self._slot(value))
         else:
             self._each_slot(empty)

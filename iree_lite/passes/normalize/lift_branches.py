@@ -174,7 +174,8 @@ def lift(op: func.FuncOp | scf.ExecuteRegionOp) -> None:
     region, is_function = op.regions[0], isinstance(op, func.FuncOp)
     old = list(region.blocks)
     _require_reducible(old[0])
-    lifter = _Lifter(old[0], op.function_type.outputs.data if is_function else op.result_types)
+    result_types = op.function_type.outputs.data if isinstance(op, func.FuncOp) else op.result_types
+    lifter = _Lifter(old[0], result_types)
     new = Block(arg_types=old[0].arg_types)
     for argument, original in zip(new.args, old[0].args):
         argument.name_hint = original.name_hint

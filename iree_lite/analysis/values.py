@@ -262,7 +262,7 @@ class Facts:
         self._recursion = BoundedRecursion()
 
     def of(self, value: SSAValue) -> Index:
-        """A form that equals an integer value. If nothing is known, that is one symbol for the value itself."""
+        """A form that equals an integer value. If nothing is known, it is one symbol for the value."""
         form = self._forms.get(value)
         return self._recursion.call(self._record_form, value) if form is None else form
 

@@ -13,8 +13,9 @@ from xdsl.ir.affine import AffineBinaryOpKind, AffineConstantExpr, AffineDimExpr
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import CMPF, CMPI, element_of
 from iree_lite.dialects.upstream.common import is_sign_cast
-from iree_lite.passes.llvm.builder import Builder, Value, mlir_type
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.lowering import Lowered, Lowering, Unsupported, lanes_of, llvm_type, lowers
+from iree_lite.passes.llvm.values import Value, mlir_type
 from iree_lite.passes.llvm.views import row_major
 from iree_lite.support.constants import float_bits, float_from_bits
 from iree_lite.target.elements import find_element

@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from iree_lite.analysis.index import Index
-from iree_lite.passes.llvm.builder import Value
 from iree_lite.passes.llvm.lowering import (
     ASSERTION_FAILED,
     Lowered,
@@ -19,6 +18,7 @@ from iree_lite.passes.llvm.lowering import (
     segments,
 )
 from iree_lite.passes.llvm.outlining import outline_loop, should_outline
+from iree_lite.passes.llvm.values import Value
 
 
 @lowers("scf.for")

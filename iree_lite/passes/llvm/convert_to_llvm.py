@@ -36,11 +36,12 @@ from iree_lite.dialects.upstream import func, llvm
 from iree_lite.passes.base import Pass
 from iree_lite.passes.llvm import control, pair_dot, threads, transfers  # noqa: F401 (they fill the table of rules)
 from iree_lite.passes.llvm.arithmetic import LIBM
-from iree_lite.passes.llvm.builder import PTR, Builder, Type, mlir_type
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.functions import c_type, lower_body
 from iree_lite.passes.llvm.lowering import Unsupported, cannot_lower, element_type
 from iree_lite.passes.llvm.memrefs import alignment_of
 from iree_lite.passes.llvm.plain_status import plain_status_body
+from iree_lite.passes.llvm.values import PTR, Type, mlir_type
 from iree_lite.passes.llvm.views import in_memory
 from iree_lite.support.constants import missing_blob
 from iree_lite.support.diagnostics import CompileError

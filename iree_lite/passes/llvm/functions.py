@@ -12,7 +12,7 @@ from iree_lite.analysis.index import Index
 from iree_lite.analysis.signature import Signature, is_scalar
 from iree_lite.analysis.workgroups import Workgroups
 from iree_lite.backend import runtime_abi as abi
-from iree_lite.passes.llvm.builder import I32, I64, PTR, Builder, Type, Value
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.heap import Heap
 from iree_lite.passes.llvm.lowering import (
     OUT_OF_MEMORY,
@@ -26,6 +26,7 @@ from iree_lite.passes.llvm.lowering import (
     lowers,
 )
 from iree_lite.passes.llvm.memrefs import aligned, all_equal
+from iree_lite.passes.llvm.values import I32, I64, PTR, Type, Value
 from iree_lite.passes.llvm.views import View, extends_sign, from_memory, in_memory, to_memory
 from iree_lite.rewrite.views import ALIGNMENT
 from iree_lite.target.machines import Options

@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.index import Index
-from iree_lite.passes.llvm.builder import PTR, Builder, Value
+from iree_lite.passes.llvm.builder import Builder
+from iree_lite.passes.llvm.values import PTR, Value
 from iree_lite.support.walking import all_ops
 
 

@@ -20,8 +20,9 @@ from iree_lite.analysis.index import Index
 from iree_lite.analysis.signature import Signature
 from iree_lite.analysis.values import integers
 from iree_lite.analysis.workgroups import Workgroups
-from iree_lite.passes.llvm.builder import I32, I64, PTR, Builder, Type, Value
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.heap import Heap
+from iree_lite.passes.llvm.values import I32, I64, PTR, Type, Value
 from iree_lite.passes.llvm.views import View, row_major
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.limits import MAX_LANES

@@ -12,8 +12,9 @@ from xdsl.ir import Block, Operation
 
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import element_of
-from iree_lite.passes.llvm.builder import PTR, Builder, Value
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.lowering import RULES, Lowering
+from iree_lite.passes.llvm.values import PTR, Value
 from iree_lite.rewrite.editing import needed_values
 
 MAX_LOOPS_IN_BLOCK = 64

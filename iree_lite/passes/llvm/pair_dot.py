@@ -3,8 +3,9 @@
 from xdsl.ir import Operation
 
 from iree_lite.passes.llvm.arithmetic import combine
-from iree_lite.passes.llvm.builder import Builder, Type, Value
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.lowering import Lowering, lowers
+from iree_lite.passes.llvm.values import Type, Value
 
 _MULTIPLY_AND_ADD = {
     128: ("sse2", "sse2.pmadd.wd"),

@@ -4,8 +4,9 @@ from xdsl.ir import Operation, Region
 
 from iree_lite.analysis.assertions import PLAIN_STATUS_MASK
 from iree_lite.analysis.signature import Signature
-from iree_lite.passes.llvm.builder import I32, Builder, Value
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.functions import c_type
+from iree_lite.passes.llvm.values import I32, Value
 
 
 def plain_status_body(function: Operation, signature: Signature, detailed: str) -> Region:

@@ -15,9 +15,10 @@ from functools import reduce
 from xdsl.ir import Block, Operation, SSAValue
 
 from iree_lite.analysis.index import Index
-from iree_lite.passes.llvm.builder import I32, I64, PTR, Builder, Value
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.functions import frame
 from iree_lite.passes.llvm.lowering import Lowering, lowers
+from iree_lite.passes.llvm.values import I32, I64, PTR, Value
 
 RUNTIME = ("GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads")
 

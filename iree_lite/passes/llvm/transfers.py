@@ -16,9 +16,10 @@ from xdsl.ir.affine import AffineDimExpr
 
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import static_shape
-from iree_lite.passes.llvm.builder import I1, I64, Builder, Type, Value
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.lowering import Lowering, llvm_type, lowers, segments
 from iree_lite.passes.llvm.memrefs import all_equal
+from iree_lite.passes.llvm.values import I1, I64, Type, Value
 from iree_lite.passes.llvm.vectors import box_mask, points, spread
 from iree_lite.passes.llvm.views import View, extends_sign, from_memory, row_major, to_memory
 

@@ -14,8 +14,9 @@ from xdsl.ir import Operation, SSAValue
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import integers, static_shape
 from iree_lite.passes.llvm.arithmetic import combine, math_function, wide_operands
-from iree_lite.passes.llvm.builder import I1, Builder, Type, Value
+from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.lowering import Lowering, llvm_type, lowers
+from iree_lite.passes.llvm.values import I1, Type, Value
 
 Shape = Sequence[int]
 

@@ -9,7 +9,8 @@ from xdsl.dialects.builtin import MemRefType, NoneAttr
 from xdsl.ir import Attribute
 
 from iree_lite.analysis.index import Index
-from iree_lite.passes.llvm.builder import Builder, Type, Value
+from iree_lite.passes.llvm.builder import Builder
+from iree_lite.passes.llvm.values import Type, Value
 from iree_lite.target.elements import find_element
 
 

@@ -14,6 +14,7 @@ from iree_lite.dialects import new_context
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import Repeat, Step, parse_steps, spelling
 from iree_lite.support.diagnostics import CompileError, listening, warning
+from iree_lite.support.dumps import without_host_code
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
 from iree_lite.support.verification import verify
@@ -25,6 +26,8 @@ PASSES: dict[str, str] = {
     "check-attributes": "normalize.check_attributes.CheckAttributes",
     "unwrap-entry-points": "normalize.unwrap.UnwrapEntryPoints",
     "convert-flow-to-tensor": "normalize.flow_to_tensor.ConvertFlowToTensor",
+    "drop-encodings": "normalize.encodings.DropEncodings",
+    "unwrap-dispatches": "normalize.dispatches.UnwrapDispatches",
     "form-dispatches": "graph.form_dispatches.FormDispatches",
     "annotate-dispatches": "graph.annotate_dispatches.AnnotateDispatches",
     "lift-cf-to-scf": "normalize.lift_branches.LiftCfToScf",
@@ -72,6 +75,8 @@ PASSES: dict[str, str] = {
 
 # What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.
 COMPILE_PIPELINE: tuple[str, ...] = (
+    "drop-encodings",
+    "unwrap-dispatches",
     "check-attributes",
     "drop-schedules",
     "unwrap-entry-points",
@@ -242,7 +247,10 @@ class Driver:
     def read(self, text: str, filename: str, allow_unregistered: bool = False) -> ModuleOp:
         self._history = None
         with self.stage("the parser"):
-            module = parse_module(new_context(allow_unregistered), text, filename)
+            executables = without_host_code(text)
+            module = parse_module(new_context(allow_unregistered), executables or text, filename)
+        if executables:
+            warning(module, "only the executables are read; for the whole program, use --compile-to=flow")
         with self.stage("the verifier"):
             verify(module)
         self._history = _History(module, (text, filename, allow_unregistered))

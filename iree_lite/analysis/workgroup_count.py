@@ -122,7 +122,7 @@ def _one_workgroup_does_all(ops: Sequence[Operation]) -> bool:
     for axis in range(3):
         ids = [op.result for op in ops if isinstance(op, WorkgroupIdOp) and op.axis == axis]
         counts = [op.result for op in ops if isinstance(op, WorkgroupCountOp) and op.axis == axis]
-        counters = set(_counters(_flow(counts)[0]))
+        counters = set(_counters({*counts, *_flow(counts)[0]}))
         if _flow(ids, counters)[1]:
             return False
     return True

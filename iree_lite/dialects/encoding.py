@@ -39,9 +39,9 @@ class EncodingAttr(RecordAttr):
     FIELDS: ClassVar = {
         "operand_index": int | IntegerAttr,
         "op_type": str,
-        "element_types": tuple,
+        "element_types": tuple | ArrayAttr,
         "original_element_type": str,
-        "user_indexing_maps": tuple,
+        "user_indexing_maps": tuple | ArrayAttr,
         "iteration_sizes": tuple,
     }
     REQUIRED = ("operand_index",)

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import (
     i32,
 )
 from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, Dialect, Operation, Region
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region
 from xdsl.irdl import (
     IRDLOperation,
     opt_operand_def,
@@ -76,6 +76,13 @@ class VariantOp(executables.ContainerOp):
     )
     target = prop_def(ExecutableTargetAttr)
     objects = opt_prop_def(ArrayAttr[ExecutableObjectAttr])
+
+    def with_parent(self) -> ExecutableOp:
+        """IREE dumps a variant on its own, but only reads one that is inside an executable."""
+        body = Region(Block([self, ExecutableEndOp.create()]))
+        return ExecutableOp.create(
+            properties={"sym_name": self.sym_name}, regions=[body], location=self.location
+        )
 
 
 @op_definition

@@ -120,6 +120,9 @@ def _subspan(machine: Machine, op: Operation, *operands: Array) -> Array:
     whole, start = machine.bindings[subspan.binding]
     view = subspan.within(Storage(whole.bytes, whole.poison, is_read_only(op)), start)
     type = op.results[0].type
+    derived = (result for use in op.results[0].uses for result in use.operation.results)
+    if subspan.packed_bits and any(isinstance(result.type, MemRefType) for result in derived):
+        raise Unsupported("a view of a memref whose elements share bytes cannot be interpreted")
     if not isinstance(view, MemRef) or not isinstance(type, MemRefType) or type.get_offset() == 0:
         return view
     # A memref with an offset counts it from the start of the binding.

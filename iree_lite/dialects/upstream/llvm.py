@@ -15,6 +15,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, OpTrait, Pure
 
 from iree_lite.dialects.upstream import func
 from iree_lite.dialects.upstream.common import require
+from iree_lite.dialects.upstream.inline_asm import InlineAsmOp
 from iree_lite.dialects.upstream.llvm_syntax import (  # noqa: F401
     DYNAMIC_OFFSET,
     PREDICATES,
@@ -289,6 +290,6 @@ OPS = {
 
 LLVM = Dialect(
     "llvm",
-    [FuncOp, GlobalOp, *OPS.values()],
+    [FuncOp, GlobalOp, InlineAsmOp, *OPS.values()],
     [PointerType, ArrayType, FunctionType, FastMathAttr, LinkageAttr],
 )

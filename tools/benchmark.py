@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Check each kernel, then time it beside real IREE, and print a markdown table. Needs `tools/setup test`.
 
-Each of WHAT is a file of MLIR, or a suite: kernels (the default), shapes, dynamic, threads or sweep.
+Each of WHAT is a file of MLIR, or a suite: kernels (the default), shapes, dynamic, threads, configs or sweep.
+With --baseline, the peer is another version of iree-lite.
 """
 
 import os
@@ -14,6 +15,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 import re
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 
@@ -26,17 +28,24 @@ _HOPELESS = 1.5
 """A contestant that is this much slower than the best of its kind gets no more rounds."""
 
 
-def measure(case: Case, twin: Case | None, cpu: str, rounds: int) -> report.Row:
+def measure(case: Case, twin: Case | None, cpu: str, rounds: int, baseline: Path | None) -> report.Row:
     """The contestants take turns, so that a slow spell of the machine hits them all."""
     inputs = contestants.inputs_for(case.program)
-    ours, traffic = contestants.ours(case, cpu, inputs, check=True)
+    ours, traffic = contestants.ours(case, cpu, inputs, check=case.is_checked)
     timers = {"ours": ours, **dict(contestants.libraries(case.program, inputs) if case.threads == 1 else ())}
     if case.program.flops:
         timers["limit"] = contestants.fma_peak(cpu, case.program.flops // case.threads)
     else:
         timers["limit"] = contestants.memcpy(traffic)
     with tempfile.TemporaryDirectory() as folder:
-        if twin is not None:
+        if baseline is not None:
+            case = replace(case, target=1 / 1.03)
+            timers["ours"], older = (
+                contestants.built_by(compiler, case, cpu, inputs, Path(folder))
+                for compiler in (contestants.TOOLS / "iree-lite-compile", baseline)
+            )
+            peers = {"baseline": older}
+        elif twin is not None:
             peers = {twin.name: contestants.ours(twin, cpu, inputs, check=False)[0]}
         else:
             found = contestants.iree(case, cpu, inputs, Path(folder)) if case.target else ()
@@ -56,7 +65,10 @@ def measure(case: Case, twin: Case | None, cpu: str, rounds: int) -> report.Row:
 @click.option("--cpu", default="host", show_default=True, help="What both compilers compile for.")
 @click.option("--rounds", default=5, show_default=True, help="How often each contestant is timed.")
 @click.option("--chart", type=click.Path(path_type=Path), help="Also draw the speed-ups into this SVG file.")
-def main(what: Sequence[str], only: str, cpu: str, rounds: int, chart: Path | None) -> None:
+@click.option("--baseline", type=click.Path(path_type=Path), help="Another version's iree-lite-compile.")
+def main(
+    what: Sequence[str], only: str, cpu: str, rounds: int, chart: Path | None, baseline: Path | None
+) -> None:
     cases: list[Case] = []
     for name in what or ["kernels"]:
         if name not in SUITES and not Path(name).is_file():
@@ -65,7 +77,7 @@ def main(what: Sequence[str], only: str, cpu: str, rounds: int, chart: Path | No
     by_name, rows = {case.name: case for case in cases}, []
     click.echo(report.HEADER)
     for case in (case for case in cases if re.search(only, case.name)):
-        rows.append(measure(case, by_name.get(case.twin), cpu, rounds))
+        rows.append(measure(case, by_name.get(case.twin), cpu, rounds, baseline))
         click.echo(rows[-1])
     click.echo(f"\n{sum(row.is_short for row in rows)} of {len(rows)} miss their targets.")
     if chart:

@@ -79,7 +79,7 @@ def check_contraction(seed, monkeypatch):
     text, shapes = contraction(choose)
     cpu, l1 = choose(["znver4", "znver4", "x86-64-v3", "x86-64"]), choose([256, 1024, 32768])
     small = replace(target_for(cpu), l1_bytes=l1, l2_bytes=16 * l1)
-    monkeypatch.setattr(program, "target_for", lambda name: small if name == cpu else target_for(name))
+    monkeypatch.setattr(program, "target_for", lambda name, *_: small if name == cpu else target_for(name))
     reference = iree_lite.interpret(text).only
     limits = [(-9, 9) if p.dtype.kind != "i" else (-(2**15), 2**15) for p in reference.interface.parameters()]
     inputs = [
@@ -98,7 +98,9 @@ def test_random_contractions(seed, monkeypatch):
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
 def test_winograd_in_blocks_stays_within_its_documented_error(layout, monkeypatch):
     small = replace(target_for("znver4"), l2_bytes=4096)
-    monkeypatch.setattr(program, "target_for", lambda name: small if name == "znver4" else target_for(name))
+    monkeypatch.setattr(
+        program, "target_for", lambda name, *_: small if name == "znver4" else target_for(name)
+    )
     case, numbers = programs.convolution(layout, 16, 32, 95, 3), np.random.default_rng(0)
     function = iree_lite.compile(case.text, cpu="znver4", codegen_cpu="host", winograd=True).only
     inputs = [numbers.normal(size=p.shape).astype(np.float32) for p in function.interface.parameters()]

@@ -1,5 +1,6 @@
 """What gets timed. A timer runs its work for a short while, and gives the best mean time of a call."""
 
+import ctypes
 import hashlib
 import json
 import subprocess
@@ -78,7 +79,20 @@ def ours(case: Case, cpu: str, inputs: Sequence[np.ndarray], check: bool) -> tup
         if not np.all(abs(np.float32(result) - want) <= TOLERANCE * abs(want).max() + last_place):
             sys.exit(f"{case.name}: the result is wrong")
     bound = function.runner.bind(function.interface.prepare(inputs), aligned)
-    return timer(bound.repeatable()), case.program.traffic or result.nbytes + sum(x.nbytes for x in inputs)
+    results = result if isinstance(result, tuple) else [result]
+    return timer(bound.repeatable()), case.program.traffic or sum(x.nbytes for x in (*inputs, *results))
+
+
+def built_by(compiler: Path, case: Case, cpu: str, inputs: Sequence[np.ndarray], folder: Path) -> Timer:
+    """A function of static tensors, as some version's iree-lite-compile builds it."""
+    library = folder / f"{len(list(folder.iterdir()))}.so"
+    flags = [f"--cpu={cpu}", *["--winograd"] * case.winograd, *["--threads=openmp"] * (case.threads > 1)]
+    subprocess.run([compiler, "-", *flags, "-o", library], input=case.program.text.encode(), check=True)
+    function = iree_lite.compile(case.program.text, cpu=cpu).only
+    arrays = [*inputs, aligned(function(*inputs))]
+    entry = ctypes.CDLL(str(library))[function.name]
+    pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
+    return timer(lambda keep=arrays: entry(*pointers))
 
 
 def _iree_module(text: str, flags: Sequence[str]) -> Path | None:

@@ -2,10 +2,11 @@
 
 import random
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench import programs as p
+from bench.iree_configs import configured_dispatches, without_schedules
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Case:
     """What IREE is given, if that is another program."""
     twin: str = ""
     """An earlier case to compare with, in place of IREE."""
+    is_checked: bool = True
+    """Whether there is a quick reference for its result."""
 
 
 def _with_winograd(name: str, program: p.Program, direct: float, fast: float) -> Iterator[Case]:
@@ -86,6 +89,18 @@ def threads() -> Iterator[Case]:
         yield Case(f"{name}, 2 threads", program, 1, threads=2)
 
 
+def configs() -> Iterator[Case]:
+    """The kernels' dispatches with the lowering_configs that IREE chooses, against our own schedules."""
+    for case in (case for case in kernels() if not case.winograd and case.peer is None):
+        for number, text in enumerate(configured_dispatches(case.program.text)):
+            name = f"{case.name}, dispatch {number}"
+            own = replace(case.program, text=without_schedules(text), numpy=None, torch=None)
+            yield Case(name, own, is_checked=False)
+            yield Case(
+                f"{name}, IREE's config", replace(own, text=text), 1 / 1.5, twin=name, is_checked=False
+            )
+
+
 def sweep() -> Iterator[Case]:
     """Random matmuls and convolutions, narrow and prime ones among them."""
     choose = random.Random(0).choice
@@ -106,5 +121,5 @@ def sweep() -> Iterator[Case]:
 
 
 SUITES: dict[str, Callable[[], Iterator[Case]]] = {
-    suite.__name__: suite for suite in (kernels, shapes, dynamic, threads, sweep)
+    suite.__name__: suite for suite in (kernels, shapes, dynamic, threads, configs, sweep)
 }

@@ -107,7 +107,7 @@ def test_chunks_are_obeyed(keys, step):
 
 
 def test_prefetching_can_be_switched_off():
-    sizes = {"m": 1024, "n": 16, "k": 512}
+    sizes = {"m": 1024, "n": 1024, "k": 16}
     assert "prefetch" in lowered(layer(**sizes))
     assert "prefetch" not in lowered(layer("prefetch = 0", **sizes))
 

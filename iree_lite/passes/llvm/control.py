@@ -7,16 +7,9 @@ from typing import Any
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from iree_lite.analysis.assertions import detailed_status, message_of
 from iree_lite.analysis.index import Index
-from iree_lite.passes.llvm.lowering import (
-    ASSERTION_FAILED,
-    Lowered,
-    Lowering,
-    field_types,
-    llvm_type,
-    lowers,
-    segments,
-)
+from iree_lite.passes.llvm.lowering import Lowered, Lowering, field_types, llvm_type, lowers, segments
 from iree_lite.passes.llvm.outlining import outline_loop, should_outline
 from iree_lite.passes.llvm.values import Value
 
@@ -132,4 +125,4 @@ def _switch(lower: Lowering, op: Any) -> None:
 
 @lowers("cf.assert")
 def _assert(lower: Lowering, op: Operation) -> None:
-    lower.require(lower.value(op.operands[0]), ASSERTION_FAILED)
+    lower.require(lower.value(op.operands[0]), detailed_status(message_of(op)))

@@ -5,7 +5,7 @@
 // CHECK: vector.reduction <and>
 // CHECK-NEXT: cf.assert
 // CHECK: vector.gather
-// BAD: error: @f failed with status 1
+// BAD: error: @f failed with status 1: range
 func.func @f(%t: tensor<100xf32>, %i: tensor<37xi32>) -> tensor<37xf32> {
   %e = tensor.empty() : tensor<37xf32>
   %n = arith.constant 100 : i32

@@ -12,14 +12,14 @@ from xdsl.ir import Operation
 
 from iree_lite.analysis.signature import Signature, signatures
 from iree_lite.analysis.targets import executable_target
-from iree_lite.analysis.values import bits_of, constant_of
+from iree_lite.analysis.values import constant_of
 from iree_lite.analysis.workgroups import NoRoom
 from iree_lite.backend import elf
 from iree_lite.backend.emit import emit
 from iree_lite.backend.stub import Variant, exports, stub
 from iree_lite.dialects import hal
 from iree_lite.dialects.dispatch_tensors import WorkgroupCountOp
-from iree_lite.dialects.encoding import VALUE_ENCODINGS
+from iree_lite.dialects.encoding import VALUE_ENCODINGS, PackedStorageAttr
 from iree_lite.dialects.executables import symbol_in
 from iree_lite.dialects.linalg_ext import AttentionOp, GatherOp, SortOp
 from iree_lite.dialects.upstream import func
@@ -32,6 +32,7 @@ from iree_lite.support.diagnostics import CompileError, remark
 from iree_lite.target.machines import X86_LEVELS, Options, Target, target_for, with_features
 
 _FORMATS = ("embedded-elf-x86_64", "system-elf-x86_64")
+_KNOWN_ENCODINGS = (NoneAttr, PackedStorageAttr, *VALUE_ENCODINGS)
 _PAGE_BYTES = 4096
 
 
@@ -91,10 +92,10 @@ def _check(variant: hal.VariantOp) -> None:
             raise CompileError(op, reason)
         if isinstance(op, hal.BindingSubspanOp):
             type = getattr(op.result.type, "tensor", op.result.type)
-            if isinstance(type, TensorType) and not isinstance(type.encoding, (NoneAttr, *VALUE_ENCODINGS)):
-                raise CompileError(op, "a binding has an encoding that is not one of data tiling")
-            if bits_of(type) not in (1, 8, 16, 32, 64):
-                raise CompileError(op, f"IREE packs the {bits_of(type)}-bit elements of a binding")
+            if isinstance(type, TensorType) and not isinstance(type.encoding, _KNOWN_ENCODINGS):
+                raise CompileError(
+                    op, "a binding has an encoding that is neither packed storage nor data tiling"
+                )
 
 
 def default_memory(target: Target) -> int:
@@ -131,7 +132,8 @@ class Settings:
         for winograd, most, skipped in (*ways, (False, 0, StageOperands), (False, 0, Configure)):
             steps = compile_steps(self.reconfigure, self.tile_sizes, winograd, threads=True)
             steps = [step for step in steps if not isinstance(step, skipped)]
-            yield winograd, [replace(s, max_bytes=most) if isinstance(s, Distribute) else s for s in steps]
+            choosers = Configure | Distribute
+            yield winograd, [replace(s, max_bytes=most) if isinstance(s, choosers) else s for s in steps]
 
     def lowered(self, variant: hal.VariantOp) -> tuple[ModuleOp, Options]:
         """A variant's exports in the LLVM dialect, each as the entry point of a workgroup."""

@@ -19,6 +19,7 @@ from iree_lite.backend.masks import accesses_to_outline
 from iree_lite.backend.units import Unit, not_llvm
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.splats import dense_bytes
 from iree_lite.target.machines import Target
 
 # `{0}` is an operand with its type and `{v0}` without; `{r}` is the result's type. Other fields are
@@ -236,8 +237,13 @@ class _Function:
 
 
 def _global(op: Any, symbol: str, large: list[Constant] | None) -> str:
-    data = op.properties["value"].data.data
+    data, size = op.properties["value"].data.data, dense_bytes(op.properties["value"])
     alignment = op.properties["alignment"].value.data
+    if len(data) < size:  # It holds the one element of a splat.
+        if not any(data):  # Zeros take no room in the object, unless LLVM finds that they are constant.
+            zeros = f"externally_initialized global [{size} x i8] zeroinitializer"
+            return f"{_global_name(symbol)} = internal {zeros}, align {alignment}"
+        data *= size // len(data)
     if large is not None and "constant" in op.properties and len(data) >= _LARGE_BYTES:
         large.append(Constant(symbol, data, alignment))
         return f"{_global_name(symbol)} = external hidden constant [{len(data)} x i8], align {alignment}"

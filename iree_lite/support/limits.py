@@ -26,7 +26,7 @@ MAX_LANES = 2**12  # Of a vector that is compiled. Conversion to the LLVM dialec
 MAX_TENSOR_ELEMENTS = 2**40
 MAX_INTEGER_BITS = 1024
 MAX_DIGITS = 400  # Of an integer literal.
-MAX_SPLAT_BYTES = 2**30  # Of all the constants of a module that are written as one repeated element.
+MAX_DATA_BYTES = 2**31 - 2**26  # Of an object's globals. Its code reaches them by offsets of 32 bits.
 MAX_AFFINE_TERMS = 128  # In one result of a map.
 MAX_ALIAS_USES = 256  # In the definition of an alias, counting those inside the aliases that it uses.
 

@@ -30,12 +30,6 @@ def repeated_element(literal: DenseIntOrFPElementsAttr) -> bytes | None:
     return data[:size] if data and data.startswith(memoryview(data)[size:]) else None
 
 
-def is_compact(literal: Any) -> bool:
-    """Whether an attribute is a splat that holds its element only once."""
-    return isinstance(literal, DenseIntOrFPElementsAttr) and is_large(literal.type) and len(literal) == 1
-
-
-def expanded(literal: Any) -> Any:
-    if not is_compact(literal):
-        return literal
-    return DenseIntOrFPElementsAttr(literal.type, BytesAttr(literal.data.data * prod(literal.get_shape())))
+def dense_bytes(literal: Any) -> int:
+    """The room that a dense constant takes with every element laid out."""
+    return prod(literal.get_shape()) * literal.get_element_type().compile_time_size

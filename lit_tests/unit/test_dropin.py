@@ -145,7 +145,6 @@ LEFT = {
     "the body of an attention": source(CAPPED_ATTENTION),
     "orders ties in its own way": source(UNSTABLE_SORT),
     "iree_gpu": source("%r = iree_gpu.value_barrier %in : !t"),
-    "IREE packs the 4-bit elements": source("%r = arith.addi %in, %in : !t", "8xi4"),
     "it would call exp, which": source("%r = math.exp %in : !t", "8xf64"),
     "its format is 'vulkan-spirv-fb'": source().replace("embedded-elf-x86_64", "vulkan-spirv-fb"),
     "its own number of workgroups": source().replace(
@@ -310,3 +309,25 @@ def test_jobs_and_a_cache_leave_the_stubs_as_they_are(tmp_path):
     assert stubs("plain") == stubs("cold", "-j2", cache) == stubs("warm", cache)
     assert len(list((tmp_path / "cache").iterdir())) == 2
     assert stubs("plain")[1] != stubs("other", cache, "--cpu=znver4")[1]
+
+
+def test_a_kernel_on_packed_elements_runs_in_iree(tmp_path):
+    (model := tmp_path / "model.mlir").write_text("""func.func @f(%x: tensor<64x96xi8>) -> tensor<64x96xi8> {
+      %n = flow.tensor.bitcast %x : tensor<64x96xi8> -> tensor<64x192xi4>
+      %s = arith.muli %n, %n : tensor<64x192xi4>
+      %r = flow.tensor.bitcast %s : tensor<64x192xi4> -> tensor<64x96xi8>
+      return %r : tensor<64x96xi8>
+    }""")
+    sources, stubs, after = (tmp_path / name for name in ("sources", "stubs", "after.vmfb"))
+    dump = f"--iree-hal-dump-executable-sources-to={sources}", "--compile-to=executable-configurations"
+    iree("iree-compile", model, *FLAGS, *dump, "-o", tmp_path / "before.mlir")
+    assert "xi4>" in "".join(path.read_text() for path in sources.iterdir())
+    assert invoke(compile, sources, "--emit=iree", "--strict", "-o", stubs).exit_code == 0
+    iree("iree-compile", model, *FLAGS, f"--iree-hal-substitute-executable-sources-from={stubs}", "-o", after)
+    np.save(
+        tmp_path / "x.npy", x := np.random.default_rng(0).integers(0, 256, (64, 96), np.uint8).view(np.int8)
+    )
+    files = f"--input=@{tmp_path / 'x.npy'}", f"--output=@{tmp_path / 'y.npy'}"
+    iree("iree-run-module", f"--module={after}", "--device=local-task", "--function=f", *files)
+    low, high = x.view(np.uint8) & 15, x.view(np.uint8) >> 4
+    assert (np.load(tmp_path / "y.npy").view(np.uint8) == low * low & 15 | high * high << 4).all()

@@ -1,10 +1,15 @@
 """Integers of every width and signedness: in memory, in constants, and in C's hands."""
 
+import ctypes
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 
 import iree_lite
 from iree_lite.backend.emit import emit
+from iree_lite.backend.header import c_header
 from iree_lite.pipeline import Driver, compile_steps
 from iree_lite.runtime.interface import Call
 from iree_lite.support.diagnostics import CompileError
@@ -131,14 +136,64 @@ def test_wider_integers_are_refused_at_their_line(line):
         iree_lite.compile(text)
 
 
+SCALARS = {"i1": 1, "i4": -3, "ui4": 13, "i8": -100, "ui8": 200, "si16": -9, "ui16": 50000, "i24": -70000}
+SCALARS |= {"f16": 0xC000, "bf16": 0xBF80}
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs clang, whose code relies on the extension")
+def test_short_scalars_are_extended_as_clang_expects(tmp_path):
+    functions, definitions = [], []
+    for name in SCALARS:
+        signless = f"i{ELEMENTS[name].bits}"
+        cast = "builtin.unrealized_conversion_cast" if "i" in name else "arith.bitcast"
+        functions.append(f"""func.func private @widen_{name}(memref<i32>, {name}) -> i32
+        func.func @call_{name}(%m: memref<i32>) -> i32 {{
+          %word = memref.load %m[] : memref<i32>
+          %bits = arith.trunci %word : i32 to {signless}
+          %x = {cast} %bits : {signless} to {name}
+          %r = func.call @widen_{name}(%m, %x) : (memref<i32>, {name}) -> i32
+          return %r : i32
+        }}
+        func.func @narrow_{name}(%m: memref<i32>) -> {name} {{
+          %word = memref.load %m[] : memref<i32>
+          %bits = arith.trunci %word : i32 to {signless}
+          %x = {cast} %bits : {signless} to {name}
+          return %x : {name}
+        }}""")
+        definitions.append(f"""
+        int32_t widen_{name}(int32_t *a, int32_t *b, int64_t o, {ELEMENTS[name].c_type} x) {{ return x; }}
+        int32_t test_{name}(int32_t word, int is_result) {{
+          iree_lite_memref_0d_i32 m = {{&word, &word, 0}};
+          return is_result ? _mlir_ciface_narrow_{name}(&m) : _mlir_ciface_call_{name}(&m);
+        }}""")
+    module, options = lowered("\n".join(functions))
+    (tmp_path / "kernel.o").write_bytes(emit(module, options, "obj"))
+    (tmp_path / "main.c").write_text(c_header(module) + "".join(definitions))
+    command = ["clang", "-O2", "-shared", "-fPIC", "main.c", "kernel.o", "-o", "both.so"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    library = ctypes.CDLL(str(tmp_path / "both.so"))
+    for name, value in SCALARS.items():
+        word = ctypes.c_int32(value % 2 ** ELEMENTS[name].bits | 0x5A5A5A5A << ELEMENTS[name].bits)
+        assert [library[f"test_{name}"](word, is_result) for is_result in (0, 1)] == [value] * 2, name
+
+
 def test_splats_are_never_expanded():
     huge, large = "tensor<1000000x1000000xf32>", "tensor<300x1000xf32>"
-    text = f"""func.func @f(%i: index) -> (f32, {large}) {{
+    text = f"""memref.global "private" constant @zeros : memref<100000000xi32> = dense<0>
+    func.func @f(%i: index) -> (f32, {large}, i32) {{
       %nan = arith.constant dense<0x7FA00001> : {huge}
       %x = tensor.extract %nan[%i, %i] : {huge}
       %ones = arith.constant dense<1.0> : {large}
-      return %x, %ones : f32, {large}
+      %zeros = memref.get_global @zeros : memref<100000000xi32>
+      %zero = memref.load %zeros[%i] : memref<100000000xi32>
+      return %x, %ones, %zero : f32, {large}, i32
     }}"""
     assert len(emit(*lowered(text), "obj")) < 8000
-    x, ones = iree_lite.compile(text)(999_999)
-    assert x.view(np.uint32) == 0x7FA00001 and (ones == 1).all()
+    x, ones, zero = iree_lite.compile(text)(999_999)
+    assert x.view(np.uint32) == 0x7FA00001 and (ones == 1).all() and zero == 0
+
+
+def test_more_data_than_code_can_reach_is_refused():
+    text = "\n".join(f"memref.global @g{n} : memref<300000000xi32> = uninitialized" for n in range(2))
+    with pytest.raises(CompileError, match=r":2:1: error: the constants and globals of an object may take"):
+        emit(*lowered(text), "obj")

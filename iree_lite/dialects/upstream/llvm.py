@@ -25,7 +25,6 @@ from iree_lite.dialects.upstream.llvm_syntax import (  # noqa: F401
     print_op,
     tokens,
 )
-from iree_lite.support.splats import expanded, is_compact
 
 EXTERNAL, INTERNAL = LinkageAttr(("external",)), LinkageAttr(("internal",))
 
@@ -201,7 +200,6 @@ class GlobalOp(LLVMOp):
             "alignment" in self.properties and "global_type" in self.properties,
             "needs an alignment and a type",
         )
-        require(not is_compact(self.properties["value"]), "needs the custom form for a large splat")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -211,7 +209,7 @@ class GlobalOp(LLVMOp):
         )
         properties |= {"linkage": INTERNAL, "sym_name": parser.parse_symbol_name()}
         with parser.in_parens():
-            properties["value"] = expanded(parser.parse_attribute())
+            properties["value"] = parser.parse_attribute()
         properties |= parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         return cls.create(properties=properties | {"global_type": parser.parse_type()}, regions=[Region()])

@@ -37,9 +37,10 @@ from iree_lite.analysis.values import (
     is_tensor,
     static_shape,
 )
-from iree_lite.dialects import linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, scf, tensor
 from iree_lite.dialects.upstream.common import signless
+from iree_lite.extensions import is_view_extension, role_of
+from iree_lite.extensions.base import Role
 from iree_lite.passes.base import Pass
 from iree_lite.passes.graph.weights import (
     Arguments,
@@ -61,7 +62,6 @@ MAX_GROWTH = 8
 """How many times larger than its largest constant a result may be. A Winograd filter grows by 64 / 9."""
 MAX_TRIPS = 256
 
-_WORK = linalg.StructuredOp | linalg_ext.WinogradFilterOp | tensor.PadOp
 _FREE = arith.ConstantOp | tensor.EmptyOp | tensor.ExtractSliceOp | RESHAPES
 
 
@@ -92,8 +92,13 @@ def _unpacks(op: Operation) -> bool:
     return is_narrow and any(isinstance(inner, tensor.ExtractOp) for inner in op.regions[0].block.ops)
 
 
+def _is_work(op: object) -> bool:
+    """Whether an op computes or moves elements, so that folding it saves time."""
+    return isinstance(op, linalg.StructuredOp) or role_of(op) is Role.PREPARES_WEIGHTS
+
+
 def _is_computable(op: Operation) -> bool:
-    if not op.results or not (isinstance(op, _WORK | _FREE) or has_index_meaning(op)):
+    if not op.results or not (_is_work(op) or isinstance(op, _FREE) or has_index_meaning(op)):
         return False
     if _unpacks(op):
         return False
@@ -125,7 +130,7 @@ class Folder:
 
     def _is_worth_storing(self, op: Operation) -> bool:
         origin = self.known[op.results[0]]
-        if not isinstance(op, _WORK) or (is_view(op) and not isinstance(op, tensor.PadOp)):
+        if not _is_work(op) or (is_view(op) and not is_view_extension(op)):
             return False
         if origin.counter and not all(map(static_shape, op.results)):
             return False
@@ -138,12 +143,12 @@ class Folder:
     def plan(self) -> list[Operation]:
         """The ops to replace: the last of each chain whose result is worth storing."""
         ops, needed, chosen = list(self.function.body.walk()), set[SSAValue](), list[Operation]()
-        ops = [op for op in ops if not isinstance(op.parent_op(), _WORK)]
+        ops = [op for op in ops if not _is_work(op.parent_op())]
         for op in ops:
             self._learn(op)
         for op in reversed(ops) if any(origin.elements for origin in self.known.values()) else ():
             if not op.results or op.results[0] not in self.known:
-                needed.update(needed_values(op) if isinstance(op, _WORK) else op.operands)
+                needed.update(needed_values(op) if _is_work(op) else op.operands)
             elif needed.intersection(op.results) and self._is_worth_storing(op):
                 chosen.append(op)
             elif needed.intersection(op.results):

@@ -37,7 +37,7 @@ from iree_lite.passes.base import Pass
 from iree_lite.passes.llvm import control, pair_dot, threads, transfers  # noqa: F401 (they fill the table of rules)
 from iree_lite.passes.llvm.arithmetic import LIBM
 from iree_lite.passes.llvm.builder import Builder
-from iree_lite.passes.llvm.functions import c_type, lower_body
+from iree_lite.passes.llvm.functions import c_type, extension, lower_body, parameter_extensions
 from iree_lite.passes.llvm.lowering import Unsupported, cannot_lower, element_type
 from iree_lite.passes.llvm.memrefs import alignment_of
 from iree_lite.passes.llvm.plain_status import plain_status_body
@@ -45,12 +45,13 @@ from iree_lite.passes.llvm.values import PTR, Type, mlir_type
 from iree_lite.passes.llvm.views import in_memory
 from iree_lite.support.constants import missing_blob
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.limits import MAX_SPLAT_BYTES
+from iree_lite.support.limits import MAX_DATA_BYTES
+from iree_lite.support.splats import dense_bytes, splat
 from iree_lite.target.machines import Options
 
 _CONTAINERS = ("builtin.module", "flow.executable", "hal.executable", "hal.executable.variant")
 _LIBRARY = ("malloc", "free", "fmaf", *LIBM.values(), *threads.RUNTIME)
-_FLAG = {name: DictionaryAttr({f"llvm.{name}": UnitAttr()}) for name in ("noalias", "signext")}
+_FLAG = {name: DictionaryAttr({f"llvm.{name}": UnitAttr()}) for name in ("noalias", "signext", "zeroext")}
 _NO_FLAG = DictionaryAttr({})
 
 
@@ -78,7 +79,7 @@ def _function(
 def _flags(signature: Signature, parameters: Sequence[Type]) -> list[DictionaryAttr]:
     """Nothing that a plain function writes overlaps anything else; C expects short integers extended."""
     if signature.imported:
-        return [_FLAG["signext"] if parameter.bits < 32 else _NO_FLAG for parameter in parameters]
+        return [_FLAG[name] if name else _NO_FLAG for name in parameter_extensions(signature)]
     return [_FLAG["noalias"] if p == PTR and signature.kind == "plain" else _NO_FLAG for p in parameters]
 
 
@@ -95,15 +96,14 @@ def _global(op: Any, name: str) -> Operation:
         data = value.data.data
         data = data.translate(b"\0" + b"\1" * 255) if element_type(type).bits == 1 else data
     elif isinstance(value, UnitAttr):
-        if count * element.bytes > MAX_SPLAT_BYTES:
-            raise Unsupported(f"an uninitialized global may take at most {MAX_SPLAT_BYTES} bytes")
         data = bytes(element.bytes)
     elif isinstance(value, DenseResourceAttr):
         raise CompileError(op, missing_blob(value))
     else:
         raise Unsupported("it has no dense initial value")
-    data = data if len(data) == count * element.bytes else data * count
-    properties["value"] = DenseIntOrFPElementsAttr(TensorType(mlir_type(element), [count]), BytesAttr(data))
+    flat = TensorType(mlir_type(element), [count])
+    is_whole = len(data) == count * element.bytes
+    properties["value"] = DenseIntOrFPElementsAttr(flat, BytesAttr(data)) if is_whole else splat(flat, data)
     if "constant" in op.properties:
         properties["constant"] = UnitAttr()
     return llvm.GlobalOp.create(properties=properties, regions=[Region()])
@@ -211,11 +211,23 @@ class _Module:
             function.properties["arg_attrs"] = ArrayAttr(_flags(signature, parameters))
         if is_dispatch(op):
             function.attributes[DISPATCH] = StringAttr(signature.name)
+        if signature.returned and not signature.imported and (name := extension(signature.returned)):
+            function.properties["res_attrs"] = ArrayAttr([_FLAG[name]])
         if signature.private:
             function.properties["linkage"] = llvm.INTERNAL
         else:
             function.attributes[ABI_ATTRIBUTE] = signature.to_attribute()
         return function
+
+
+def _check_data_size(ops: Sequence[Operation]) -> None:
+    total = 0
+    for op in ops:
+        if isinstance(op, llvm.GlobalOp):
+            total += dense_bytes(op.properties["value"])
+        if total > MAX_DATA_BYTES:
+            problem = f"the constants and globals of an object may take at most {MAX_DATA_BYTES} bytes"
+            raise CompileError(op, problem)
 
 
 @dataclass(frozen=True)
@@ -232,6 +244,7 @@ class ConvertToLLVM(Pass):
         ]
         finished += map(program.lowered, program.definitions)
         ops = [*program.imports.values(), *program.helpers, *finished]
+        _check_data_size(ops)
         for op in [*ops, *module.ops]:
             if op.parent is not None:
                 op.detach()

@@ -67,5 +67,5 @@ llvm.func @volatile(%p: !llvm.ptr) {
 
 // -----
 
-// expected-error @+1 {{an uninitialized global may take at most}}
+// expected-error @+1 {{the constants and globals of an object may take at most}}
 memref.global @huge : memref<1048576x1048576xf32> = uninitialized

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.values import Slice, element_of, is_tensor, static_shape
+from iree_lite.analysis.values import Slice, element_of, is_static, is_tensor, static_shape
 from iree_lite.dialects.own import ViewAsComplexOp, ViewAsRealOp, pairs_type
 from iree_lite.dialects.upstream import tensor
 from iree_lite.rewrite import shaped, views
@@ -31,6 +31,12 @@ def take_apart(b: Builder, whole: SSAValue) -> list[SSAValue]:
     pairs, sizes = as_real(b, whole), b.facts.shape(whole)
     origin = [Index()] * len(sizes)
     boxes = [Slice.dense([*origin, Index(part)], [*sizes, Index(1)]) for part in (0, 1)]
+    if is_tensor(whole) and sizes and is_static(whole) and 0 not in sizes:
+        # As every other element of a row, a part is read by two loads and a shuffle, and not by a gather.
+        last = len(sizes) - 1
+        pairs = shaped.collapse_shape(b, pairs, [*([axis] for axis in range(last)), [last, last + 1]])
+        steps = (*[Index(1)] * last, Index(2))
+        boxes = [Slice((*origin[:last], Index(part)), sizes, steps) for part in (0, 1)]
     if is_tensor(whole):
         type = TensorType(element_of(pairs.type), shaped.static_sizes(sizes))
         parts = [shaped.slice_op(b, tensor.ExtractSliceOp, [pairs], box, [type]).results[0] for box in boxes]

@@ -65,7 +65,7 @@ def _rounding_share(function: Operation) -> float:
 def differing(got: np.ndarray, want: np.ndarray, slack: float) -> np.ndarray:
     """Where arrays of one type differ. With any slack, floats may also differ in their last place."""
     if want.dtype.kind == "c":
-        wrong = differing(got.real, want.real, slack) | differing(got.imag, want.imag, slack)
+        wrong = differing(np.real(got), np.real(want), slack) | differing(np.imag(got), np.imag(want), slack)
         # Which part of a computed result is infinite, and which is a NaN, is not specified.
         return wrong & (np.isfinite(got) | np.isfinite(want)) if slack else wrong
     if want.dtype not in FLOATS.values():

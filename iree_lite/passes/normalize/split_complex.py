@@ -28,7 +28,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
-from iree_lite.analysis.values import bits_of, element_of, integers, is_tensor
+from iree_lite.analysis.values import bits_of, bytes_of, element_of, integers, is_tensor
 from iree_lite.dialects.upstream import arith, func, linalg
 from iree_lite.dialects.upstream.common import with_element
 from iree_lite.passes.base import Pass
@@ -98,7 +98,8 @@ def _constant_parts(b: Builder, op: Operation) -> list[SSAValue]:
     if isinstance(value, ArrayAttr):
         literals = list(value.data)
     elif isinstance(value, DenseIntOrFPElementsAttr):
-        words = memoryview(value.data.data).cast({8: "B", 16: "H", 32: "I", 64: "Q"}[bits_of(type)])
+        word: Any = {1: "B", 2: "H", 4: "I", 8: "Q"}[bytes_of(type)]
+        words = memoryview(value.data.data).cast(word)
         literals = [DenseIntOrFPElementsAttr(type, BytesAttr(words[part::2].tobytes())) for part in (0, 1)]
     else:
         raise CompileError(op, missing_blob(value))

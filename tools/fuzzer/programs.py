@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from fuzzer import conversions, extensions, movement, networks, structured
+from fuzzer import composites, conversions, extensions, movement, networks, structured
 from fuzzer.elements import EXACT, dtype_of, random_array
 from fuzzer.scalars import compared, converted, looked_up, mixed
 from fuzzer.writer import SMALL, Value, Writer, listed, typed
@@ -163,6 +163,9 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
         *(conversions.bitcast, conversions.repack, conversions.round_floats, conversions.complex_numbers),
         *(extensions.sort, extensions.scan, extensions.topk, extensions.arg_compare),
         *(extensions.gather_slices, extensions.scatter, extensions.attention),
+        *(composites.fft, composites.map_load, composites.map_store, composites.im2col, composites.topk_v2),
+        *(composites.online_attention, composites.exp_reduction, composites.custom_op),
+        *(composites.group_matmul, composites.directed_rounding),
         *(networks.constant, networks.large_splat, networks.embedding),
         *(networks.dense_network, networks.convolutional_network),
     )

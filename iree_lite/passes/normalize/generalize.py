@@ -13,6 +13,7 @@ affine.(de)linearize_index        =>  affine.apply
 linalg.range, linalg.slice        =>  memref.subview
 
 `relayouts.py` adds pack, unpack, gather and scatter, and `vector_folds.py` the higher vector ops.
+`composites.py` adds fft, im2col and their kin, and `rare_arith.py` scales and rounding modes.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,13 +32,15 @@ from xdsl.ir.affine import AffineMap
 from iree_lite.analysis.index import Index, delinearize, linearize
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import Facts, Slice, bits_of, element_of, is_tensor, static_shape
-from iree_lite.dialects.upstream import affine, arith, linalg, math, memref, tensor, vector
+from iree_lite.dialects.upstream import affine, arith, bufferization, linalg, math, memref, tensor, vector
 from iree_lite.dialects.upstream.common import is_sign_cast
 from iree_lite.extensions import extension_of, loop_nest_ops
 from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize import relayouts
 from iree_lite.passes.normalize import vector_folds as folds
+from iree_lite.passes.normalize.composites import decompose_composites
 from iree_lite.passes.normalize.ranges import lower_ranges
+from iree_lite.passes.normalize.rare_arith import expand_rare_arith
 from iree_lite.passes.normalize.splats import splats_to_fills
 from iree_lite.rewrite import reshapes, shaped, views
 from iree_lite.rewrite.bits import bitcast
@@ -120,6 +123,11 @@ def _splat(b: Builder, op: Operation) -> Sequence[SSAValue]:
     return [shaped.fill(b, op.operands[0], shaped.empty_like(b, op.results[0]))]
 
 
+def _alloc_tensor(b: Builder, op: Any) -> Sequence[SSAValue]:
+    """Tensors are values, so a copy is the tensor itself."""
+    return [op.copy or b.create(tensor.EmptyOp, op.dynamic_sizes, op.result_types).results[0]]
+
+
 def _bitcast(b: Builder, op: Operation) -> Sequence[SSAValue]:
     source, element = op.operands[0], element_of(op.results[0].type)
     same = AffineMap.identity(len(static_shape(source)))
@@ -128,7 +136,7 @@ def _bitcast(b: Builder, op: Operation) -> Sequence[SSAValue]:
 
 
 def _is_elementwise(op: Operation) -> bool:
-    is_listed = op.name.startswith(("arith.", "math.")) or is_sign_cast(op)
+    is_listed = op.name.startswith(("arith.", "math.", "iree_lite.rounded")) or is_sign_cast(op)
     return is_listed and bool(op.operands) and is_tensor(op.operands[-1])
 
 
@@ -201,6 +209,7 @@ _REWRITES: dict[type[Operation], Callable[[Builder, Any], Sequence[SSAValue]]] =
     vector.ToElementsOp: folds.to_elements,
     tensor.GenerateOp: _generate,
     tensor.SplatOp: _splat,
+    bufferization.AllocTensorOp: _alloc_tensor,
     tensor.BitcastOp: _bitcast,
     tensor.ConcatOp: _concat,
     tensor.FromElementsOp: _from_elements,
@@ -212,6 +221,7 @@ _REWRITES: dict[type[Operation], Callable[[Builder, Any], Sequence[SSAValue]]] =
 
 
 def generalize(root: Operation) -> None:
+    decompose_composites(root)
     for op in reversed(list(find(root, linalg.StructuredOp))):  # Inner ops first, as bodies are copied.
         generalize_named(op)
     for op in loop_nest_ops(root):
@@ -238,3 +248,4 @@ class Generalize(Pass):
 
     def run(self, module: ModuleOp, options: Options) -> None:
         generalize(module)
+        expand_rare_arith(module, options.target)

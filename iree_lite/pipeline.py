@@ -18,8 +18,7 @@ from iree_lite.support.dumps import without_host_code
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
 from iree_lite.support.verification import verify
-from iree_lite.support.walking import all_ops
-from iree_lite.target.machines import Options, Target, target_for
+from iree_lite.target.machines import Options
 
 # Each flag, with its module under iree_lite.passes and its class. A module is imported when first used.
 PASSES: dict[str, str] = {
@@ -73,53 +72,66 @@ PASSES: dict[str, str] = {
     "convert-linalg-to-llvm": "optional.convert_linalg_to_llvm.ConvertLinalgToLLVM",
 }
 
-# What iree-lite-compile runs before it translates to LLVM IR, spelled as for --pass-pipeline.
-COMPILE_PIPELINE: tuple[str, ...] = (
-    "drop-encodings",
-    "unwrap-dispatches",
-    "check-attributes",
-    "drop-schedules",
-    "unwrap-entry-points",
-    "convert-flow-to-tensor",
-    "lift-cf-to-scf",
-    "inline",
-    "split-complex",
-    "generalize",
-    "unpack-elements",
-    "fold-constants",
-    "propagate-layouts",
-    "form-dispatches{least=2}",
-    "annotate-dispatches{formed}",
-    "conv-to-winograd{if-faster}",
-    "fold-reshapes-by-expansion{for-fusion}",
-    "fuse-elementwise",
-    "configure",
-    "convert-narrow-operands",
-    "distribute",
-    "stage-operands",
-    "fuse-elementwise",
-    "fold-constants",
-    "tile-and-fuse",
-    "decompose-winograd",
-    "decompose-linalgext",
-    "fuse-elementwise",
-    "configure-registers",
-    "collapse-loops",
-    "vectorize",
-    "bufferize-bindings",
-    "bufferize-functions",
-    "plan-memory{entry-points}",
-    "prefetch",
-    "expand-narrow-floats",
-    "expand-math",
-    "convert-to-llvm",
-)
+# What iree-lite-compile runs before it translates to LLVM IR: the stages that --compile-to names, each with
+# its passes, spelled as for --pass-pipeline.
+STAGES: dict[str, tuple[str, ...]] = {
+    "normalize": (
+        "drop-encodings",
+        "unwrap-dispatches",
+        "check-attributes",
+        "drop-schedules",
+        "unwrap-entry-points",
+        "convert-flow-to-tensor",
+        "lift-cf-to-scf",
+        "inline",
+        "split-complex",
+        "generalize",
+        "unpack-elements",
+    ),
+    "graph": (
+        "fold-constants",
+        "propagate-layouts",
+        "form-dispatches{least=2}",
+        "annotate-dispatches{formed}",
+        "conv-to-winograd{if-faster}",
+        "fold-reshapes-by-expansion{for-fusion}",
+        "fuse-elementwise",
+    ),
+    "schedule": ("configure",),
+    "tile": (
+        "convert-narrow-operands",
+        "distribute",
+        "stage-operands",
+        "fuse-elementwise",
+        "fold-constants",
+        "tile-and-fuse",
+        "decompose-winograd",
+        "decompose-linalgext",
+        "fuse-elementwise",
+        "configure-registers",
+        "collapse-loops",
+    ),
+    "vector": ("vectorize",),
+    "memory": (
+        "bufferize-bindings",
+        "bufferize-functions",
+        "plan-memory{entry-points}",
+        "prefetch",
+    ),
+    "llvm": (
+        "expand-narrow-floats",
+        "expand-math",
+        "convert-to-llvm",
+    ),
+}
+COMPILE_PIPELINE = tuple(step for steps in STAGES.values() for step in steps)
+LAST_WHOLE_PROGRAM_PASS = "annotate-dispatches"
+"""The later passes give the same code for a dispatch whether or not they see the rest of the module."""
 
 # The first and the last of the compiler's passes that together do a flag's work, for dumps by that name.
 _FIRST_PART_OF = {"bufferize-bindings": "bufferize"}
 _LAST_PART_OF = {"bufferize-functions": "bufferize"}
 
-DEFAULT_CPU = "znver4"
 BACKEND = "the backend"
 _STREAM_ERRORS = (errno.EPIPE, errno.EBADF, errno.ENOSPC)
 """What printing to a closed or full stream raises. That is no fault of the stage that printed."""
@@ -140,34 +152,25 @@ def find_pass(name: str, plugins: Iterable[type[Pass]] = ()) -> type[Pass]:
 
 
 def compile_steps(
-    reconfigure: bool = False, tile_sizes: Sequence[int] = (), winograd: bool = False, threads: bool = False
-) -> list[Step]:
-    """The passes of iree-lite-compile."""
+    reconfigure: bool = False,
+    tile_sizes: Sequence[int] = (),
+    winograd: bool = False,
+    threads: bool = False,
+    stages: Iterable[str] = STAGES,
+) -> list[Pass]:
+    """The passes of iree-lite-compile, or of some of its stages."""
     configure = f"configure{{reconfigure={int(reconfigure)} sizes={','.join(map(str, tile_sizes))}}}"
-    steps = (step for step in COMPILE_PIPELINE if winograd or not step.startswith("conv-to-winograd"))
+    steps = (step for stage in stages for step in STAGES[stage])
+    steps = (step for step in steps if winograd or not step.startswith("conv-to-winograd"))
     steps = (step for step in steps if reconfigure or tile_sizes or step != "drop-schedules")
     steps = (step for step in steps if threads or step != "distribute")
-    return parse_steps(",".join(configure if step == "configure" else step for step in steps), find_pass)
+    text = ",".join(configure if step == "configure" else step for step in steps)
+    return [step for step in parse_steps(text, find_pass) if isinstance(step, Pass)]
 
 
 def lowers_to_llvm(step: Step) -> bool:
     """Whether a step may pick instructions that only some CPUs have."""
     return type(step).__module__.startswith("iree_lite.passes.llvm.")
-
-
-def _own_cpu(module: ModuleOp) -> str | None:
-    """The CPU of the module's first executable target. Most modules have none, and need not import hal."""
-    for op in all_ops(module):
-        name = "target" if op.name == "hal.executable.variant" else "hal.executable.target"
-        target = getattr(op.properties.get("initial_value"), "cpu_target", op.get_attr_or_prop(name))
-        if cpu := getattr(target, "cpu", None):
-            return cpu
-    return None
-
-
-def choose_target(module: ModuleOp, cpu: str | None) -> Target:
-    """The CPU asked for, else the module's own, else the default."""
-    return target_for(cpu or _own_cpu(module) or DEFAULT_CPU)
 
 
 class InternalError(Exception):

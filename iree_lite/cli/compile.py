@@ -26,8 +26,7 @@ from iree_lite.cli.shared import (
 )
 from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, record, resumed
-from iree_lite.compiler.stages import STAGES
-from iree_lite.pipeline import BACKEND
+from iree_lite.pipeline import BACKEND, STAGES
 from iree_lite.support.printing import print_module
 
 _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}

@@ -9,9 +9,8 @@ from iree_lite.backend.emit import Kind, emit, link_shared
 from iree_lite.backend.header import c_header
 from iree_lite.compiler.network import Dispatches, compile_apart, separable_dispatches
 from iree_lite.compiler.settings import Settings
-from iree_lite.compiler.stages import LAST_WHOLE_PROGRAM_PASS
 from iree_lite.passes.base import Pass
-from iree_lite.pipeline import BACKEND, Driver
+from iree_lite.pipeline import BACKEND, LAST_WHOLE_PROGRAM_PASS, Driver
 from iree_lite.support.cache import Cache, digest
 from iree_lite.support.pool import Pool
 from iree_lite.support.printing import print_module

@@ -10,10 +10,9 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, Module
 from xdsl.ir import Attribute
 
 from iree_lite.analysis.targets import TARGET, own_target, target_attribute
-from iree_lite.compiler.stages import STAGES, within
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import spelling
-from iree_lite.pipeline import compile_steps, lowers_to_llvm
+from iree_lite.pipeline import STAGES, compile_steps, lowers_to_llvm
 from iree_lite.support.cache import digest
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.target.machines import Options, Target
@@ -42,8 +41,7 @@ class Settings:
         start = names.index(self.done) + 1 if self.done else 0
         stop = names.index(last) + 1 if last else len(names)
         threads = bool(self.options.threads)
-        steps = compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads)
-        return list(within(names[start:stop], [step for step in steps if isinstance(step, Pass)]))
+        return compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads, names[start:stop])
 
     @cached_property
     def codegen_options(self) -> Options:

@@ -21,7 +21,7 @@ from iree_lite.cli.compile import main
 from iree_lite.compiler import network
 from iree_lite.compiler import settings as settings_module
 from iree_lite.compiler.settings import Settings
-from iree_lite.compiler.stages import STAGES
+from iree_lite.pipeline import STAGES
 from iree_lite.support.cache import Cache
 from iree_lite.support.pool import Pool, Task
 from iree_lite.target.machines import Options, target_for

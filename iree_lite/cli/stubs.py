@@ -100,7 +100,7 @@ def _stubs_ahead(
 
     dumps = [source for source in sources if is_dump(source.text)]
     results = pool.results([task(source) for source in dumps])
-    return {source.text: result.decode() for source, result in zip(dumps, results) if result}
+    return {dumps[number].text: result.decode() for number, result in results}
 
 
 def compile_stubs(job: Job, prefix: str, strict: bool, jobs: int, cache: str | None, **choices: Any) -> None:

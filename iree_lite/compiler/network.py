@@ -11,6 +11,7 @@ whole module. So when anything goes wrong here the module is left whole, and tho
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 
 from xdsl.dialects.builtin import FunctionType, IntegerAttr, ModuleOp, SymbolRefAttr, i64
@@ -57,8 +58,9 @@ def _is_separable(dispatch: func.FuncOp, calls: Sequence[func.CallOp]) -> bool:
         return False
     if not all(is_tensor(value) and is_static(value) for value in arguments if is_array(value)):
         return False
-    if any(isinstance(each, SymbolRefAttr) for op in all_ops(dispatch) for each in op.properties.values()):
-        return False
+    for op in all_ops(dispatch):  # The messages of assertions go into the callers' signatures.
+        if op.name == "cf.assert" or any(isinstance(each, SymbolRefAttr) for each in op.properties.values()):
+            return False
     return weight_positions(calls) == [argument.index for argument in arguments if is_weight(argument)]
 
 
@@ -105,22 +107,23 @@ def compile_apart(
             work=lambda: unless_reported(lambda: compile_dispatch(module, steps, settings, timer).to_bytes()),
         )
 
-    with driver.stage(_APART):
-        results = pool.results([task(dispatch) for dispatch in dispatches])
+    functions = list(dispatches)
+    finished: dict[func.FuncOp, tuple[CompiledDispatch, list[Arguments]]] = {}
+    with driver.stage(_APART), suppress(CompileError):  # Packing fails if a weight comes out undefined.
+        for number, result in pool.results([task(dispatch) for dispatch in functions]):
+            with timer.stage("the packing of weights"):
+                code = CompiledDispatch.from_bytes(result)
+                finished[functions[number]] = code, _packed_arguments(code, dispatches[functions[number]])
     for stage, seconds in timer.seconds.items():  # What remains is the cache, and waiting for workers.
         driver.seconds[stage] = driver.seconds.get(stage, 0) + seconds
         driver.seconds[_APART] -= seconds
-    if None in results:
+    if len(finished) < len(functions):
         return {}
 
-    with driver.stage("the packing of weights"):
-        compiled = [CompiledDispatch.from_bytes(result) for result in results if result]
-        try:
-            packed = [_packed_arguments(code, calls) for code, calls in zip(compiled, dispatches.values())]
-        except CompileError:
-            return {}
-        for (dispatch, calls), code, arguments in zip(dispatches.items(), compiled, packed):
+    with driver.stage(_APART):
+        for dispatch, calls in dispatches.items():
+            code, arguments = finished[dispatch]
             for call, passed in zip(calls, arguments):
                 set_arguments(call, passed)
             _make_placeholder(dispatch, calls[0], code.workspace_bytes)
-    return {dispatch.sym_name.data: code.object_code for dispatch, code in zip(dispatches, compiled)}
+    return {dispatch.sym_name.data: code.object_code for dispatch, (code, _) in finished.items()}

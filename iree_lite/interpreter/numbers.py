@@ -38,7 +38,7 @@ def rounded(value: Any, dtype: np.dtype) -> Any:
     """Round a number to the nearest value of a float type, ties to even."""
     if value.dtype.itemsize <= 2:
         value = value.astype(np.float32)  # This is exact, and ml_dtypes lacks casts between its own types.
-    if dtype == FLOATS["f4E2M1FN"] and value.dtype.kind == "f":
+    if dtype.itemsize == 1 and dtype == FLOATS["f4E2M1FN"] and value.dtype.kind == "f":
         value = np.where(np.isnan(value), -0.0, value)  # It has no NaN, and a NaN's sign is not specified.
     if dtype.itemsize > 2 or value.dtype == np.float32:
         return value.astype(dtype)

@@ -5,7 +5,6 @@ import operator
 from fractions import Fraction
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.ir import Operation
 
@@ -67,6 +66,8 @@ def _scaling_truncf(machine: Machine, op: Operation, value: Array, scale: Array)
 
 @direct("iree_lite.rounded", lanewise=True)
 def _rounded(machine: Machine, op: Operation, *operands: Array) -> Array:
+    import ml_dtypes  # It is slow to import, and packing f32 weights does not need it.
+
     name, mode = held(op, "op_name").data, held(op, "roundingmode").value.data
     function, dtype = _EXACT[name], dtype_of(op.results[0].type)
     info, values = ml_dtypes.finfo(dtype), [operand.data for operand in operands]

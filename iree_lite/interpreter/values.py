@@ -1,10 +1,10 @@
 """What a value is at run time, and the faults that using one can raise."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from xdsl.ir import Attribute, Operation
@@ -14,8 +14,25 @@ from iree_lite.target.elements import ELEMENTS, find_element
 
 MAX_BYTES = 1 << 33
 POISON_TYPE = np.dtype(np.uint16)
-FLOATS = {name: row.dtype for name, row in ELEMENTS.items() if row.kind == "float"}
 COMPLEX = {name: row.dtype for name, row in ELEMENTS.items() if row.kind == "complex"}
+
+
+class _FloatTypes(Mapping[str, np.dtype]):
+    """NumPy's type for each float type. Only asking for a narrow one imports ml_dtypes, which is slow."""
+
+    _ROWS: ClassVar = {name: row for name, row in ELEMENTS.items() if row.kind == "float"}
+
+    def __getitem__(self, name: str) -> np.dtype:
+        return self._ROWS[name].dtype
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ROWS)
+
+    def __len__(self) -> int:
+        return len(self._ROWS)
+
+
+FLOATS = _FloatTypes()
 
 
 class Fault(CompileError):

@@ -68,7 +68,7 @@ def is_result(function: Operation, position: int) -> bool:
 
 def spelled(shape: Sequence[int], dtype: np.dtype) -> str:
     """Such as `2x?xf32`."""
-    floats = {held: name for name, held in (FLOATS | COMPLEX).items()}
+    floats = {held: name for name, held in {**FLOATS, **COMPLEX}.items()}
     element = floats.get(dtype) or {"b": "i1", "i": "i{}", "u": "ui{}"}.get(dtype.kind, str(dtype))
     return "x".join([*("?" if size < 0 else str(size) for size in shape), element.format(8 * dtype.itemsize)])
 

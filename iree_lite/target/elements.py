@@ -81,11 +81,14 @@ def storage_bytes(bits: int) -> int:
 
 @cache
 def _dtype(name: str) -> "np.dtype[Any]":
-    # NumPy is slow to import, and most compilations never need it.
-    import ml_dtypes
+    # NumPy is slow to import, and most compilations never need it. ml_dtypes is several times slower.
     import numpy as np
 
-    return np.dtype(getattr(ml_dtypes, name, name))
+    if hasattr(np, name):
+        return np.dtype(name)
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, name))
 
 
 def _integer(kind: Literal["signless", "signed", "unsigned"], bits: int) -> Element:

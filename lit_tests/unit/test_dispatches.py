@@ -221,7 +221,7 @@ def test_a_worker_that_dies_only_loses_its_task(tmp_path):
         return os.read(begun, 1)
 
     tasks = [Task(lambda number=number: bytes([number]), work) for number in range(4)]
-    assert sorted(Pool(2, Cache(tmp_path)).results(tasks), key=bool) == [None, b".", b".", b"."]
+    assert [result for _, result in Pool(2, Cache(tmp_path)).results(tasks)] == [b"."] * 3
 
 
 def test_an_error_in_a_dispatch_is_reported_at_its_line(tmp_path):

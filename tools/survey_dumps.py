@@ -40,7 +40,7 @@ IREE_FLAGS = (
     *("--mlir-disable-threading", "--mlir-print-ir-after-all", "--compile-to=executable-targets"),
 )
 UNWRITTEN = 0xA5
-NO_EFFECT = r"func|constant|timepoint\..*|resource(\.dealloca)?|cmd\.concurrent"
+NO_EFFECT = r"func|constant|timepoint.*|resource(\.dealloca)?|cmd\.concurrent"
 NAME = r"(%[\w#-]+)"
 
 
@@ -88,7 +88,7 @@ def run_program(host: str, kernels: Mapping[str, Runner], inputs: Sequence[np.nd
             ranges = re.findall(rf"{NAME}\[{NAME} for {NAME}\]", statement)
             bindings = {number: (Storage.of(part(*each)), 0) for number, each in enumerate(ranges)}
             words = [numbers[constant] % 2**32 for constant in re.findall(NAME, constants)]
-            kernels[name](Call((), bindings, words))
+            kernels[name](Call(bindings=bindings, constants=words))
         elif op == "return":
             return [buffers[name] for name in names]
         elif op and not re.fullmatch(NO_EFFECT, op):
@@ -190,7 +190,8 @@ def outcomes(mlir: Path, log: Path, way: str, every: int) -> Iterator[tuple[Dump
         try:
             yield from against_numpy(Case(mlir, found[0].dumps[0]), found, way, every)
         except NotSimulated:
-            yield from against_the_first(found) if way == "interpret" else ()
+            skipped = ((dump, "skipped") for history in found for dump in history.dumps)
+            yield from against_the_first(found) if way == "interpret" else skipped
 
 
 @click.command(help=__doc__)

@@ -70,8 +70,10 @@ def _declared(function: Any, ops: Sequence[Operation]) -> Iterator[WorkgroupCoun
                 continue
             if len(op.workgroup_count.blocks) == 1 and (end := op.workgroup_count.block.last_op):
                 arguments = [value for value in op.workgroup_count.block.args if value.type == IndexType()]
-                workload = {value: ordinals[n] for n, value in enumerate(arguments) if n in ordinals}
-                yield WorkgroupCount(list(end.operands), dict(workload))
+                workload: dict[SSAValue, SSAValue] = {
+                    value: ordinals[n] for n, value in enumerate(arguments) if n in ordinals
+                }
+                yield WorkgroupCount(list(end.operands), workload)
 
 
 def _passed_to(op: Operation, position: int) -> SSAValue | None:

@@ -6,6 +6,7 @@ passes change the types through which a dispatch sees its bindings.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -31,7 +32,7 @@ _MAX_BRANCHES = 10_000_000
 class Trial:
     """What to run each dump on. Inputs and constants that are not given are made up from the seed."""
 
-    inputs: Sequence[np.ndarray] = ()
+    inputs: Sequence[Any] = ()
     constants: Sequence[int] = ()
     seed: int = 0
     workgroup_count: Sequence[int] | None = None

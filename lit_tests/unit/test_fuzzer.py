@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -16,10 +17,12 @@ from fuzzer.aarch64 import Emulator
 from fuzzer.campaign import Campaign, warm_up
 from fuzzer.cases import draw
 from fuzzer.checks import Verdict, check_each_pass, check_native
+from fuzzer.elements import FAMILIES, USUAL
 
 from iree_lite.dialects.upstream import arith
 from iree_lite.rewrite.editing import find
 from iree_lite.runtime.interface import entry_points, interpreted
+from iree_lite.target.elements import ELEMENTS
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -45,7 +48,12 @@ def require_all_pass(check, cases):
 
 @pytest.mark.parametrize(("check", "count"), [(check_native, 16), (check_each_pass, 3)])
 def test_random_programs(check, count):
-    require_all_pass(check, small_cases(count, families=["usual"]))
+    require_all_pass(check, small_cases(count))
+
+
+def test_each_element_type_is_fuzzed():
+    # One-bit integers with a sign are only spelled differently from i1.
+    assert {*USUAL, *chain(*FAMILIES.values()), "si1", "ui1"} == set(ELEMENTS)
 
 
 def swap_subtractions(module):

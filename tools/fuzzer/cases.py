@@ -146,7 +146,7 @@ def draw(
     assert set(names) <= RECIPES.keys()
 
     cpu = random.choice(CPUS)
-    routes = (0, 0, 0, 0, random.randint(1, 24), tuple(random.choices(TOOLBOX, k=random.randint(1, 3))))
+    routes = (0, 0, 0, 0, random.randint(1, 36), tuple(random.choices(TOOLBOX, k=random.randint(1, 3))))
     has_convolution = bool({"window", "convolutional_network"} & set(names))
     case = Case(
         steps=tuple((name, random.randbytes(8).hex()) for name in names),

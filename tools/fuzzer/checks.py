@@ -16,6 +16,8 @@ from fuzzer.aarch64 import Emulator
 from fuzzer.cases import TOOLBOX, Case
 from iree_lite.analysis.signature import signatures
 from iree_lite.backend.emit import emit
+from iree_lite.compiler.module import Compilation
+from iree_lite.compiler.settings import Settings
 from iree_lite.interpreter.values import Fault, Unsupported
 from iree_lite.pipeline import Driver, compile_steps, lowers_to_llvm
 from iree_lite.runtime import native
@@ -23,6 +25,7 @@ from iree_lite.runtime.comparison import Reference
 from iree_lite.runtime.guards import run_between_guards
 from iree_lite.runtime.interface import Interface, entry_points, interpreted
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.pool import Pool
 from iree_lite.support.printing import print_module
 from iree_lite.target.machines import Options
 
@@ -76,6 +79,24 @@ def _attempt(work: Callable[[], Verdict]) -> Verdict:
         return Verdict("crashed", f"{error}\n{''.join(frames)}")
 
 
+def _lower_apart(case: Case, module: ModuleOp) -> dict[str, bytes]:
+    """Lower as iree-lite-compile does, with each dispatch by itself. Returns the dispatches' objects."""
+    driver, settings = Driver(), Settings(case.options(), case.winograd, tile_sizes=case.tile_sizes)
+    run = partial(driver.run, module=module, options=settings.options)
+    return Compilation(module, settings, driver, run, Pool(1, None)).lower()
+
+
+def _to_buffers(case: Case, module: ModuleOp) -> ModuleOp:
+    """Run the case's own passes on the whole module."""
+    driver, options = Driver(), case.options()
+    first, pipeline = case.stages()
+    if first:
+        driver.run(first, module, options)
+        module = driver.read(print_module(module), "printed.mlir")
+    driver.run(pipeline, module, options)
+    return module
+
+
 def _lower(module: ModuleOp, options: Options) -> ModuleOp:
     Driver().run(filter(lowers_to_llvm, compile_steps()), module, options)
     return module
@@ -90,23 +111,26 @@ def check_native(
     and vectors are then compiled again, with the host's instructions.
     """
     phase("compiling")
-    driver, options = Driver(), case.options()
-    first, pipeline = case.stages()
-    if first:
-        driver.run(first, module, options)
-        module = driver.read(print_module(module), "printed.mlir")
-    driver.run(pipeline, module, options)
+    options = case.options()
+    emulator = None if options.target.is_x86 or case.threads else emulator
+    is_foreign = case.runnable_cpu != case.cpu and not emulator
+    compiled: dict[str, bytes] = {}
+    if case.first or case.threads or is_foreign:
+        module = _to_buffers(case, module)
+        if is_foreign:
+            emit(_lower(module.clone(), options), options, "obj")
+            options = case.options(case.runnable_cpu)
+        _lower(module, options)
+    else:
+        compiled = _lower_apart(case, module)
 
-    if emulator and not options.target.is_x86 and not case.threads:
-        object_code = emit(_lower(module, options), options, "obj", "fuzz_")
+    if emulator:
+        object_code = emit(module, options, "obj", "fuzz_", compiled)
         signature = next(each for each in signatures(module, "fuzz_") if each.name == "main")
         phase("running")
         return _compared(reference.mismatch(partial(emulator.run, object_code, signature)))
 
-    if case.runnable_cpu != case.cpu:
-        emit(_lower(module.clone(), options), options, "obj")
-        options = case.options(case.runnable_cpu)
-    run = partial(run_between_guards, native.load(_lower(module, options), options)["main"])
+    run = partial(run_between_guards, native.load(module, options, None, compiled)["main"])
     phase("running")
     problems = (reference.mismatch(partial(run, at_end=at_end)) for at_end in (False, True))
     return _compared(next(filter(None, problems), None))

@@ -1,7 +1,8 @@
-"""IREE 3's names for the ops of dispatch_tensors.py. Passes match the `flow` classes, and so get both."""
+"""IREE's tensor_ext dialect. Most of its ops were once flow's: passes match those classes, and get both."""
 
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Dialect
-from xdsl.irdl import irdl_attr_definition
+from xdsl.irdl import irdl_attr_definition, operand_def
 
 from iree_lite.dialects import dispatch_tensors, flow_host
 from iree_lite.dialects.common import with_dims
@@ -36,6 +37,19 @@ class WorkgroupCountFromSliceOp(dispatch_tensors.WorkgroupCountOp):
 
 
 @op_definition
+class SplitReductionCountOp(dispatch_tensors.WorkgroupCountOp):
+    """Stands for a count that the code generator will multiply by the parts of a split reduction."""
+
+    name = "iree_tensor_ext.dispatch.workgroup_count_split_reduction_modifier"
+    source_x = operand_def(IndexType)
+    source_y = operand_def(IndexType)
+    source_z = operand_def(IndexType)
+    assembly_format = (
+        "`workgroups` `(` $source_x `,` $source_y `,` $source_z `)` `workload` `(` $workload `)` attr-dict"
+    )
+
+
+@op_definition
 class ComputeBarrierStartOp(flow_host.IdentityOp):
     name = "iree_tensor_ext.compute_barrier.start"
     assembly_format = f"$source `:` {with_dims('source', 'result_dims')} `->` type($result) attr-dict"
@@ -49,7 +63,7 @@ TensorExt = Dialect(
     "iree_tensor_ext",
     [
         *(TensorLoadOp, TensorStoreOp, WorkloadOrdinalOp, WorkgroupCountFromSliceOp),
-        *(BitcastOp, ComputeBarrierStartOp, ComputeBarrierEndOp),
+        *(SplitReductionCountOp, BitcastOp, ComputeBarrierStartOp, ComputeBarrierEndOp),
     ],
     [DispatchTensorType],
 )

@@ -37,6 +37,7 @@ def _buffer_of(tensor: Array) -> MemRef:
 
 
 @direct("flow.dispatch.workgroup_count_from_slice", "iree_tensor_ext.dispatch.workgroup_count_from_slice")
+@direct("iree_tensor_ext.dispatch.workgroup_count_split_reduction_modifier")
 def _any_count(machine: Machine, op: Operation, *workload: Array) -> Sequence[Array]:
     """The count is left to the code generator, so one will do."""
     return [index(1)] * 3

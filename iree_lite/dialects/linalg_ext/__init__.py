@@ -1,6 +1,9 @@
 """IREE's linalg extensions: ops on whole tensors that are not one perfect loop nest."""
 
+from typing import ClassVar
+
 from xdsl.ir import Dialect
+from xdsl.irdl import irdl_attr_definition
 
 from iree_lite.dialects.linalg_ext.attention import AttentionOp, IndexOp, OnlineAttentionOp
 from iree_lite.dialects.linalg_ext.base import LinalgExtOp, YieldOp
@@ -19,6 +22,17 @@ from iree_lite.dialects.linalg_ext.winograd import (
     WinogradOp,
     WinogradOutputOp,
 )
+from iree_lite.dialects.records import RecordAttr
+
+
+@irdl_attr_definition
+class SplitReductionMappingAttr(RecordAttr):
+    """`<N>` in the mapping of an scf.forall, whose trips are the parts of a reduction."""
+
+    name = "iree_linalg_ext.split_reduction_mapping"
+    FIELDS: ClassVar = {0: int}
+    REQUIRED = (0,)
+
 
 LinalgExt = Dialect(
     "iree_linalg_ext",
@@ -28,5 +42,5 @@ LinalgExt = Dialect(
         *(OnlineAttentionOp, ExpReductionOp, TopkV2Op, FftOp, Im2colOp, MapLoadOp, MapStoreOp),
         *(CustomOp, GroupMatmulOp),
     ],
-    [IteratorTypeAttr],
+    [IteratorTypeAttr, SplitReductionMappingAttr],
 )

@@ -10,7 +10,8 @@
 flow.executable private @square {
   flow.executable.export public @square workgroups(%n: index) -> (index, index, index) {
     %x, %y, %z = iree_tensor_ext.dispatch.workgroup_count_from_slice(%n)
-    flow.return %x, %y, %z : index, index, index
+    %split:3 = iree_tensor_ext.dispatch.workgroup_count_split_reduction_modifier workgroups(%x, %y, %z) workload(%n)
+    flow.return %split#0, %split#1, %split#2 : index, index, index
   }
   builtin.module {
     func.func @square(%a: !in, %size: index, %b: !out) {

@@ -8,6 +8,7 @@ from typing import Any
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Block, Operation, Region
 
+from iree_lite.analysis.assertions import OUT_OF_MEMORY
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.signature import Signature, is_scalar
 from iree_lite.analysis.workgroups import Workgroups
@@ -15,7 +16,6 @@ from iree_lite.backend import runtime_abi as abi
 from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.heap import Heap
 from iree_lite.passes.llvm.lowering import (
-    OUT_OF_MEMORY,
     Linker,
     Lowered,
     Lowering,

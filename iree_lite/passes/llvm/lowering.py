@@ -33,8 +33,6 @@ from iree_lite.target.machines import Options
 Lowered = Value | Index | View
 Rule = TypeVar("Rule", bound=Callable[..., Lowered | Sequence[Lowered] | None])
 
-ASSERTION_FAILED, OUT_OF_MEMORY = 1, 2
-
 RULES: dict[str, Callable[[Lowering, Any], Lowered | Sequence[Lowered] | None]] = {}
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from iree_lite.analysis.assertions import OUT_OF_MEMORY
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import element_of, groups_of, kept_axes
 from iree_lite.passes.llvm.builder import Builder
-from iree_lite.passes.llvm.lowering import OUT_OF_MEMORY, Lowered, Lowering, Unsupported, element_type, lowers
+from iree_lite.passes.llvm.lowering import Lowered, Lowering, Unsupported, element_type, lowers
 from iree_lite.passes.llvm.outlining import outline_copy, should_outline
 from iree_lite.passes.llvm.values import I8, I64, PTR, Type, Value
 from iree_lite.passes.llvm.views import View, extends_sign, from_memory, row_major, to_memory

@@ -1,15 +1,19 @@
 #!/usr/bin/env python3
 """Measure compile time beside IREE's, whole process, and print Markdown tables.
 
-usage: benchmark_compile.py [--runs=N] [--cpu-time] [--only=kernels|opt|scaling] FILE_OR_FOLDER...
+usage: benchmark_compile.py [--runs=N] [--cpu-time] [--only=kernels|opt|scaling|models|cache] FILE_OR_FOLDER...
 
 Each figure is the least wall time of N runs, and the two tools take turns. --cpu-time suits a busy machine,
-but charges IREE for all of its threads.
+but charges IREE for all of its threads, and cannot show what -j gains.
+
+`models` times those that fetch_models.py has made, beside IREE and with -j 2. `cache` times a network of 40
+blocks that all differ: with -j 2, and with a warm cache after one layer has changed.
 """
 
 import compileall
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,10 +24,11 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import click
-from bench import growing
+from bench import growing, networks
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
+MODELS = Path.home() / ".cache" / "iree-lite" / "models"
 IREE_FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
@@ -58,8 +63,8 @@ def heading(*columns: str) -> None:
     print(f"\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
 
 
-def row(name: str, first: float, second: float, ratio: float) -> None:
-    print(f"| {name} | {first:.2f} | {second:.2f} | {ratio:.2f} |", flush=True)
+def row(name: str, *figures: float) -> None:
+    print(f"| {name} | {' | '.join(f'{figure:.2f}' for figure in figures)} |", flush=True)
 
 
 def compiling(file: Path) -> Command:
@@ -112,10 +117,42 @@ def scaling(folder: Path, timer: Timer) -> None:
         row(f"{count} {name}", small, large, large / small)
 
 
+def models(folder: Path, timer: Timer) -> None:
+    """The targets: no more than IREE's time, and -j 2 at least 1.4 times as fast as -j 1."""
+    heading("Model", "-j 1, s", "-j 2, s", "IREE, s", "-j 1 over IREE", "-j 2 over IREE", "Gain of -j 2")
+    for file in (MODELS / name / "input.mlir" for name in ("resnet18", "minilm")):
+        if not file.exists():
+            print(f"{file} is missing; tools/fetch_models.py makes it", file=sys.stderr)
+            continue
+        iree = ["iree-compile", file, *(flag for flag in IREE_FLAGS if "opt-level" not in flag)]
+        one, two, theirs = timer.best([[*compiling(file), "-j1"], [*compiling(file), "-j2"], iree])
+        row(file.parent.name, one, two, theirs, one / theirs, two / theirs, one / two)
+
+
+def cache(folder: Path, timer: Timer) -> None:
+    """The targets: -j 2 at least 1.4 times as fast as -j 1, and warm in at most a quarter of the time."""
+    net = networks.Network((1, 3, 112, 112))
+    text = net.text(networks.resnet(net, [(32 + block, 1) for block in range(40)]))
+    middle = text.index("arith.cmpf ugt", len(text) // 2)
+    (original := folder / "network.mlir").write_text(text)
+    (changed := folder / "changed.mlir").write_text(text[:middle] + text[middle:].replace("ugt", "ogt", 1))
+    entries = folder / "cache"
+
+    def times() -> list[float]:
+        shutil.rmtree(entries, ignore_errors=True)
+        cold = timer.once([*compiling(original), "-j1", f"--cache={entries}"])
+        warm = timer.once([*compiling(changed), "-j1", f"--cache={entries}"])
+        return [cold, timer.once([*compiling(original), "-j2"]), warm]
+
+    cold, two, warm = map(min, zip(*(times() for _ in range(timer.runs))))
+    heading("Network", "Cold, s", "-j 2, s", "Warm, s", "Gain of -j 2", "Warm over cold")
+    row("40 blocks that all differ", cold, two, warm, cold / two, warm / cold)
+
+
 @click.command(help=__doc__)
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--runs", default=3, type=click.IntRange(1))
-@click.option("--only", type=click.Choice(["kernels", "opt", "scaling"]))
+@click.option("--only", type=click.Choice(["kernels", "opt", "scaling", "models", "cache"]))
 @click.option("--cpu-time", is_flag=True)
 def main(paths: Sequence[Path], runs: int, only: str | None, cpu_time: bool) -> None:
     timer = Timer(runs, cpu_clock if cpu_time else time.perf_counter)
@@ -124,7 +161,7 @@ def main(paths: Sequence[Path], runs: int, only: str | None, cpu_time: bool) -> 
     if files and only in (None, "kernels"):
         kernels(files, timer)
     with tempfile.TemporaryDirectory() as folder:
-        for measure in (opt, scaling):
+        for measure in (opt, scaling, models, cache):
             if only in (None, measure.__name__):
                 measure(Path(folder), timer)
 

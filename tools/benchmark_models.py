@@ -9,6 +9,7 @@ import os
 
 os.environ.update(OMP_NUM_THREADS="2")  # OpenMP reads it as it loads.
 
+import compileall
 import ctypes
 import json
 import re
@@ -211,6 +212,7 @@ def scaling(cpu: str, scratch: Path) -> None:
 @click.option("--reuse-iree", is_flag=True, help="Keep IREE's modules and compile times from an earlier run.")
 @click.option("--cache", type=click.Path(path_type=Path), default=CACHE, help="Where the models' folders go.")
 def main(what: Sequence[str], cpu: str, rounds: int, reuse_iree: bool, cache: Path) -> None:
+    compileall.compile_dir(Path(__file__).parents[1] / "iree_lite", quiet=1)  # As an installation does.
     with tempfile.TemporaryDirectory() as scratch:
         for name in what or [*MODELS, "scaling"]:
             if name == "scaling":

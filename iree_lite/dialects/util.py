@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     DictionaryAttr,
+    FlatSymbolRefAttrConstr,
     FloatAttr,
     FunctionType,
     IndexType,
@@ -40,6 +41,7 @@ from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, MemoryReadEf
 
 from iree_lite.dialects.common import TypedValue
 from iree_lite.dialects.definition import op_definition
+from iree_lite.dialects.directives import Unspelled
 from iree_lite.dialects.executables import SymbolOp, parse_keyword_attributes
 from iree_lite.dialects.hal_attributes import DeviceTargetAttr
 from iree_lite.dialects.records import RecordAttr
@@ -194,28 +196,13 @@ class CallOp(IRDLOperation):
     name = "util.call"
     arguments = var_operand_def()
     outputs = var_result_def()
-    callee = prop_def(SymbolRefAttr)
+    callee = prop_def(FlatSymbolRefAttrConstr)
     tied_operands = opt_prop_def(_NO_TIES)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        callee, position = SymbolRefAttr(parser.parse_symbol_name()), parser.pos
-        names, attributes = parser.parse_op_args_list(), parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        signature = parser.parse_function_type()
-        return cls.create(
-            operands=parser.resolve_operands(names, signature.inputs.data, position),
-            result_types=signature.outputs.data,
-            properties={"callee": callee},
-            attributes=attributes,
-        )
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.callee}")
-        printer.print_operands(self.operands)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        printer.print_function_type(self.operand_types, self.result_types)
+    assembly_format = (
+        "$callee `(` $arguments `)` custom<Unspelled>($tied_operands) attr-dict"
+        " `:` functional-type($arguments, $outputs)"
+    )
+    custom_directives = (Unspelled,)
 
     def verify_symbol_uses(self, symbols: Mapping[str, Operation]) -> None:
         callee = symbols.get(self.callee.root_reference.data)

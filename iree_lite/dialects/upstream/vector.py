@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 from xdsl.dialects import vector as stock
 from xdsl.dialects.builtin import (
@@ -29,19 +30,11 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.irdl.declarative_assembly_format import (
-    AttributeVariable,
-    CustomDirective,
-    ParsingState,
-    PrintingState,
-    irdl_custom_directive,
-)
 from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.directives import implying
+from iree_lite.dialects.directives import implying, spelled
 from iree_lite.dialects.upstream import arith
 from iree_lite.dialects.upstream.common import (
     dialect_of,
@@ -170,22 +163,21 @@ class InsertOp(stock.InsertOp):
         _verify_position(mixed(self.static_position, self.dynamic_position), self.dest.type, self.source.type)
 
 
-@irdl_custom_directive
-class Named(CustomDirective):
+def _named(key: str, end: str = ",") -> Any:
     """`offsets = [0, 1],` in a list that ends with the strides. Older text has it among the attributes."""
 
-    array: AttributeVariable
+    def read(parser: Parser) -> Attribute | None:
+        if not parser.parse_optional_keyword(key):
+            return None
+        parser.parse_punctuation("=")
+        array = parser.parse_attribute()
+        parser.parse_optional_punctuation(",")
+        return array
 
-    def parse(self, parser: Parser, state: ParsingState) -> None:
-        if parser.parse_optional_keyword(self.array.name):
-            parser.parse_punctuation("=")
-            self.array.set(state, parser.parse_attribute())
-            parser.parse_optional_punctuation(",")
+    return spelled(key.title(), read, lambda array: f"{key} = {integers(array)}{end}")
 
-    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
-        name, array = self.array.name, self.array.get(op)
-        assert isinstance(array, ArrayAttr)
-        printer.print_string(f" {name} = {integers(array)}{'' if name == 'strides' else ','}")
+
+_SLICE_DIRECTIVES = _named("offsets"), _named("sizes"), _named("strides", end="")
 
 
 @op_definition
@@ -197,10 +189,10 @@ class ExtractStridedSliceOp(_PureOperation):
     strides = prop_def(_Integers)
     result = result_def(VectorType)
     assembly_format = (
-        "$source custom<Named>($offsets) custom<Named>($sizes) custom<Named>($strides)"
+        "$source custom<Offsets>($offsets) custom<Sizes>($sizes) custom<Strides>($strides)"
         " attr-dict `:` type($source) `to` type($result)"
     )
-    custom_directives = (Named,)
+    custom_directives = _SLICE_DIRECTIVES
 
     def verify_(self) -> None:
         offsets, sizes = integers(self.offsets), integers(self.sizes)
@@ -220,10 +212,10 @@ class InsertStridedSliceOp(_PureOperation):
     strides = prop_def(_Integers)
     result = result_def(_VECTOR)
     assembly_format = (
-        "$source `,` $dest custom<Named>($offsets) custom<Named>($strides)"
+        "$source `,` $dest custom<Offsets>($offsets) custom<Strides>($strides)"
         " attr-dict `:` type($source) `into` type($dest)"
     )
-    custom_directives = (Named,)
+    custom_directives = _SLICE_DIRECTIVES
 
     def verify_(self) -> None:
         sizes, rank = shape_of(self.source.type), len(shape_of(self.dest.type))

@@ -65,18 +65,19 @@ class Body:
         op = value.owner
         if isinstance(value, BlockArgument):
             made = self.argument(value.index)
-            self.values[value] = made if isinstance(made, SSAValue) else self._index(made)
+            self.values[value] = made if isinstance(made, SSAValue) else self._materialize(made)
         elif isinstance(op, linalg.IndexOp | AFFINE_OPS):
-            self.values[value] = self._index(self.form(value))
+            self.values[value] = self._materialize(self.symbolic(value))
         else:
             assert isinstance(op, Operation)
             self.values.update(zip(op.results, self._run(op)))
         return self.values[value]
 
-    def _index(self, form: Index) -> SSAValue:
+    def _materialize(self, form: Index) -> SSAValue:
         return value_of(self.b, form, self.lanes.width)
 
-    def form(self, value: SSAValue) -> Index:
+    def symbolic(self, value: SSAValue) -> Index:
+        """An integer value as a symbolic index. One that has none is computed, and becomes an unknown."""
         if not self._is_inner(value) or constant_of(value) is not None:
             return self.b.facts.of(value)
         form = self.forms.get(value)
@@ -95,9 +96,9 @@ class Body:
             return self.point[op.dimension]
         if not isinstance(op, Operation) or not has_index_meaning(op):
             return None
-        forms = [self.form(operand) for operand in op.operands]
+        forms = [self.symbolic(operand) for operand in op.operands]
         if isinstance(op, AFFINE_OPS):
-            forms = [form if is_exact(form) else unknown(self._index(form)) for form in forms]
+            forms = [form if is_exact(form) else unknown(self._materialize(form)) for form in forms]
         return index_meaning(op, forms)
 
     def _opaque(self, value: SSAValue) -> Index:
@@ -107,9 +108,9 @@ class Body:
     def _run(self, op: Operation) -> Sequence[SSAValue]:
         b = self.b
         if isinstance(op, tensor.ExtractOp) and not self._is_inner(op.operands[0]):
-            return [self.extract(op, [self.form(index) for index in op.operands[1:]])]
+            return [self.extract(op, [self.symbolic(index) for index in op.operands[1:]])]
         if isinstance(op, arith.CmpiOp) and is_integer(op.lhs.type):
-            if (outcome := compare(op, self.form(op.lhs), self.form(op.rhs))) is not None:
+            if (outcome := compare(op, self.symbolic(op.lhs), self.symbolic(op.rhs))) is not None:
                 return [b.constant(outcome, i1)]
         elif (
             isinstance(op, arith.SelectOp) and (known := constant_of(self.value(op.operands[0]))) is not None
@@ -128,7 +129,7 @@ class Body:
         used = [operand for inner in op.walk() for operand in inner.operands]
         mapping = {operand: self.value(operand) for operand in used if self._is_inner(operand)}
         indices = {
-            inner.results[0]: self._index(self.point[inner.dimension])
+            inner.results[0]: self._materialize(self.point[inner.dimension])
             for inner in op.walk()
             if isinstance(inner, linalg.IndexOp) and not _in_structured_op(inner, op)
         }

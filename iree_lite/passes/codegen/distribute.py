@@ -55,7 +55,7 @@ def _updated_load(result: SSAValue, group: FusionGroup, spans: Spans) -> SSAValu
 
 
 def _make_copy_explicit(store: flow.TensorStoreOp) -> None:
-    """A dispatch that stores just what it loaded has no op to split, until the copy is one."""
+    """If a dispatch stores just what it loaded, put a copy op between them, which can be split."""
     if isinstance(store.value.owner, flow.TensorLoadOp):
         b, value = Builder(store), store.value
         copy = shaped.copy(b, value, shaped.empty_like(b, value))

@@ -58,7 +58,10 @@ class FusedTileBuilder:
         return tile.results
 
     def _schedule_of_tile(self, tiler: Tiler) -> Schedule:
-        """A pointwise op's sizes were chosen for the whole of it, unless it was meant to be fused."""
+        """The schedule that an op's tile inherits.
+
+        A pointwise op keeps its schedule only if that says `fuse`. Otherwise it was chosen for the whole op.
+        """
         if tiler is self.root:
             return self.root_schedule
         own = tiler.schedule

@@ -1,7 +1,7 @@
 """The loops of one structured op, around a register tile of 1-D vectors.
 
 for each parallel loop, by its `vector` size, then its tail:
-    if the tile is inside every pad:                (else the same again, with masks)
+    if the tile touches no padding:                 (else the same again, with masks)
         accumulators = read the outputs
         for each reduction loop: accumulators = body(reads, accumulators)
         write the accumulators
@@ -182,37 +182,46 @@ class VectorNest:
         return self.b.branch(self.b.all_nonnegative(interior), lambda: version(interior), lambda: version(()))
 
     def _interior(self, tile: Tile) -> list[Index]:
-        """The conditions for a tile to be inside every pad, as forms that must not be negative.
+        """The conditions for a tile to touch no padding, as indices that must not be negative.
 
         Each bound of a pad is split into a part that is fixed for the tile, and the worst case of the rest.
+        A bound that cannot be split so, or that can never hold, is left out and keeps its mask.
         """
-        spans = {dim: Symbol(("span", dim), 0, max(size.high - 1, 0)) for dim, size in enumerate(self.sizes)}
-        point = [Index.of(span) for span in spans.values()]
+        offsets = {
+            dim: Symbol(("span", dim), 0, max(size.high - 1, 0)) for dim, size in enumerate(self.sizes)
+        }
+        point = [Index.of(offset) for offset in offsets.values()]
         for dim, slots in tile.items():
-            spans[dim] = Symbol(("span", dim), 0, (slots[-1].index - slots[0].index).high)
-            point[dim] = slots[0].index + Index.of(spans[dim])
-        within, lanes = {LANE, *spans.values()}, Lanes(self.width, Index(self.width))
+            offsets[dim] = Symbol(("span", dim), 0, (slots[-1].index - slots[0].index).high)
+            point[dim] = slots[0].index + Index.of(offsets[dim])
+        varying, lanes = {LANE, *offsets.values()}, Lanes(self.width, Index(self.width))
         tightest: dict[Index, int] = {}
         for source, indexing in zip(self.op.inputs, self.maps):
             for bound in Reader(self.b, {}).resolve(source, apply_map(indexing, point), lanes).bounds:
-                fixed = Index(0, {atom: factor for atom, factor in bound.terms.items() if atom not in within})
+                fixed = Index(
+                    0, {atom: factor for atom, factor in bound.terms.items() if atom not in varying}
+                )
                 worst = (bound - fixed).low
                 can_hold = fixed.high + worst >= 0
-                if fixed.terms and fixed.symbols().isdisjoint(within) and can_hold:
+                if fixed.terms and fixed.symbols().isdisjoint(varying) and can_hold:
                     tightest[fixed] = min(worst, tightest.get(fixed, worst))
         return [fixed + worst for fixed, worst in tightest.items()]
 
     def _tile(self, reader: Reader, tile: Tile, carried: Values) -> Values:
         destinations = dict(zip(self.outputs, carried or self.op.outputs))
         inits = {n: destinations[n] if n in self.in_place else self.op.operands[n] for n in self.outputs}
-        make = self._reduce_across_lanes if self.schedule.lane in self.reduction else self._compute_per_lane
+        make = (
+            self._reduction_lanes_tile if self.schedule.lane in self.reduction else self._parallel_lanes_tile
+        )
         make(reader, tile, inits, destinations)
         return list(destinations.values()) if carried else []
 
-    def _compute_per_lane(self, reader: Reader, tile: Tile, inits: Operands, destinations: Operands) -> None:
-        """A tile whose lane loop is parallel, so that each lane has an output element of its own."""
-        row = self._transposed_row(tile)
-        points = _points(tile, sorted(self.outer, key=lambda dim: dim == row))
+    def _parallel_lanes_tile(
+        self, reader: Reader, tile: Tile, inits: Operands, destinations: Operands
+    ) -> None:
+        """Build a tile in which each lane has an output element of its own, and update `destinations`."""
+        transposed = self._transposed_loop(tile)
+        points = _points(tile, sorted(self.outer, key=lambda dim: dim == transposed))
         wanted = {number: init for number, init in inits.items() if self._needs_init(number)}
         self._announce_reads(reader, wanted, points)
         states = [{n: self._read(reader, n, init, point) for n, init in wanted.items()} for point in points]
@@ -221,17 +230,19 @@ class VectorNest:
             results = iter(self._reduce(reader, points, start))
         else:
             self._announce_reads(reader, dict(enumerate(self.op.inputs)), points)
+            # Computed lazily, so that each result is stored before the next one takes a register.
             results = (self._run_body(reader, point, state) for point, state in zip(points, states))
-        count = 1 if row is None else len(tile[row])
+        count = 1 if transposed is None else len(tile[transposed])
         for first in range(0, len(points), count):
             group = points[first : first + count]
-            for number, values in zip(self.outputs, zip(*[next(results) for _ in group])):
-                destinations[number] = self._write(number, destinations[number], group, values, row)
+            by_point = [next(results) for _ in group]
+            for number, values in zip(self.outputs, zip(*by_point)):
+                destinations[number] = self._write(number, destinations[number], group, values, transposed)
 
-    def _reduce_across_lanes(
+    def _reduction_lanes_tile(
         self, reader: Reader, tile: Tile, inits: Operands, destinations: Operands
     ) -> None:
-        """A tile whose lane loop reduces, so that the lanes hold partial sums of one output element.
+        """Build a tile whose lanes hold partial sums of one output element, and update `destinations`.
 
         Output elements that are neighbours in memory are totalled together, into the lanes of one vector.
         """
@@ -318,7 +329,7 @@ class VectorNest:
     def _reduce(self, reader: Reader, points: Sequence[Point], start: list[Values]) -> list[Values]:
         """Build the reduction loops, and return the final accumulators of each point.
 
-        A point has one for each output, and if the lane loop reduces, that for each of its vectors.
+        A point has an accumulator for each output, times the unrolled vectors if the lane loop reduces.
         The loops carry them all in one flat list.
         """
         b, lane, outputs, per_point = self.b, self.schedule.lane, len(self.outputs), len(start[0])
@@ -353,7 +364,7 @@ class VectorNest:
         axis = contiguous_axis(self.op.operands[number])
         return None if axis is None else structured.plain_dim(self.maps[number].results[axis])
 
-    def _transposed_row(self, tile: Tile) -> int | None:
+    def _transposed_loop(self, tile: Tile) -> int | None:
         """The unrolled loop, if any, along which an output is contiguous when the lanes are not."""
         lane = self.schedule.lane
         if lane is None or lane not in tile or any(slot.lanes.live.terms for slot in tile[lane]):

@@ -71,6 +71,8 @@ class Reader:
         self._neighbours: dict[tuple[SSAValue, Position, Lanes], set[int]] = {}
 
     def resolve(self, source: SSAValue, position: Sequence[Index], lanes: Lanes) -> Access:
+        """Follow a read back through views, and keep only the bounds that `assumed` does not settle."""
+
         def may_enter(op: Operation, inner: Position) -> bool:
             if extension_of(op):  # A pad. With several lanes, its border is computed for all of them.
                 return lanes.width == 1 or is_speculatable(op.regions[0].block)
@@ -109,7 +111,10 @@ class Reader:
             if is_gather and lanes.live == 1:
                 # A transpose of one row is splats of its lanes, and LLVM has been seen to mix those up.
                 return self.operand(op, number, source, in_lane(position, 0), lanes)
-            value, how = self._column(source, position, lanes) if is_gather else None, "register transposes"
+            value, how = (
+                self._read_by_transpose(source, position, lanes) if is_gather else None,
+                "register transposes",
+            )
             if value is None:
                 value, how = self._read(access, lanes)
             first = op.operands.index(source) if source in op.operands else number  # One note for all taps.
@@ -118,8 +123,11 @@ class Reader:
 
         return self.b.shared((self, source, position, lanes), read)
 
-    def _column(self, source: SSAValue, position: Position, lanes: Lanes) -> SSAValue | None:
-        """The value as one column of a block of rows, if its neighbours are wanted too."""
+    def _read_by_transpose(self, source: SSAValue, position: Position, lanes: Lanes) -> SSAValue | None:
+        """Read a short row for each lane, and transpose them into a vector for each column.
+
+        Returns the column at `position`, or None if no read of a neighbouring column was announced.
+        """
         if (axis := contiguous_axis(source)) is None or None in map(lane_stride, position):
             return None
         offset = position[axis].offset
@@ -133,44 +141,55 @@ class Reader:
         if first == last:
             return None
         size = transpose_columns(lanes.width, bytes_of(source.type), last + 1 - first)
+        # The block that holds this column. The last block moves back, to stay within the wanted columns.
         start = max(first, min(offset - (offset - first) % size, last + 1 - size))
-        row = Lanes(size, Index(min(size, last + 1 - start)))
+        row_lanes = Lanes(size, Index(min(size, last + 1 - start)))
 
         def read_row(lane: int) -> SSAValue:
-            at = _moved(in_lane(base, minimum(lane, lanes.live - 1)), axis, row.number + start)
-            key = self, source, at, row
+            at = _moved(in_lane(base, minimum(lane, lanes.live - 1)), axis, row_lanes.number + start)
+            key = self, source, at, row_lanes
             return self.b.shared(
-                key, lambda: self.b.splat(self._read(self.resolve(source, at, row), row)[0], size)
+                key, lambda: self.b.splat(self._read(self.resolve(source, at, row_lanes), row_lanes)[0], size)
             )
 
         keys = [
-            (self, source, _moved(base, axis, start + column), lanes) for column in range(row.live.offset)
+            (self, source, _moved(base, axis, start + column), lanes)
+            for column in range(row_lanes.live.offset)
         ]
         columns = rows_to_columns(self.b, [read_row(lane) for lane in range(lanes.width)])
-        for key, column in zip(keys, columns):
+        for key, column in zip(keys, columns):  # Later reads of the other columns find them here.
             self.b.shared(key, lambda column=column: column)
         return columns[offset - start]
 
     def _read(self, access: Access, lanes: Lanes, is_operand: bool = True) -> tuple[SSAValue, str]:
+        """The scalar or vector at an access, and a few words for a remark on how it is read.
+
+        A masked load supplies the innermost pad's value. Pads with other values are selected in afterwards.
+        An operand, unlike a `tensor.extract`, may be read in lanes past the end of the loop.
+        """
         b, width = self.b, lanes.width
         if not any(map(varies, (*access.position, *access.bounds))):
             return self._scalar(access), "a broadcast" if width > 1 else "a scalar load"
-        edges = [self._border(border, lanes) for border in access.borders]
+        pad_values = [self._border(border, lanes) for border in access.borders]
         element = element_of(access.source.type)
-        padding = edges[-1] if edges and edges[-1].type == element else b.constant(0, element)
-        value, how = self._vector(access, lanes, padding, is_operand)
-        is_filled = bool(access.position)
-        for border, edge in reversed(list(zip(access.borders, edges))):
-            is_filled = is_filled and _same(edge, padding)
-            if not is_filled and (inside := mask_of(b, border.bounds, width)) is not None:
-                value = b.select(inside, b.splat(value, width), b.splat(edge, width))
+        innermost_is_scalar = bool(pad_values) and pad_values[-1].type == element
+        masked_fill = pad_values[-1] if innermost_is_scalar else b.constant(0, element)
+        value, how = self._vector(access, lanes, masked_fill, is_operand)
+
+        load_supplies_value = bool(access.position)  # A scalar source has no position, and no masked load.
+        for border, pad_value in reversed(list(zip(access.borders, pad_values))):
+            load_supplies_value = load_supplies_value and _same(pad_value, masked_fill)
+            if not load_supplies_value and (inside := mask_of(b, border.bounds, width)) is not None:
+                value = b.select(inside, b.splat(value, width), b.splat(pad_value, width))
         return value, how
 
     def _border(self, border: Border, lanes: Lanes) -> SSAValue:
+        """The value that a pad's region yields at a position."""
         block, extract = border.pad.region.block, partial(self.extract, lanes)
         return Body(self.b, block, lanes, (), border.position.__getitem__, extract).run(effects_of(block))[0]
 
     def _scalar(self, access: Access) -> SSAValue:
+        """One element, with a branch for each pad whose border it may be on."""
         b, source = self.b, access.source
         if any(bound.high < 0 for border in access.borders[:1] for bound in border.bounds):
             return self._border(access.borders[0], ONE_LANE)

@@ -45,44 +45,54 @@ def _short_inner_loops(
     return list(reduction[-count:]) if count > 1 and shape[-1] < lanes else []
 
 
-def _packed(b: Builder, op: linalg.StructuredOp, number: int, schedule: Schedule, blocked: int) -> Access:
-    """A copy of an input in the order of the op's loops, with one register tile of a loop innermost."""
+def _packed(
+    b: Builder, op: linalg.StructuredOp, number: int, schedule: Schedule, blocked_loop: int
+) -> Access:
+    """Pack an input, much as linalg.pack does, and return the copy with the op's new map for it.
+
+    The copy's axes are in the order of the op's loops, with one register tile of `blocked_loop` innermost.
+    """
     source, indexing = accesses(op)[number]
-    sizes, block = structured.domain(op, b.facts), schedule.vector[blocked]
+    sizes, block_size = structured.domain(op, b.facts), schedule.vector[blocked_loop]
     parallel, element = structured.independent_loops(op) or [], element_of(source.type)
-    loops = loop_indices([Index(MAX_SIZE)] * len(sizes))
+    # Unbounded, so that the new map is not simplified for these sizes and still holds for a tile.
+    op_indices = loop_indices([Index(MAX_SIZE)] * len(sizes))
 
     # The loop on each axis of the source, and on each axis of the copy but its last.
     source_loops = structured.axis_loops(op, number) or []
     used = [dim for dim in schedule.ordered(range(len(sizes))) if dim in indexing.used_dims()]
-    copy_loops = sorted(used, key=lambda dim: (dim not in parallel, dim == blocked))
+    copy_loops = sorted(used, key=lambda dim: (dim not in parallel, dim == blocked_loop))
     reduction = [dim for dim in copy_loops if dim not in parallel]
     if merged := _short_inner_loops(op, number, reduction, schedule.lanes or 1):
         kept = len(source_loops) - len(merged)
         groups = [*([axis] for axis in range(kept)), range(kept, len(source_loops))]
         source = shaped.collapse_shape(b, source, groups)
-        loops[merged[0]] = linearize([loops[dim] for dim in merged], [sizes[dim] for dim in merged])
+        op_indices[merged[0]] = linearize([op_indices[dim] for dim in merged], [sizes[dim] for dim in merged])
         sizes[merged[0]] = b.facts.shape(source)[-1]
+        # Only the first of the merged loops is kept.
         copy_loops, source_loops = copy_loops[: 1 - len(merged)], source_loops[: kept + 1]
 
     # The source is padded with zeros to a whole number of blocks.
-    block_count = sizes[blocked].ceildiv(block)
+    block_count = sizes[blocked_loop].ceildiv(block_size)
     extents = [
-        block_count * block if dim == blocked else n for dim, n in zip(source_loops, b.facts.shape(source))
+        block_count * block_size if dim == blocked_loop else n
+        for dim, n in zip(source_loops, b.facts.shape(source))
     ]
-    shape = [*(block_count if dim == blocked else sizes[dim] for dim in copy_loops), Index(block)]
+    shape = [*(block_count if dim == blocked_loop else sizes[dim] for dim in copy_loops), Index(block_size)]
     padded = shaped.pad(b, source, [Index()] * len(extents), extents, lambda _: b.constant(0, element))
 
     *outer, within_block = loop_indices(shape)
     point = dict(zip(copy_loops, outer))
-    point[blocked] = point[blocked] * block + within_block
+    point[blocked_loop] = point[blocked_loop] * block_size + within_block
     read = to_map([Index() if dim is None else point[dim] for dim in source_loops], len(shape))
     output = shaped.empty(b, shape, element), AffineMap.identity(len(shape))
     copy = shaped.generic(b, [(padded, read)], [output], lambda elements: elements[:1])
     set_schedule(copy, Schedule(staged=True))
 
-    position = [loops[dim] // block if dim == blocked else loops[dim] for dim in copy_loops]
-    return copy.results[0], to_map([*position, loops[blocked] % block], len(sizes))
+    position = [
+        op_indices[dim] // block_size if dim == blocked_loop else op_indices[dim] for dim in copy_loops
+    ]
+    return copy.results[0], to_map([*position, op_indices[blocked_loop] % block_size], len(sizes))
 
 
 def _staged_input(b: Builder, op: linalg.StructuredOp, number: int, schedule: Schedule) -> Access:

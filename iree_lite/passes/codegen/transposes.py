@@ -14,23 +14,28 @@ from iree_lite.support.integers import power_of_two
 
 
 def transposed(b: Builder, vectors: Sequence[SSAValue]) -> list[SSAValue]:
-    """Transpose each square of n lanes by n vectors; n is a power of two that divides the width."""
+    """Transpose each square block of the vectors. Their count is a power of two that divides their width.
+
+    [a0 a1 a2 a3], [b0 b1 b2 b3]   =>   [a0 b0 a2 b2], [a1 b1 a3 b3]
+    """
     vectors, count = list(vectors), len(vectors)
     [width] = static_shape(vectors[0])
     group = min(count, SHUFFLE_GROUP_BYTES // bytes_of(vectors[0].type))
     half = group // 2
-    low = [lane // group * group + lane % group // 2 + lane % 2 * width for lane in range(width)]
+    # First unpack the low and high halves within each 128-bit group, as unpcklps and unpckhps do.
+    low_mask = [lane // group * group + lane % group // 2 + lane % 2 * width for lane in range(width)]
     for _ in range(group.bit_length() - 1):
         vectors = [
-            b.shuffle(vectors[first + n], vectors[first + n + half], [lane + shift for lane in low])
+            b.shuffle(vectors[first + n], vectors[first + n + half], [lane + shift for lane in low_mask])
             for first in range(0, count, group)
             for n in range(half)
             for shift in (0, half)
         ]
+    # Then swap the off-diagonal blocks, of twice the size in each round.
     while group < count:
-        low = [lane + width - group if lane & group else lane for lane in range(width)]
+        low_mask = [lane + width - group if lane & group else lane for lane in range(width)]
         vectors = [
-            b.shuffle(vectors[n & ~group], vectors[n | group], [lane + (n & group) for lane in low])
+            b.shuffle(vectors[n & ~group], vectors[n | group], [lane + (n & group) for lane in low_mask])
             for n in range(count)
         ]
         group *= 2

@@ -108,16 +108,19 @@ class AliasAnalysis:
         return view.buffer.writable and next(self.conflicts(view, writer, destination), None) is None
 
     def conflicts(self, view: View, writer: Operation, destination: int | None = None) -> Iterator[SSAValue]:
-        """The tensors that the write would change while they are live. Dead ones are forgotten on the way."""
+        """The tensors that the write would change while they are live.
+
+        It also removes dead aliases from the buffer, so it has to be called in program order.
+        """
         timeline, aliases = self.timeline, view.buffer.aliases
         for alias in list(aliases):
             if timeline.defined_at(alias) > timeline.start[writer]:
                 continue
             # In a loop, a use before the writer follows it too, in the next iteration.
             loop = timeline.outermost_loop(writer, outside=alias)
-            first = timeline.start[writer] if loop is None else timeline.start[loop] + 1
+            first_reachable = timeline.start[writer] if loop is None else timeline.start[loop] + 1
 
-            is_live = any(self._uses_from(alias, first))
+            is_live = any(self._uses_from(alias, first_reachable))
             if not is_live or self.views[alias].buffer is not view.buffer:
                 aliases.remove(alias)
                 continue
@@ -126,7 +129,7 @@ class AliasAnalysis:
             if is_destination and _is_shared_by_threads(alias, writer):
                 yield alias
                 continue
-            for read in filter(reads_elements, self._uses_from(alias, first)):
+            for read in filter(reads_elements, self._uses_from(alias, first_reachable)):
                 is_in_loop = loop is not None and timeline.start[read.operation] <= timeline.end[loop]
                 if is_in_loop or self._would_see_write(read, view, writer, destination):
                     yield alias

@@ -230,7 +230,10 @@ class Placer(AliasAnalysis):
         return value
 
     def _copy_target(self, op: Operation, value: SSAValue, use: Use, lookahead: int) -> View | None:
-        """The view that `use` would copy `value` to, if that view can be made as early as `op`."""
+        """The view that `use` would copy `value` to, if it can be made as early as `op`, the producer.
+
+        This may build the view there. A memref needs `restrict`, or an early write could be seen too soon.
+        """
         user = use.operation
         if isinstance(user, bufferization.MaterializeInDestinationOp) and not user.results:
             target = user.operands[1]

@@ -117,8 +117,11 @@ def _assign_offsets(buffers: list[Scratch]) -> int:
     return max((buffer.offset + buffer.size for buffer in buffers), default=0)
 
 
-def _place(scope: Operation, buffers: list[Scratch]) -> SSAValue | None:
-    """Move the smallest buffers to the stack and the rest to a workspace. Return that, if there is one."""
+def _move_to_stack_or_workspace(scope: Operation, buffers: list[Scratch]) -> SSAValue | None:
+    """Move the smallest buffers to the stack and the rest to a workspace, and return the workspace, if any.
+
+    In a region of several blocks, the large buffers stay on the heap.
+    """
     region = scope.regions[0]
     block = region.blocks[0]
     assert block.first_op is not None and block.last_op is not None
@@ -174,7 +177,7 @@ class PlanMemory(Pass):
             if is_dispatch(function) and (workspace := reserved_workspace(function)):
                 pass_workspace(function, workspace, calls.get(function, []))
             for scope, buffers in _scratch_by_scope(function).items():
-                workspace = _place(scope, buffers)
+                workspace = _move_to_stack_or_workspace(scope, buffers)
                 if workspace is None or scope is not function or PLAIN not in function.attributes:
                     continue
                 if is_dispatch(function):

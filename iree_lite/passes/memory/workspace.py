@@ -32,7 +32,7 @@ WORKSPACE_BYTES = "iree_lite.workspace_bytes"
 
 
 def reserved_workspace(function: func.FuncOp) -> SSAValue | None:
-    """Allocate the workspace that a placeholder asks for, if it does."""
+    """If a function stands in for a dispatch that was compiled apart, allocate that dispatch's workspace."""
     size = function.attributes.pop(WORKSPACE_BYTES, None)
     first = function.body.block.first_op
     if not isinstance(size, IntegerAttr) or first is None:

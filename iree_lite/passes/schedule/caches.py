@@ -21,7 +21,7 @@ def _one_register_tile(model: NestModel, schedule: Schedule) -> list[int]:
 
 
 def _panel_row_bytes(model: NestModel, schedule: Schedule) -> int:
-    """The bytes of one trip of the reduction in a panel, and of one row of results."""
+    """The width of the register tile in bytes. A row of the panel and a row of results both have it."""
     return schedule.vector[schedule.lane or 0] * model.writes[0].element_bytes
 
 
@@ -31,7 +31,8 @@ def _panel_block_bytes(
     """The size of the blocks to cut a panel into, or None if it stays in its cache as it is.
 
     If all the results of a panel fit in the L1 cache, a block of the panel can stay there with them. That is
-    only for a weight: to pack so small a block at run time would take runs too short for memory.
+    only for a weight, which is packed at compile time. Packing so small a block at run time would read short
+    pieces of many rows, which is slow.
     """
     row_bytes = _panel_row_bytes(model, schedule)
     l1_room = target.l1_bytes * tuning.L1_PANEL_SHARE
@@ -46,21 +47,24 @@ def _panel_block_bytes(
 def _blocked_reduction(
     model: NestModel, schedule: Schedule, panel: MemoryAccess, block_bytes: int, target: Target
 ) -> list[int]:
-    """Tile sizes that take a block of a long panel, and as many rows of results as the L2 cache keeps."""
+    """Tile sizes that take one block of a long panel, and as many rows of results as the L2 cache keeps.
+
+    Each budget goes to the innermost loop first. A loop that fits its budget gets 0, and so stays whole.
+    """
     steps, row_bytes = _one_register_tile(model, schedule), _panel_row_bytes(model, schedule)
-    rows = int(target.l2_bytes * tuning.L2_BLOCK_SHARE) // row_bytes
+    rows_left = int(target.l2_bytes * tuning.L2_BLOCK_SHARE) // row_bytes
     for dim in reversed(schedule.ordered(model.parallel)):
         if not panel.depends_on(dim):
-            size = model.sizes[dim]
-            steps[dim] = 0 if size <= rows else round_up(even_step(size, rows), steps[dim])
-            rows //= size
+            size, most = model.sizes[dim], max(rows_left, 1)
+            steps[dim] = 0 if size <= rows_left else round_up(even_step(size, most), steps[dim])
+            rows_left //= size
 
-    trips = block_bytes // row_bytes
+    trips_left = block_bytes // row_bytes
     for dim in reversed(schedule.ordered(model.reduction)):
-        size, most = model.sizes[dim], max(trips, 1)
-        if size > trips:
+        size, most = model.sizes[dim], max(trips_left, 1)
+        if size > trips_left:
             steps[dim] = dividing_step(size, most) or even_step(size, most)
-        trips //= size
+        trips_left //= size
     return steps
 
 

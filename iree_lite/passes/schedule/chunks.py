@@ -66,7 +66,10 @@ def _is_contraction(tiler: Tiler) -> bool:
 
 
 def _wants_own_chunks(root: Tiler, user: Tiler) -> bool:
-    """A contraction does, unless its largest input comes straight from a transform that feeds it."""
+    """Whether a consumer should stay out of a root's chunks and choose its own.
+
+    A contraction should, unless the root is a transform that makes its largest input, as in Winograd.
+    """
     if not _is_contraction(user):
         return False
     largest = max(user.op.operands[:2], key=lambda value: prod(map(typical_size, user.facts.shape(value))))
@@ -80,7 +83,7 @@ class _Split:
     group: FusionGroup
     step: int
     count: int
-    time: float
+    relative_time: float
     """On two threads, as a share of the time of the whole on one."""
     excess_bytes: int
     """By how much a chunk's data is over the limit."""
@@ -103,7 +106,11 @@ class ChunkPlanner:
     _taken: set[Operation] = field(default_factory=set)
 
     def plan(self, root: Operation) -> None:
-        """First the ops that cannot follow a consumer, with theirs. Then the rest, last to first."""
+        """Plan every op under `root`.
+
+        Reductions and ops with several users go first, and take their consumers along. The other pointwise
+        ops go from last to first, so that each takes its producers along.
+        """
         tilers = [tiler_for(op, Facts()) for op in find(root, Operation) if may_be_chunked(op)]
         leaders, others = [], []
         for tiler in filter(None, tilers):
@@ -141,31 +148,36 @@ class ChunkPlanner:
         self._taken |= group.member_ops | self.followers
 
     def _splits(self, costs: ChunkCosts, group: FusionGroup) -> Iterator[_Split]:
-        """The ways to split the group's one loop, if the whole takes long enough."""
+        """The chunk sizes worth trying for the group's one loop. There are none if the work is too short."""
         [dim] = group.loops
         extent = group.root.sizes[dim]
         size = costs.assumed(extent)
-        whole = costs.chunk(group, size).cycles if size > 1 else 0
-        if whole < max(self.min_cycles, 1):
+        unsplit_cycles = costs.chunk(group, size).cycles if size > 1 else 0
+        if unsplit_cycles < max(self.min_cycles, 1):
             return
-        counts = [count for count in tuning.CHUNK_COUNTS if whole / count >= self.min_cycles / 4]
+        counts = [count for count in tuning.CHUNK_COUNTS if unsplit_cycles / count >= self.min_cycles / 4]
         counts += tuning.FINE_CHUNK_COUNTS if self.max_bytes else ()
-        units = 1, costs.lanes, costs.granule(dim)
-        steps = {ceil_div(size, count * unit) * unit for count in counts for unit in units}
+        alignments = 1, costs.lanes, costs.granule(dim)
+        steps = {ceil_div(size, count * unit) * unit for count in counts for unit in alignments}
 
         for step in sorted(step for step in steps if step < size):
             cost, count, tail = costs.chunk(group, step), ceil_div(size, step), size % step
             last_cycles = costs.chunk(group, tail).cycles if tail else cost.cycles
+            # Each of two threads takes a contiguous half of the chunks.
             first_thread = count // 2 * cost.cycles
             second_thread = (count - count // 2 - 1) * cost.cycles + last_cycles
+            # A tail, too many chunks or a dynamic size each add a handicap, which decides near ties.
             penalties = bool(tail) + (count > tuning.CHUNK_COUNTS[-1])
             penalties += tuning.DYNAMIC_SPLIT_PENALTY if extent.terms else 0
-            time = max(first_thread, second_thread) / whole * tuning.CHUNK_TOLERANCE**penalties
+            time = max(first_thread, second_thread) / unsplit_cycles * tuning.CHUNK_TOLERANCE**penalties
             excess_bytes = max(cost.held_bytes - self.max_bytes, 0) if self.max_bytes else 0
             yield _Split(group, step, count, time, excess_bytes)
 
     def _groups(self, root: Tiler) -> list[FusionGroup]:
-        """A group for each loop that could be split. If memory is the limit, those that fuse the most."""
+        """A fusion group for each loop that could be split.
+
+        An op that is not a contraction is bound by memory, so it only gets the groups with the most members.
+        """
 
         def may_join(user: Tiler, _: object) -> bool:
             return not user.schedule.chunks and not _wants_own_chunks(root, user)
@@ -184,13 +196,19 @@ class ChunkPlanner:
         splits = [split for group in self._groups(root) for split in self._splits(costs, group)]
         if not splits:
             return None
-        fastest = min(splits, key=lambda split: (split.excess_bytes, split.time))
+        fastest = min(splits, key=lambda split: (split.excess_bytes, split.relative_time))
         close = [
             split
             for split in splits
             if split.excess_bytes == fastest.excess_bytes
-            and split.time <= fastest.time * tuning.CHUNK_TOLERANCE
+            and split.relative_time <= fastest.relative_time * tuning.CHUNK_TOLERANCE
         ]
-        best = max(close, key=lambda s: (s.count % 2 == 0, min(s.count, tuning.CHUNK_COUNTS[-1]), -s.time))
+        best = max(
+            close, key=lambda s: (s.count % 2 == 0, min(s.count, tuning.CHUNK_COUNTS[-1]), -s.relative_time)
+        )
         is_required = self.max_bytes > 0 or self.min_cycles == 0
-        return best if best.group.exported and (is_required or best.time < tuning.WORTH_SPLITTING) else None
+        return (
+            best
+            if best.group.exported and (is_required or best.relative_time < tuning.WORTH_SPLITTING)
+            else None
+        )

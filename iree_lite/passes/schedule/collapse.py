@@ -69,7 +69,7 @@ def loops_to_collapse(op: linalg.StructuredOp, sizes: Sequence[Index], target: T
 
 
 def collapsed_sizes(sizes: Sequence[Index], count: int | None) -> list[Index]:
-    """The sizes of the loops when the last one makes all the trips of the last `count`, and the rest one."""
+    """The loop sizes with the last `count` loops merged into the last: 64x7x7 and 2 give 64x1x49."""
     if not count:
         return list(sizes)
     return [*sizes[:-count], *[Index(1)] * (count - 1), product(sizes[-count:])]

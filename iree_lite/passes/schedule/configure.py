@@ -41,12 +41,12 @@ def drop_schedules(root: Operation) -> None:
         op.attributes.pop(KEY, None)
 
 
-def _as_follower(given: Schedule) -> Schedule:
+def _as_fused(given: Schedule) -> Schedule:
     """The schedule of a pointwise op inside another's nest. Mere hints are of no use there."""
     return replace(Schedule() if given.hint else given, fuse=True)
 
 
-def _reads_generated_op(tiler: Tiler) -> bool:
+def _may_merge_with_generated_op(tiler: Tiler) -> bool:
     """Whether an op may yet merge with a copy or a piece of a decomposition, and so change its accesses."""
     for producer in (tiler_for(operand.owner, tiler.facts) for operand in tiler.op.operands):
         if isinstance(producer, StructuredTiler):
@@ -63,21 +63,24 @@ class _Scheduler:
     def __init__(self, options: Options, forced_sizes: tuple[int, ...], chunks: ChunkPlanner) -> None:
         self.options, self.forced_sizes, self.chunks = options, forced_sizes, chunks
         self.fused = set(chunks.followers)
-        self.given: dict[Operation, Schedule] = {}
+        """The ops that are planned inside another op's loops."""
+        self.original_schedules: dict[Operation, Schedule] = {}
+        """What the input said for each op that has been visited."""
 
     def visit(self, tiler: Tiler) -> None:
+        """Schedule one op. The producers that its nest takes in lose the schedules that they got earlier."""
         op = tiler.op
-        given = self.given[op] = tiler.schedule
+        given = self.original_schedules[op] = tiler.schedule
         if op in self.chunks.chunk_sizes:
             tiler = tiler.resized(self.chunks.chunk_sizes[op])
-        may_follow = tiler.is_pointwise and given.fuse is not False and not given.chunks
-        if may_follow and op in self.fused:
-            set_schedule(op, _as_follower(given))
+        may_be_fused = tiler.is_pointwise and given.fuse is not False and not given.chunks
+        if may_be_fused and op in self.fused:
+            set_schedule(op, _as_fused(given))
             return
 
         schedule = self._schedule(tiler, given)
-        if may_follow and not schedule.tiles and _reads_generated_op(tiler):
-            schedule = _as_follower(given)
+        if may_be_fused and not schedule.tiles and _may_merge_with_generated_op(tiler):
+            schedule = _as_fused(given)
         elif op in self.fused:
             schedule = replace(schedule, fuse=True)
         set_schedule(op, schedule)
@@ -85,8 +88,12 @@ class _Scheduler:
         if group := nest_group(tiler, schedule):
             self.fused.update(member.tiler.op for member in group.members[1:])
             for producer in group.producers():
-                if producer.op in self.given and not is_view(producer.op) and not producer.schedule.chunks:
-                    set_schedule(producer.op, _as_follower(self.given[producer.op]))
+                if (
+                    producer.op in self.original_schedules
+                    and not is_view(producer.op)
+                    and not producer.schedule.chunks
+                ):
+                    set_schedule(producer.op, _as_fused(self.original_schedules[producer.op]))
 
     def _schedule(self, tiler: Tiler, given: Schedule) -> Schedule:
         is_fused = tiler.op in self.fused or (given.fuse is True and not given.tiles)

@@ -42,7 +42,10 @@ def pair_element(widenings: Sequence[Operation], strict_fp: bool) -> str | None:
 
 
 def paired_axes(op: linalg.StructuredOp, dim: int) -> list[int] | None:
-    """The axis of each input that a reduction loop indexes. None unless it alone indexes just one of each."""
+    """For a reduction loop, the axis that it indexes in each of the two inputs.
+
+    None if it indexes no axis or several in some input, or is part of a sum, as a window's loop is.
+    """
     parallel = structured.independent_loops(op)
     if parallel is None or dim in parallel:
         return None

@@ -14,7 +14,10 @@ SHUFFLE_GROUP_BYTES = 16
 
 
 def transpose_columns(lanes: int, element_bytes: int, columns: int) -> int:
-    """How many columns one register transpose takes. Moving half a vector to or from memory saves a round."""
+    """How many columns one register transpose takes.
+
+    It is half the lanes, since loading or storing half vectors does the work of one round of shuffles.
+    """
     return min(max(SHUFFLE_GROUP_BYTES // element_bytes, lanes // 2), lanes, power_of_two(columns))
 
 

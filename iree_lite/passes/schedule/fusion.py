@@ -1,7 +1,7 @@
 """Which ops share a loop nest with a root, and where in it each one goes. Nothing here changes the IR.
 
-The root's tile is given unknown offsets and sizes. A consumer joins if that tile is all that one tile of its
-own needs. A pointwise producer moves inside, to the outermost loop that its tile depends on.
+The root's tile is given unknown offsets and sizes. A consumer joins if one of its own tiles can be computed
+from just that tile. A pointwise producer moves inside, to the outermost loop that its tile depends on.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -143,11 +143,15 @@ class FusionGroup:
         return tiler if may_move else None
 
     def _add_producers(self, boxes: Sequence[Slice]) -> None:
-        """Move in each producer that is a view, or that would still compute each element just once."""
+        """Plan to fuse each producer that is a view, or that would still compute each element just once.
+
+        For that, the original op has to be dead afterwards, and its tile must differ in every trip of the
+        loops around it.
+        """
         pending = [(member, box, True, 0) for member, box in zip(self.members, boxes)]
         while pending:
-            consumer, box, consumer_leaves, distance = pending.pop()
-            if distance == tuning.MAX_PRODUCER_CHAIN:
+            consumer, box, consumer_is_dead, chain_length = pending.pop()
+            if chain_length == tuning.MAX_PRODUCER_CHAIN:
                 continue
             for number, part in consumer.tiler.needs(box).items():
                 depths = _depths_used(part)
@@ -157,11 +161,14 @@ class FusionGroup:
                 tiler, spans = found
                 op, user = tiler.op, consumer.tiler.op
                 others = (other for result in op.results for other in users(result) if other is not user)
-                leaves = consumer_leaves and self.member_ops.issuperset(others)
-                runs_once = leaves and depths == set(range(len(depths))) and op.parent is user.parent
+                original_is_dead = consumer_is_dead and self.member_ops.issuperset(others)
+                varies_with_every_loop = depths == set(range(len(depths)))
+                runs_once = original_is_dead and varies_with_every_loop and op.parent is user.parent
                 if runs_once or is_view(op) or isinstance(op, tensor.ExtractSliceOp):
                     consumer.producers[number] = FusedOp(tiler, max(depths) + 1)
-                    pending.append((consumer.producers[number], tiler.box(spans), leaves, distance + 1))
+                    pending.append(
+                        (consumer.producers[number], tiler.box(spans), original_is_dead, chain_length + 1)
+                    )
 
     def _producer_tile(self, user: Operation, number: int, part: Slice) -> tuple[Tiler, Spans] | None:
         """The pointwise op that makes an operand, and its tile that gives this part of it."""

@@ -42,13 +42,19 @@ def _with_hinted_registers(
 
 
 def _rounded_level(tiler: Tiler, level: Sizes, own: Schedule, options: Options) -> Sizes:
-    """A level of tiles that holds whole tiles of ours. It leaves a loop whole if our tiles do."""
-    units = list(own.tiles[0] if own.tiles else own.vector or [0] * len(level))
-    if not own.tiles and own.lane is not None:  # Shorter runs of memory than this would stall.
-        units[own.lane] = round_up(options.target.prefetcher_run_bytes // 4, units[own.lane])
-    for dim in tiler.reduction if not own.tiles else ():
-        units[dim] = 0
-    steps = (round_up(step, unit) if unit else 0 for step, unit in zip(level, units))
+    """A hinted level of tiles, with each size rounded up to a multiple of our own tile.
+
+    If we have no tiles, it is rounded to the register tile, and reduction loops stay whole.
+    """
+    if own.tiles:
+        multiples = list(own.tiles[0])
+    else:
+        multiples = [size if dim in tiler.parallel else 0 for dim, size in enumerate(own.vector or level)]
+        if own.lane in tiler.parallel and own.lane is not None:
+            # A tile's rows should be runs that the hardware prefetches, if elements have 32 bits.
+            run = options.target.prefetcher_run_bytes // 4
+            multiples[own.lane] = round_up(run, multiples[own.lane])
+    steps = (round_up(step, multiple) if multiple else 0 for step, multiple in zip(level, multiples))
     return tuple(step if step < size.high else 0 for step, size in zip(steps, tiler.sizes))
 
 

@@ -80,7 +80,10 @@ def _striding_loop(access: UncachedAccess, target: Target) -> tuple[Loop, int] |
 
 
 def _strided_prefetches(accesses: Sequence[UncachedAccess], target: Target) -> Iterator[StridedPrefetch]:
-    """One for each cache line. The accesses of a loop share its distance: each goes less far if many do."""
+    """A prefetch for each cache line that a strided access touches.
+
+    The distance counts the lines of all the accesses in a loop, so a loop with many looks fewer trips ahead.
+    """
     by_line: dict[object, UncachedAccess] = {}
     for access in accesses:
         line = access.offset - access.offset.offset % _line_elements(access.buffer, target)

@@ -56,7 +56,10 @@ class _LaneChoice:
 
     @cached_property
     def _memory_order(self) -> list[int]:
-        """The reduction loops in the order in memory of the operand that is dearest to read in any other."""
+        """The reduction loops, ordered so that the leading operand is read in its order in memory.
+
+        The leader is the largest vector operand that is not a weight. A weight can be packed in any order.
+        """
         model, lane = self.model, self.lane
         if not self.may_reorder:
             return model.reduction
@@ -179,29 +182,32 @@ class _LaneChoice:
                 yield prod(count for count, _ in choice), {dim: n for dim, (_, n) in zip(tile, choice)}
 
     def cycles(self, tile: Tile) -> float:
-        """The time of the whole op with this tile."""
+        """The estimated time of the whole op with this register tile."""
         lane = self.lane
         untiled = [dim for dim in range(len(self.trips)) if dim not in tile]
-        steps = prod(self.trips[dim] for dim in untiled if dim in self.reduction)
-        repeats = prod(self.trips[dim] for dim in untiled if dim not in self.reduction)
-        # If the lane loop reduces, all the tiles along it share one set of accumulators.
-        setups = 1 / ceil_div(self.trips[lane], tile[lane]) if lane in self.reduction else 1
+        reduction_trips = prod(self.trips[dim] for dim in untiled if dim in self.reduction)
+        parallel_trips = prod(self.trips[dim] for dim in untiled if dim not in self.reduction)
+        # If the lane loop reduces, all the tiles along it share one set of accumulators, and so one setup.
+        setup_share = 1 / ceil_div(self.trips[lane], tile[lane]) if lane in self.reduction else 1
 
         total = 0.0
-        for count, part in self._whole_and_partial_tiles(tile):
-            rows = prod(part.values()) // part[lane]
-            setup_cycles = tuning.TILE_CYCLES + rows * (part[lane] + 2)  # A store each, and a row's address.
-            total += count * (steps * self._step_cycles(part) + setup_cycles * setups)
+        for count, shape in self._whole_and_partial_tiles(tile):
+            vectors = shape[lane]
+            rows = prod(shape.values()) // vectors
+            setup_cycles = tuning.TILE_CYCLES + rows * (vectors + tuning.ROW_ADDRESS_CYCLES)
+            total += count * (reduction_trips * self._step_cycles(shape) + setup_cycles * setup_share)
         slowdown = tuning.CONFLICT_SLOWDOWN if self._has_cache_conflicts(tile) else 1
-        return self.fixed_cycles + total * repeats * slowdown
+        return self.fixed_cycles + total * parallel_trips * slowdown
 
     # The search
 
-    def tiles(self) -> Iterator[Tile]:
-        """The tiles whose accumulators and operands fit in the registers."""
+    def candidate_tiles(self) -> Iterator[Tile]:
+        """A shortlist of tiles whose accumulators and operands fit in the registers."""
         model, lane, trips = self.model, self.lane, self.trips
-        row_loops = [dim for dim in reversed(model.parallel) if dim != lane and trips[dim] > 1][:3]
-        registers = self.target.vector_registers - tuning.SPARE_REGISTERS * (2 if model.work > 2 else 1)
+        row_loops = [dim for dim in reversed(model.parallel) if dim != lane and trips[dim] > 1]
+        row_loops = row_loops[: tuning.MAX_ROW_LOOPS]
+        is_longer_than_fma = model.work > 2
+        registers = self.target.vector_registers - tuning.SPARE_REGISTERS * (2 if is_longer_than_fma else 1)
         if self.window:  # The loads that rows share stay in registers too.
             registers //= 1 + self.window.stride
         most_for_code = max(tuning.TILE_CODE_BUDGET // max(model.work, 1), 1)
@@ -209,19 +215,25 @@ class _LaneChoice:
 
         for vectors in range(1, min(trips[lane], most_accumulators, tuning.MAX_VECTORS) + 1):
             yield {lane: vectors}
+            # Each vector of the operand along the lanes takes a register too.
             most_rows = min((registers - vectors) // len(model.writes), most_accumulators) // vectors
             for row in row_loops:
                 for rows in _row_counts(trips[row], min(most_rows, tuning.MAX_ROWS)):
                     yield {lane: vectors, row: rows}
-            # Two loops of rows: all of the inner one, or a square block if the lanes hold partial sums.
+            # Two loops of rows: all of the inner one, or a small block if the lanes hold partial sums.
             for inner, outer in permutations(row_loops, 2):
-                for inner_rows in {trips[inner], 4} if lane in self.reduction else {trips[inner]}:
+                for inner_rows in (
+                    {trips[inner], tuning.DOT_BLOCK_ROWS} if lane in self.reduction else {trips[inner]}
+                ):
                     outer_rows = min(most_rows, tuning.MAX_ROWS_OF_TWO_LOOPS) // inner_rows
                     if inner_rows <= trips[inner] and outer_rows > 1:
                         yield {lane: vectors, inner: inner_rows, outer: even_step(trips[outer], outer_rows)}
 
     def best_tile(self) -> Tile:
-        """The fastest tile. Of those about as fast, a narrow one suits a panel that is used briefly."""
+        """The fastest of the candidates.
+
+        If few rows reuse a panel, much of the time goes to loading it from L2, so fewer vectors are favoured.
+        """
         biases = [
             tuning.BRIEF_WEIGHT_BIAS if load.access.is_weight else tuning.BRIEF_OPERAND_BIAS
             for load in self.loads
@@ -229,7 +241,10 @@ class _LaneChoice:
             if self.model.reuse(load.access) <= tuning.BRIEF_USE
         ]
         bias = max(biases, default=0)
-        return min(self.tiles(), key=lambda t: self.cycles(t) * (1 + bias * t[self.lane] / prod(t.values())))
+        return min(
+            self.candidate_tiles(),
+            key=lambda t: self.cycles(t) * (1 + bias * t[self.lane] / prod(t.values())),
+        )
 
     def tile_of(self, vector: Sequence[int]) -> Tile:
         """The tile that a schedule's `vector` sizes describe."""

@@ -14,6 +14,8 @@ MATH_OP_COST = 12
 """The instructions of an inline math function, such as exp."""
 TILE_CYCLES = 20
 """Entering and leaving the reduction loops of one register tile."""
+ROW_ADDRESS_CYCLES = 2
+"""Working out where one row of a register tile starts."""
 LOAD_ISSUE_CYCLES = 1 / 3
 """What a load adds to a trip even when the load ports keep up, for its address and its issue slot."""
 LOOP_CYCLES = 0.25
@@ -35,6 +37,10 @@ MAX_REGISTER_TILE = 512
 """The most copies of a body that a given schedule may ask for. More take too long to compile."""
 MAX_VECTORS, MAX_ROWS, MAX_ROWS_OF_TWO_LOOPS = 8, 14, 16
 """A reduction's tile, along the lanes and along other loops. Each row needs an address register."""
+MAX_ROW_LOOPS = 3
+"""Only the innermost few parallel loops are tried for rows, as the others are far apart in memory."""
+DOT_BLOCK_ROWS = 4
+"""When the lanes hold partial sums, so many rows of each operand share their loads and fit the registers."""
 SPARE_REGISTERS = 2
 """Kept free of accumulators, for the operands. A body longer than a multiply-add gets twice as many."""
 HOISTED_LOADS = 4

@@ -105,6 +105,8 @@ def _return_aliased(function: func.FuncOp, alias: hal_host.TensorAliasOp) -> Non
         sources = (op.operands[0] for op in makers if isinstance(op, hal_host.TensorExportOp))
         return alias.result in (*end.operands, *sources)
 
+    if any(alias.storage in end.operands for end in ends):
+        raise CompileError(alias, "a buffer that is written cannot be returned; export the tensor instead")
     if not all(map(is_returned, ends)):
         if len(ends) != 1 or alias.parent is not ends[0].parent:
             raise CompileError(alias, "a tensor that is not returned can only be aliased in the last block")

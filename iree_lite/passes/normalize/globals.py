@@ -17,13 +17,15 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IntegerAttr,
     ModuleOp,
+    TensorType,
 )
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.dialects import util
 from iree_lite.dialects.hal_attributes import DeviceType
 from iree_lite.dialects.upstream import arith
+from iree_lite.dialects.upstream.common import may_be_equal
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, find, needed_values, replace
 from iree_lite.support.diagnostics import CompileError
@@ -36,6 +38,14 @@ _Literal = DenseIntOrFPElementsAttr | DenseResourceAttr | IntegerAttr | FloatAtt
 
 def _name(access: Any) -> str:
     return access.symbol.root_reference.data
+
+
+def _can_be_read_as(held: Attribute, wanted: Attribute) -> bool:
+    """The type of a tensor's load may know more or less about its shape."""
+    if not isinstance(held, TensorType) or not isinstance(wanted, TensorType):
+        return held == wanted
+    same_elements = (held.element_type, held.encoding) == (wanted.element_type, wanted.encoding)
+    return same_elements and may_be_equal(held.get_shape(), wanted.get_shape())
 
 
 def _makers(value: SSAValue) -> set[Operation]:
@@ -77,15 +87,19 @@ class _Globals:
         return ".dispatch.tensor." in op.name or op.name.endswith((".yield", ".return"))
 
     def inline(self, load: Operation, function: Operation) -> None:
-        definition, result = self.definitions.get(_name(load)), load.results[0]
-        if definition is not None and not definition.is_mutable and definition.type == result.type:
-            if store := self._stores.get(_name(load)):
-                if store.value.type == result.type:
-                    return replace(load, [self._stored_value(store, function)])
-            elif isinstance(literal := definition.initial_value, _Literal) and literal.type == result.type:
-                constant = Builder(load).create(arith.ConstantOp, [], [result.type], value=literal)
-                return replace(load, constant.results)
-        raise CompileError(load, "only a global that is immutable and holds its own data can be loaded")
+        definition, store = self.definitions.get(_name(load)), self._stores.get(_name(load))
+        if definition is None:
+            raise CompileError(load, f"@{_name(load)} is not a global")
+        if definition.is_mutable or not (store or isinstance(definition.initial_value, _Literal)):
+            raise CompileError(load, "only a global that is immutable and holds its own data can be loaded")
+        if store:
+            value = self._stored_value(store, function)
+        else:
+            literal = definition.initial_value
+            value = Builder(load).create(arith.ConstantOp, [], [literal.type], value=literal).results[0]
+        if not _can_be_read_as(value.type, load.results[0].type):
+            raise CompileError(load, f"@{_name(load)} holds {value.type}, not {load.results[0].type}")
+        replace(load, [value])
 
     def _stored_value(self, store: util.GlobalStoreOp, function: Operation) -> SSAValue:
         """The value that `store` stores. A function computes it once, ahead of its own ops."""

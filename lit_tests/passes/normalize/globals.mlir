@@ -67,3 +67,13 @@ func.func @set(%x: i32) {
   util.global.store %x, @state : i32
   return
 }
+
+// -----
+
+ml_program.global private @sizes(dense<[1, 2]> : tensor<2xi32>) : tensor<?xi32>
+func.func @mistyped() -> (tensor<?xi32>, tensor<3xi32>) {
+  %fits = ml_program.global_load_const @sizes : tensor<?xi32>
+  // expected-error @+1 {{@sizes holds tensor<2xi32>, not tensor<3xi32>}}
+  %long = ml_program.global_load_const @sizes : tensor<3xi32>
+  return %fits, %long : tensor<?xi32>, tensor<3xi32>
+}

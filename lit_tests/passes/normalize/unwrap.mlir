@@ -78,3 +78,13 @@ util.func public @in_place(%view: !hal.buffer_view, %out: !hal.buffer) -> !hal.b
   %r = hal.tensor.export %placed : tensor<4xf32> -> !hal.buffer_view
   util.return %r : !hal.buffer_view
 }
+
+// -----
+
+util.func public @returns_storage(%view: !hal.buffer_view) -> !hal.buffer_view {
+  %x = hal.tensor.import %view : !hal.buffer_view -> tensor<4xf32>
+  %sum = arith.addf %x, %x : tensor<4xf32>
+  // expected-error @+1 {{a buffer that is written cannot be returned}}
+  %updated = hal.tensor.alias %sum : tensor<4xf32> to %view : !hal.buffer_view
+  util.return %view : !hal.buffer_view
+}

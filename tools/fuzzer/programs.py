@@ -170,7 +170,16 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
         *(networks.dense_network, networks.convolutional_network),
     )
 }
-LARGE = ("large_splat", "embedding", "attention", "dense_network", "dense_network", "convolutional_network")
+LARGE = (
+    "online_attention",
+    "exp_reduction",
+    "large_splat",
+    "embedding",
+    "attention",
+    "dense_network",
+    "dense_network",
+    "convolutional_network",
+)
 """These cost several times as much as the others, and only start a program."""
 WEIGHTED = (
     *(name for name in RECIPES if name not in (*LARGE, "complex_numbers")),

@@ -32,6 +32,7 @@ from iree_lite.analysis.values import bits_of, bytes_of, element_of, integers, i
 from iree_lite.dialects.upstream import arith, func, linalg
 from iree_lite.dialects.upstream.common import with_element
 from iree_lite.passes.base import Pass
+from iree_lite.passes.normalize.composites import decompose_composites
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.complex_views import put_together, take_apart
@@ -315,6 +316,7 @@ class SplitComplex(Pass):
                     list(map(_boundary_type, inputs)), list(map(_boundary_type, outputs))
                 )
             if has_scalar or any(map(_needs_splitting, all_ops(function))):
+                decompose_composites(function)
                 for op in reversed(list(find(function, linalg.StructuredOp))):
                     if any(map(_is_complex, op.operand_types)):
                         generalize_named(op)

@@ -18,6 +18,7 @@ from iree_lite.support.dumps import without_host_code
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
 from iree_lite.support.verification import verify
+from iree_lite.support.walking import sort_uses
 from iree_lite.target.machines import Options
 
 # Each flag, with its module under iree_lite.passes and its class. A module is imported when first used.
@@ -127,6 +128,8 @@ STAGES: dict[str, tuple[str, ...]] = {
 COMPILE_PIPELINE = tuple(step for steps in STAGES.values() for step in steps)
 LAST_WHOLE_PROGRAM_PASS = "annotate-dispatches"
 """The later passes give the same code for a dispatch whether or not they see the rest of the module."""
+_STAGE_OPENERS = {steps[0] for stage, steps in STAGES.items() if stage not in ("normalize", "llvm")}
+"""These must give the same code whether or not the IR was just read. The LLVM stage never picks a use."""
 
 # The first and the last of the compiler's passes that together do a flag's work, for dumps by that name.
 _FIRST_PART_OF = {"bufferize-bindings": "bufferize"}
@@ -291,7 +294,11 @@ class Driver:
             observer(step, module)
         earlier = self.seconds.get(label, 0)
         with self.stage(label):
+            if step.name in _STAGE_OPENERS:
+                sort_uses(module)
             step.run(module, options)
+            if step.name == LAST_WHOLE_PROGRAM_PASS:
+                sort_uses(module)
         self.latest_pass_seconds = self.seconds[label] - earlier
         self.passes_run += 1
         if step.name in self.print_after or _LAST_PART_OF.get(step.name) in self.print_after:

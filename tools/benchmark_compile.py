@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure compile time beside IREE's, whole process, and print Markdown tables.
 
-usage: benchmark_compile.py [--runs=N] [--cpu-time] [--only=kernels|opt|scaling|models|cache] FILE_OR_FOLDER...
+usage: benchmark_compile.py [--runs=N] [--cpu-time] [--only=kernels|opt|scaling|models|cache] PATH...
 
 Each figure is the least wall time of N runs, and the two tools take turns. --cpu-time suits a busy machine,
 but charges IREE for all of its threads, and cannot show what -j gains.

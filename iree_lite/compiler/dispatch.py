@@ -23,7 +23,7 @@ from iree_lite.passes.graph.weights import Packing, Recipe
 from iree_lite.pipeline import BACKEND, Driver
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
-from iree_lite.support.walking import all_ops
+from iree_lite.support.walking import all_ops, sort_uses
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ def isolated(dispatch: func.FuncOp) -> ModuleOp:
         arguments = (argument for region in op.regions for block in region.blocks for argument in block.args)
         for value in (*op.results, *arguments):
             value.name_hint = None
+    sort_uses(copy)
     return ModuleOp([copy])
 
 

@@ -30,3 +30,9 @@ def nesting_depth(root: Operation) -> int:
         if not level:
             return depth
         depth += 1
+
+
+def sort_uses(root: Operation) -> None:
+    """Order each value's uses by the text alone. Otherwise the order tells how the IR was built."""
+    for op in all_ops(root):
+        op.operands = tuple(op.operands)

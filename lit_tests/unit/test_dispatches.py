@@ -21,7 +21,7 @@ from iree_lite.cli.compile import main
 from iree_lite.compiler import network
 from iree_lite.compiler import settings as settings_module
 from iree_lite.compiler.settings import Settings
-from iree_lite.pipeline import STAGES
+from iree_lite.pipeline import STAGES, Driver, compile_steps
 from iree_lite.support.cache import Cache
 from iree_lite.support.pool import Pool, Task
 from iree_lite.target.machines import Options, target_for
@@ -106,6 +106,17 @@ def test_the_text_of_each_stage_gives_the_same_object(text, flags):
         texts.append(output(texts[-1], *flags, f"--compile-to={stage}").decode())
         assert obj(texts[-1]) == direct, stage
     assert obj(output(text, *flags, "--compile-to=memory"), *flags) == direct
+
+
+def test_the_order_of_uses_is_forgotten_between_stages():
+    driver = Driver()
+    module = driver.read(KERNEL, "kernel.mlir")
+    [argument] = next(iter(module.ops)).args
+    as_read = [use.operation for use in argument.uses]
+    as_read[-1].operands = list(as_read[-1].operands)
+    assert [use.operation for use in argument.uses] != as_read
+    driver.run(compile_steps(stages=["graph"])[:1], module, Options(target_for("znver4")))
+    assert [use.operation for use in argument.uses] == as_read
 
 
 def test_what_each_stage_leaves():

@@ -199,3 +199,17 @@ def test_floats_fold_exactly(type):
     casts |= {"extf": "f32"} if "16" in type else {"truncf": "bf16"}
     templates += [(f"{name} {{}} : {type} to {to}", to) for name, to in casts.items()]
     assert_folds(type, FLOATS[type], templates)
+
+
+def test_a_long_chain_of_tensor_arithmetic_becomes_one_generic():
+    type = "tensor<5x7xi32>"
+    lines = [
+        f"%t{n + 1} = arith.{('muli', 'addi', 'xori')[n % 3]} %t{n}, %{'xy'[n % 2]} : {type}"
+        for n in range(90)
+    ]
+    header = f"func.func @f(%t0: {type}, %x: {type}, %y: {type}) -> {type} {{"
+    text = "\n".join([header, *lines, f"return %t90 : {type} }}"])
+    merged = rewritten(text, "generalize")
+    inputs = np.random.default_rng(0).integers(-99, 99, (3, 5, 7), np.int32)
+    assert merged.count("linalg.generic") == 1
+    assert np.array_equal(iree_lite.compile(merged)(*inputs), iree_lite.interpret(text)(*inputs))

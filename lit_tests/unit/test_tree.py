@@ -28,6 +28,7 @@ LAYERS = [
     "target",
     "support",
 ]
+STAGES = ["optional", "llvm", "memory", "codegen", "schedule", "graph", "normalize"]
 FILES = {
     ".".join(path.relative_to(ROOT / "iree_lite").with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted((ROOT / "iree_lite").rglob("*.py"))
@@ -56,6 +57,34 @@ def layer(module):
 def test_imports_point_down():
     assert len(EDGES) > len(FILES)
     assert [edge for edge in EDGES if layer(edge[0]) > layer(edge[1])] == []
+
+
+def test_imports_point_down_between_the_stages():
+    def stage(module):
+        """The files beside the folders, such as base.py, are below them all."""
+        parts = module.split(".")
+        assert len(parts) < 3 or parts[1] in STAGES, f"{module} is in no stage"
+        return STAGES.index(parts[1]) if parts[1] in STAGES else len(STAGES)
+
+    inner = [edge for edge in EDGES if all(module.startswith("passes.") for module in edge)]
+    assert inner and [(a, b) for a, b in inner if stage(a) > stage(b)] == []
+
+
+def modules_that_match(pattern, stages):
+    folders = tuple(f"passes.{stage}." for stage in stages)
+    sources = {module: path.read_text() for module, path in FILES.items() if module.startswith(folders)}
+    assert sources
+    return [module for module, text in sources.items() if re.search(pattern, text)]
+
+
+def test_the_compilers_passes_do_not_test_for_the_class_of_an_extension_op():
+    classes = r"\b(Pad|Attention|ArgCompare|Scan|Sort|Topk|Winograd\w*|linalg_ext\.(Gather|Scatter))Op\b"
+    assert modules_that_match(rf"(isinstance|find)\(.*{classes}", STAGES[1:]) == []
+
+
+def test_code_generation_reads_no_cache_sizes_or_ports():
+    numbers = r"target\.(l[123]_\w+|\w+_ports|fma_latency|vector_registers|streams_well)"
+    assert modules_that_match(numbers, ["codegen"]) == []
 
 
 def test_no_modules_import_each_other_in_a_cycle():

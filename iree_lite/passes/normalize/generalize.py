@@ -33,7 +33,6 @@ from iree_lite.analysis.index import Index, delinearize, linearize
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import Facts, Slice, bits_of, element_of, is_tensor, static_shape
 from iree_lite.dialects.upstream import affine, arith, bufferization, linalg, math, memref, tensor, vector
-from iree_lite.dialects.upstream.common import is_sign_cast
 from iree_lite.extensions import extension_of, loop_nest_ops
 from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize import relayouts
@@ -42,6 +41,7 @@ from iree_lite.passes.normalize.composites import decompose_composites
 from iree_lite.passes.normalize.ranges import lower_ranges
 from iree_lite.passes.normalize.rare_arith import expand_rare_arith
 from iree_lite.passes.normalize.splats import splats_to_fills
+from iree_lite.passes.normalize.tensor_arithmetic import as_generic, is_tensor_arithmetic, merge_long_chains
 from iree_lite.rewrite import reshapes, shaped, views
 from iree_lite.rewrite.bits import bitcast
 from iree_lite.rewrite.builder import Builder
@@ -135,23 +135,6 @@ def _bitcast(b: Builder, op: Operation) -> Sequence[SSAValue]:
     return shaped.generic(b, inputs, outputs, lambda xs: [bitcast(b, xs[0], element)]).results
 
 
-def _is_elementwise(op: Operation) -> bool:
-    is_listed = op.name.startswith(("arith.", "math.", "iree_lite.rounded")) or is_sign_cast(op)
-    return is_listed and bool(op.operands) and is_tensor(op.operands[-1])
-
-
-def _elementwise(b: Builder, op: Operation) -> Sequence[SSAValue]:
-    same, types = AffineMap.identity(len(static_shape(op.results[0]))), [*map(element_of, op.result_types)]
-
-    def body(elements: list[SSAValue]) -> Sequence[SSAValue]:
-        return b.create(type(op), elements[: len(op.operands)], types, (), **op.properties).results
-
-    outputs = [(shaped.empty_like(b, op.operands[-1], element), same) for element in types]
-    scalar = AffineMap(same.num_dims, 0, ())  # The condition of a select may be one.
-    inputs = [(operand, same if is_tensor(operand) else scalar) for operand in op.operands]
-    return shaped.generic(b, inputs, outputs, body).results
-
-
 def _concat(b: Builder, op: tensor.ConcatOp) -> Sequence[SSAValue]:
     axis, shapes = op.dim.value.data, [b.facts.shape(part) for part in op.operands]
     sizes = list(shapes[0])
@@ -234,10 +217,13 @@ def generalize(root: Operation) -> None:
 def generalize_unstructured(root: Operation) -> None:
     """Rewrite all that `generalize` does, but the named linalg ops and the LinalgExt ops."""
     lower_ranges(root)
+    merge_long_chains(root)
     facts = ShallowFacts()
-    for op in [op for op in root.walk(region_first=True) if type(op) in _REWRITES or _is_elementwise(op)]:
+    for op in [
+        op for op in root.walk(region_first=True) if type(op) in _REWRITES or is_tensor_arithmetic(op)
+    ]:
         if op.parent is not None and not isinstance(op.parent_op(), vector.MaskOp):
-            replace(op, _REWRITES.get(type(op), _elementwise)(Builder(op, facts), op))
+            replace(op, _REWRITES.get(type(op), as_generic)(Builder(op, facts), op))
 
 
 @dataclass(frozen=True)

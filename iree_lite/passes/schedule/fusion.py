@@ -121,7 +121,7 @@ class FusionGroup:
             waiting -= {op, None}
             while waiting and op is not None and op not in waiting:
                 op = op.next_op
-            if not waiting or op is None:
+            if not waiting or op is None or len(self.members) == tuning.MAX_NEST_MEMBERS:
                 return
 
             # A body that looks into a result may want any element of it.

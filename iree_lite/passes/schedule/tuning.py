@@ -104,6 +104,8 @@ TRANSPOSE_BLOCK = 64
 
 # Fusion
 
+MAX_NEST_MEMBERS = 32
+"""The most ops that follow one root in its nest. Planning a nest takes time for each, and for each root."""
 MAX_PRODUCER_CHAIN = 16
 """The longest chain of producers that moves into a nest. Each adds to the size of the next one's indices."""
 

@@ -80,7 +80,8 @@ def differing(got: np.ndarray, want: np.ndarray, slack: float) -> np.ndarray:
 
 
 def _widened(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+    with np.errstate(invalid="ignore"):  # A signalling NaN.
+        return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
 def largest(array: np.ndarray) -> float:

@@ -10,6 +10,7 @@ from iree_lite.passes.codegen.decompose import DecomposeLinalgExt, DecomposeWino
 from iree_lite.passes.codegen.vectorize import store_views
 from iree_lite.passes.memory.bindings import BufferizeBindings
 from iree_lite.passes.memory.bufferize import BufferizeFunctions
+from iree_lite.passes.normalize.composites import decompose_composites
 from iree_lite.passes.normalize.encodings import DropEncodings
 from iree_lite.passes.normalize.generalize import generalize_unstructured
 from iree_lite.passes.normalize.packed import UnpackElements
@@ -30,6 +31,7 @@ class Bufferize(Pass):
 
     def run(self, module: ModuleOp, options: Options) -> None:
         DropEncodings().run(module, options)
+        decompose_composites(module)
         DecomposeLinalgExt().run(module, options)
         generalize_unstructured(module)
         splats_to_fills(module)

@@ -14,6 +14,8 @@ DISPATCH = "iree_lite.dispatch"
 """Marks a private function that holds one group of fused ops."""
 WEIGHT = "iree_lite.weight"
 """Marks an argument for which every call passes a constant."""
+UNCACHED_WEIGHTS = "iree_lite.uncached_weights"
+"""Marks a dispatch of a network whose weights together overflow the L2 cache, as each run reads them all."""
 
 _DERIVED = tensor.ExtractSliceOp | tensor.PadOp | linalg_ext.WinogradFilterOp
 _MAX_DERIVATION = 16

@@ -47,6 +47,8 @@ def convolutions():
 
 
 SMALL = perceptron([40, 40, 40, 16])
+LARGE_WEIGHTS = perceptron([192, 192, 192], rows=24)
+"""Together they overflow an L2 cache of 256 KiB, and no one of them does."""
 KERNEL = """func.func @f(%x: tensor<19xf32>) -> tensor<19xf32> {
   %y = math.exp %x : tensor<19xf32>
   %z = arith.mulf %y, %x : tensor<19xf32>
@@ -82,8 +84,9 @@ def compiles(monkeypatch):
         (convolutions(), ["--cpu=x86-64-v3", "--winograd", "--symbol-prefix=p_"]),
         (perceptron([200, 96], rows=200), ["--threads=openmp"]),
         (SMALL, ["--cpu=neoverse-n1"]),
+        (LARGE_WEIGHTS, ["--cpu=haswell"]),
     ],
-    ids=["convolutions", "threads", "aarch64"],
+    ids=["convolutions", "threads", "aarch64", "prefetches"],
 )
 def test_every_way_gives_the_same_object(tmp_path, compiles, text, flags):
     whole = obj(text, *flags, "--reproducer", tmp_path / "unused")
@@ -117,6 +120,11 @@ def test_the_order_of_uses_is_forgotten_between_stages():
     assert [use.operation for use in argument.uses] != as_read
     driver.run(compile_steps(stages=["graph"])[:1], module, Options(target_for("znver4")))
     assert [use.operation for use in argument.uses] == as_read
+
+
+def test_a_dispatch_knows_if_the_weights_of_the_whole_network_overflow_the_cache():
+    assert b"prefetch" in output(LARGE_WEIGHTS, "--cpu=haswell", "--compile-to=memory")
+    assert b"prefetch" not in output(LARGE_WEIGHTS, "--cpu=alderlake", "--compile-to=memory")
 
 
 def test_what_each_stage_leaves():

@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from test_dispatches import perceptron
 
 import iree_lite
 from iree_lite.analysis.targets import choose_target
@@ -216,6 +217,15 @@ def test_aarch64_objects_run(tmp_path, cpu):
     a, b, c = (random.integers(-9, 9, shape).astype(np.float32) for shape in [(9, 21), (21, 19), (9, 19)])
     [result] = run_on_aarch64(tmp_path, MATMUL.replace("@matmul", "@f"), cpu, [a, b, c], [c])
     np.testing.assert_array_equal(result, a @ b + c)
+
+
+@needs_qemu
+def test_an_aarch64_network_runs(tmp_path):
+    """Its object is joined from several, with large and small constants."""
+    text = perceptron([40, 40, 16]).replace("@network", "@f")
+    x = np.random.default_rng(0).normal(size=(4, 24)).astype(np.float32)
+    want = iree_lite.interpret(text)(x)
+    np.testing.assert_allclose(run_on_aarch64(tmp_path, text, "neoverse-n1", [x], [want])[0], want, atol=1e-5)
 
 
 @pytest.mark.parametrize("cpu", ["host", pytest.param("neoverse-n1", marks=needs_qemu)])

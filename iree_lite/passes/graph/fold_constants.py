@@ -170,9 +170,9 @@ class Folder:
                 block.add_op(value.owner.clone(mapping))
         block.add_op(func.ReturnOp(*(mapping[result] for result in op.results)))
         function = func.FuncOp("fold", (block.arg_types, op.result_types), Region(block))
-        sources = [value.index if value.block is self.entry else None for value in parameters]
+        positions = [value.index if value.block is self.entry else None for value in parameters]
         counter = self.known[op.results[0]].counter
-        return Recipe(function, sources, _trips(counter.owner.parent_op()) if counter else range(1))
+        return Recipe(function, positions, _trips(counter.owner.parent_op()) if counter else range(1))
 
     def replace(self, op: Operation, stacks: Sequence[SSAValue]) -> None:
         """Use the results of its recipe instead of the op. In an scf.forall, each trip takes its rows."""

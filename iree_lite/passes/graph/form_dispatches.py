@@ -23,7 +23,9 @@ from xdsl.traits import is_side_effect_free
 from iree_lite.analysis.access import is_view
 from iree_lite.analysis.network import (
     DISPATCH,
+    UNCACHED_WEIGHTS,
     WEIGHT,
+    calls_by_callee,
     is_dispatch,
     is_heavy,
     is_weight,
@@ -32,6 +34,7 @@ from iree_lite.analysis.network import (
 from iree_lite.analysis.structured import is_elementwise, spread_value
 from iree_lite.analysis.values import (
     RESHAPES,
+    bytes_of,
     constant_of,
     groups_of,
     is_array,
@@ -265,6 +268,20 @@ def form_dispatches(function: func.FuncOp, taken: set[object], least: int) -> No
     erase_dead(ops)
 
 
+def mark_uncached_weights(module: ModuleOp, cache_bytes: int) -> None:
+    """Tell each dispatch if the network's weights overflow the cache. Later passes see it by itself."""
+    dispatches = calls_by_callee(module)
+    bytes_per_run = sum(
+        prod(static_shape(argument)) * bytes_of(argument.type) * len(calls)
+        for dispatch, calls in dispatches.items()
+        for argument in dispatch.args
+        if is_weight(argument)
+    )
+    if bytes_per_run > cache_bytes:
+        for dispatch in dispatches:
+            dispatch.attributes[UNCACHED_WEIGHTS] = UnitAttr()
+
+
 @dataclass(frozen=True)
 class FormDispatches(Pass):
     """Outline groups of fused ops as private functions, of which equal ones are merged.
@@ -281,3 +298,4 @@ class FormDispatches(Pass):
             is_kernel = is_dispatch(function) or uses_bindings(function)
             if len(function.body.blocks) == 1 and not is_kernel:
                 form_dispatches(function, taken, self.least)
+        mark_uncached_weights(module, options.target.l2_bytes)

@@ -6,6 +6,7 @@ which are then run on the weights of each call.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, IntegerAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
@@ -26,6 +27,10 @@ def table_of(value: SSAValue | Attribute) -> Attribute | None:
     literal = value.owner.value if isinstance(value.owner, arith.ConstantOp) else None
     is_dense = isinstance(literal, DenseIntOrFPElementsAttr) and is_tensor(value)
     return literal if is_dense and constant_of(value) is None else None
+
+
+def _literal(type: Any, data: bytes) -> Attribute:
+    return DenseIntOrFPElementsAttr(type, BytesAttr(data))
 
 
 def weight_positions(calls: Sequence[func.CallOp]) -> list[int]:
@@ -66,9 +71,7 @@ class Recipe:
 
         def all_trips(arguments: Arguments) -> list[Attribute]:
             stacked = map(b"".join, zip(*(one_trip(arguments, trip) for trip in self.trips)))
-            return [
-                DenseIntOrFPElementsAttr(type, BytesAttr(data)) for type, data in zip(self.types, stacked)
-            ]  # pyright: ignore
+            return [*map(_literal, self.types, stacked)]
 
         return [all_trips(arguments) for arguments in calls]
 

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.access import Position, resolve
 from iree_lite.analysis.index import Index, Symbol, linearize
-from iree_lite.analysis.network import calls_by_callee, is_weight
+from iree_lite.analysis.network import UNCACHED_WEIGHTS, is_weight
 from iree_lite.analysis.schedule import STREAM
 from iree_lite.analysis.timeline import ancestors
 from iree_lite.analysis.values import Facts, bytes_of, is_static, static_shape
@@ -79,19 +79,12 @@ def _buffer_bytes(buffer: SSAValue) -> int:
     return prod(static_shape(buffer)) * bytes_of(buffer.type)
 
 
-def _network_weight_bytes(module: ModuleOp) -> int:
-    """The bytes of weights that one run of a network reads."""
-    return sum(
-        _buffer_bytes(argument) * len(calls)
-        for function, calls in calls_by_callee(module).items()
-        for argument in function.args
-        if is_weight(argument)
-    )
+def _is_uncached_weight(buffer: SSAValue, user: Operation) -> bool:
+    return is_weight(buffer) and any(UNCACHED_WEIGHTS in outer.attributes for outer in ancestors(user))
 
 
 def uncached_accesses(module: ModuleOp, facts: Facts, target: Target) -> Iterator[UncachedAccess]:
     """The accesses in loops to large static buffers. Weights count together, as each run reads them all."""
-    weight_bytes = _network_weight_bytes(module)
     for op in find(module, (vector.TransferReadOp, vector.TransferWriteOp, memref.LoadOp)):
         source, *others = op.operands if op.results else op.operands[1:]
         if not isinstance(source.type, MemRefType) or STREAM in op.attributes:
@@ -101,7 +94,7 @@ def uncached_accesses(module: ModuleOp, facts: Facts, target: Target) -> Iterato
         buffer = access.source
         if not is_static(buffer) or not views.is_dense(buffer):
             continue
-        if max(_buffer_bytes(buffer), weight_bytes if is_weight(buffer) else 0) <= target.l2_bytes:
+        if _buffer_bytes(buffer) <= target.l2_bytes and not _is_uncached_weight(buffer, op):
             continue
         if loops := list(_loops_around(op, facts)):
             offset = linearize(access.position, facts.shape(buffer))

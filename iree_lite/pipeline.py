@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 
 from xdsl.dialects.builtin import ModuleOp
 
 from iree_lite.dialects import new_context
 from iree_lite.passes.base import Pass
+from iree_lite.passes.scripted import Host, ScriptedPass
 from iree_lite.passes.syntax import Repeat, Step, parse_steps, spelling
 from iree_lite.support.diagnostics import CompileError, listening, warning
 from iree_lite.support.dumps import without_host_code
@@ -44,6 +46,9 @@ PASSES: dict[str, str] = {
     "vectorize-pad": "optional.vectorize_pad.VectorizePad",
     "split-reduction": "optional.split_reduction.SplitReduction",
     "peel-loops": "optional.peel_loops.PeelLoops",
+    "transform-interpreter": "optional.transform.interpreter.TransformInterpreter",
+    "transform-preload-library": "optional.transform.interpreter.TransformPreloadLibrary",
+    "drop-transform-scripts": "normalize.drop_scripts.DropTransformScripts",
     "canonicalize": "optional.canonicalize.Canonicalize",
     "cse": "normalize.cse.CSE",
     "convert-linalg-to-library-calls": "optional.library_calls.ConvertLinalgToLibraryCalls",
@@ -77,6 +82,7 @@ PASSES: dict[str, str] = {
 # its passes, spelled as for --pass-pipeline.
 STAGES: dict[str, tuple[str, ...]] = {
     "normalize": (
+        "drop-transform-scripts",
         "drop-encodings",
         "unwrap-dispatches",
         "check-attributes",
@@ -203,6 +209,9 @@ class Driver:
     print_after: Collection[str] = ()
     before_pass: list[Callable[[Pass, ModuleOp], None]] = field(default_factory=list)
     after_pass: list[Callable[[Pass, ModuleOp], None]] = field(default_factory=list)
+    after_script_step: list[Callable[[Pass, ModuleOp], None]] = field(default_factory=list)
+    plugins: Sequence[type[Pass]] = ()
+    """Further passes that a script may name."""
     on_failure: Callable[[InternalError], None] = lambda error: None
     printer: Callable[[ModuleOp], str] = print_module
     seconds: dict[str, float] = field(default_factory=dict)
@@ -244,7 +253,9 @@ class Driver:
         history, self._history = self._history, None
         if history is None or not history.steps or self.verify_each:
             return
-        careful = replace(self, verify_each=True, print_before=(), print_after=(), after_pass=[])
+        careful = replace(
+            self, verify_each=True, print_before=(), print_after=(), after_pass=[], after_script_step=[]
+        )
         with listening(lambda diagnostic: None):
             module = careful.read(*history.source)
             for step, options in history.steps:
@@ -296,7 +307,10 @@ class Driver:
         with self.stage(label):
             if step.name in _STAGE_OPENERS:
                 sort_uses(module)
-            step.run(module, options)
+            if isinstance(step, ScriptedPass):
+                step.run_with(module, options, self._host(step, module))
+            else:
+                step.run(module, options)
             if step.name == LAST_WHOLE_PROGRAM_PASS:
                 sort_uses(module)
         self.latest_pass_seconds = self.seconds[label] - earlier
@@ -307,6 +321,15 @@ class Driver:
             self.verify_output(module, label)
         for observer in self.after_pass:
             observer(step, module)
+
+    def _host(self, script: Pass, module: ModuleOp) -> Host:
+        def after_step(culprit: str) -> None:
+            if self.verify_each:
+                self.verify_output(module, culprit)
+            for observer in self.after_script_step:
+                observer(script, module)
+
+        return Host(partial(find_pass, plugins=self.plugins), after_step)
 
     def _dump(self, when: str, step: Pass, module: ModuleOp) -> None:
         with self.stage("the printer"):

@@ -28,7 +28,7 @@ def listed_ops() -> dict[str, list[str]]:
             op.name.partition(".")[2] for op in dialect.operations if op.name not in UNLISTED
         )
         for dialect in dialects
-        if dialect.name != "llvm" and any(dialect.operations)
+        if dialect.name not in ("llvm", "transform") and any(dialect.operations)
     }
 
 

@@ -203,7 +203,9 @@ class Job:
         names = [*PASSES, *(plugin.name for plugin in plugins)]
         before = names if self.mlir_print_ir_before_all else _pass_names(self.mlir_print_ir_before, names)
         after = names if self.mlir_print_ir_after_all else _pass_names(self.mlir_print_ir_after, names)
-        driver = Driver(self.verify_each or bool(self.check_semantics), before, after, **settings)
+        driver = Driver(
+            self.verify_each or bool(self.check_semantics), before, after, plugins=plugins, **settings
+        )
         if self.html:
             from iree_lite.cli.page import Page
 
@@ -271,7 +273,8 @@ class Job:
             driver.before_pass.append(self.page.before_pass)
             driver.after_pass.append(self.page.after_pass)
         if self.check_semantics:
-            driver.after_pass.append(self._checker(driver, module, reproducer))
+            driver.after_script_step = [self._checker(driver, module, reproducer)]
+            driver.after_pass += driver.after_script_step
         with overhearing(self.page.hear) if self.page else nullcontext():
             driver.run(steps, module, options)
 

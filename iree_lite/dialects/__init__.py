@@ -22,6 +22,7 @@ _DIALECTS = {
     "ml_program": ("ml_program", "MLProgram"),
     "scf": ("upstream.scf_parallel", "Scf"),
     "tensor": ("upstream.tensor", "Tensor"),
+    "transform": ("transform", "Transform"),
     "ub": ("upstream.ub", "UB"),
     "vector": ("upstream.vector", "Vector"),
     "check": ("check", "Check"),

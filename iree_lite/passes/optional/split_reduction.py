@@ -9,6 +9,7 @@ The init is used once, by the join. The last op is only there if `factor` may no
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -42,6 +43,8 @@ from iree_lite.rewrite.splitting import LoopSplit, compound_dims
 from iree_lite.support.diagnostics import missed
 from iree_lite.target.machines import Options
 
+Item = TypeVar("Item")
+
 
 def why_not_splittable(op: linalg.StructuredOp, strict_fp: bool) -> str | None:
     if reason := why_pinned(op):
@@ -69,10 +72,20 @@ def _part(b: Builder, access: Access, dim: int, start: Index, length: Index) -> 
     return shaped.extract_slice(b, value, Slice.dense(offsets, sizes)), indexing
 
 
-def _partials(
-    b: Builder, op: linalg.StructuredOp, dim: int, length: Index, factor: int, inner: bool
-) -> Sequence[SSAValue]:
-    """For each output, `factor` partial results along a new last axis."""
+def _inserted(items: Sequence[Item], axis: int | None, item: Item) -> list[Item]:
+    return [*items, item] if axis is None else [*items[:axis], item, *items[axis:]]
+
+
+def partial_results(
+    b: Builder,
+    op: linalg.StructuredOp,
+    dim: int,
+    length: Index,
+    factor: int,
+    inner: bool,
+    axis: int | None = None,
+) -> linalg.GenericOp:
+    """An op that gives, for each output, `factor` partial results along a new axis, by default the last."""
     parts = [length // factor, Index(factor)]
     split = LoopSplit(op, {dim: parts if inner else parts[::-1]})
     inputs = [
@@ -82,18 +95,20 @@ def _partials(
     iterators[dim + inner] = "parallel"
     for (init, indexing), combiner in zip(accesses(op)[len(inputs) :], combiners(op) or ()):
         element = element_of(init.type)
-        blank = shaped.empty(b, [*b.facts.shape(init), Index(factor)], element)
+        blank = shaped.empty(b, _inserted(b.facts.shape(init), axis, Index(factor)), element)
         neutral = b.insert(linalg.FillOp([b.constant(combiner.identity, element)], [blank])).results[0]
-        results = (*split.map(indexing).results, AffineDimExpr(dim + inner))
+        results = tuple(_inserted(split.map(indexing).results, axis, AffineDimExpr(dim + inner)))
         outputs.append((neutral, AffineMap(len(iterators), 0, results)))
-    return shaped.generic(b, inputs, outputs, lambda elements: split.trip(b, elements), iterators).results
+    return shaped.generic(b, inputs, outputs, lambda elements: split.trip(b, elements), iterators)
 
 
-def _join(b: Builder, partial: SSAValue, init: SSAValue, combiner: Combiner) -> SSAValue:
+def join_partials(
+    b: Builder, partial: SSAValue, init: SSAValue, combiner: Combiner, axis: int | None = None
+) -> SSAValue:
     rank = len(b.facts.shape(init))
     each = AffineMap.identity(rank + 1)
-    output = (init, AffineMap(rank + 1, 0, each.results[:-1]))
-    iterators = ["parallel"] * rank + ["reduction"]
+    iterators = _inserted(["parallel"] * rank, axis, "reduction")
+    output = (init, each.drop_results([kind == "reduction" for kind in iterators]))
     return shaped.generic(
         b, [(partial, each)], [output], lambda pair: [b.binary(combiner.merge, *pair)], iterators
     ).results[0]
@@ -128,8 +143,11 @@ def split_reduction(
         return missed(op, f"no reduction loop has more than {factor} trips and only plain indices")
     dim = max(reversed(loops), key=lambda loop: sizes[loop].high)
     length = sizes[dim] // factor * factor
-    partials = _partials(b, op, dim, length, factor, inner)
-    joined = [_join(b, *parts) for parts in zip(partials, op.outputs, combiners(op) or ())]
+    partials = partial_results(b, op, dim, length, factor, inner).results
+    joined = [
+        join_partials(b, part, init, combiner)
+        for part, init, combiner in zip(partials, op.outputs, combiners(op) or ())
+    ]
     replace(op, _rest(b, op, dim, length, joined))
 
 

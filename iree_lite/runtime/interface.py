@@ -235,7 +235,7 @@ class Interface:
         outcome = runner(call)
         if self.is_dispatch:
             views = [
-                (s.within(*call.bindings[s.binding]), writable)
+                (_sign_extended(s.within(*call.bindings[s.binding]), s.element), writable)
                 for s, writable in self.layout(constants).items()
             ]
             outcome.results = [view for view, writable in views if writable]
@@ -266,7 +266,16 @@ def _elements(value: Array, type: Attribute, shape: Sequence[int] | None = None)
             static = shape_of(type)
             shape = [size if size >= 0 else value.data.shape[axis] for axis, size in enumerate(static)]
         return unpacked(value, contents(type), shape, width)
-    return value
+    return _sign_extended(value, contents(type))
+
+
+def _sign_extended(value: Array, type: Attribute) -> Array:
+    """Odd-width integers as the interpreter holds them. Native code leaves their spare bits zero."""
+    narrow = _narrow(type)
+    if narrow is None or value.data.dtype.kind != "i":
+        return value
+    data = np.asarray(with_bits(bits_in(value.data, narrow), narrow))
+    return value if np.array_equal(data, value.data) else Array(data, value.poison)
 
 
 def _bytes(value: Array, type: Attribute) -> Array:

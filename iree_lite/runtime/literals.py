@@ -54,7 +54,7 @@ def _elements(text: str, shape: list[int], element: Element) -> np.ndarray:
         numbers, span = [*map(int, words)], 2**element.bits
         if not all(-span // 2 <= number < span for number in numbers):
             raise ValueError("a number does not fit the type")
-        sign = span // 2 if element.extends_sign else 0
+        sign = span // 2 if element.has_signed_c_type else 0
         values = np.array([(number + sign) % span - sign for number in numbers], dtype)
     if values.size not in (1, math.prod(shape)):
         raise ValueError(f"expected 1 or {math.prod(shape)} elements, but found {values.size}")

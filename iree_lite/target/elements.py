@@ -68,9 +68,13 @@ class Element:
         return self.kind == "float" and self.compute != self.name
 
     @property
-    def extends_sign(self) -> bool:
-        """Whether the C type is a signed integer, whose spare bits repeat the sign. Others have zeros."""
+    def has_signed_c_type(self) -> bool:
         return self.c_type.startswith("int")
+
+    @property
+    def extends_sign(self) -> bool:
+        """Whether a stored element's spare bits repeat its sign. A signless type has zeros there."""
+        return self.kind == "signed"
 
 
 def storage_bytes(bits: int) -> int:

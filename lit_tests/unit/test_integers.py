@@ -23,8 +23,20 @@ TYPES = ["i2", "ui3", "si9", "ui16", "i24", "ui33", "si48"]
 def wrapped(numbers, name):
     """Python integers as elements of a type, extended to its C type."""
     element = ELEMENTS[name]
-    sign = 2 ** (element.bits - 1) if element.extends_sign else 0
+    sign = 2 ** (element.bits - 1) if element.has_signed_c_type else 0
     return ((np.asarray(numbers, object) + sign) % 2**element.bits - sign).astype(element.dtype)
+
+
+def stored(numbers, name):
+    """The same as native code writes them: a signless type has zeros in its spare bits."""
+    element = ELEMENTS[name]
+    if element.kind == "signless" and element.bits < 8 * element.bytes:
+        return (
+            (np.asarray(numbers, object) % 2**element.bits).tolist()
+            if np.ndim(numbers)
+            else int(numbers) % 2**element.bits
+        )
+    return np.asarray(numbers).tolist()
 
 
 def garbage(name, shape):
@@ -54,7 +66,8 @@ def test_every_width_computes_and_ignores_its_spare_bits():
         raw = garbage(name, [5])
         x = wrapped(raw.tolist(), name).astype(object)
         [got] = function.runner(Call([raw.copy()])).results
-        assert got.data.tolist() == np.maximum(x, wrapped(x * x, name)).tolist(), name
+        want = np.maximum(x, wrapped(x * x, name))
+        assert got.data.tolist() == stored(want, name) and function(raw).tolist() == want.tolist(), name
 
 
 @pytest.mark.parametrize("name", TYPES)
@@ -95,7 +108,8 @@ def test_moves_constants_and_casts(name):
     inputs = [raw, np.array(raw[0, 0]), ids]
     assert [got.tolist() for got in iree_lite.interpret(text)(*inputs)] == want
     outcome = iree_lite.compile(text, driver=Driver(verify_each=True)).only.runner(Call(inputs))
-    assert [got.data.tolist() for got in outcome.results] == want
+    names = [name, name, plain, name, name, name]
+    assert [got.data.tolist() for got in outcome.results] == [*map(stored, want, names)]
 
 
 def test_memrefs_and_vectors_of_an_odd_width():
@@ -117,7 +131,7 @@ def test_memrefs_and_vectors_of_an_odd_width():
     raw = garbage("i24", [16]).copy()
     x, b, c = wrapped(raw.tolist(), "i24"), np.zeros(16, np.int32), np.zeros(16, np.int32)
     [least] = iree_lite.compile(text).only.runner(Call([raw, b, c])).results
-    assert b.tolist() == c.tolist() == x.tolist() and least.data == x[:8].min()
+    assert b.tolist() == c.tolist() == stored(x, "i24") and least.data == stored(x[:8].min(), "i24")
 
 
 @pytest.mark.parametrize(
@@ -174,7 +188,9 @@ def test_short_scalars_are_extended_as_clang_expects(tmp_path):
     library = ctypes.CDLL(str(tmp_path / "both.so"))
     for name, value in SCALARS.items():
         word = ctypes.c_int32(value % 2 ** ELEMENTS[name].bits | 0x5A5A5A5A << ELEMENTS[name].bits)
-        assert [library[f"test_{name}"](word, is_result) for is_result in (0, 1)] == [value] * 2, name
+        assert [library[f"test_{name}"](word, is_result) for is_result in (0, 1)] == [
+            stored(value, name)
+        ] * 2, name
 
 
 def test_splats_are_never_expanded():

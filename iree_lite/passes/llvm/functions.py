@@ -29,6 +29,7 @@ from iree_lite.passes.llvm.memrefs import aligned, all_equal
 from iree_lite.passes.llvm.values import I32, I64, PTR, Type, Value
 from iree_lite.passes.llvm.views import View, extends_sign, from_memory, in_memory, to_memory
 from iree_lite.rewrite.views import ALIGNMENT
+from iree_lite.target.elements import element
 from iree_lite.target.machines import Options
 from iree_lite.target.packing import packed_bits
 
@@ -100,7 +101,7 @@ def extension(type: Attribute) -> str | None:
     """How a scalar of fewer than 32 bits fills its register. Code that clang built relies on this."""
     if not is_scalar(type) or in_memory(llvm_type(type)).bits >= 32:
         return None
-    return "signext" if extends_sign(type) else "zeroext"
+    return "signext" if element(type).has_signed_c_type else "zeroext"
 
 
 def parameter_extensions(signature: Signature) -> list[str | None]:

@@ -70,7 +70,7 @@ def in_memory(type: Type) -> Type:
 
 
 def extends_sign(type: Attribute) -> bool:
-    """Whether the spare bits of a stored element of this type repeat its sign, as those of its C type do."""
+    """Whether the spare bits of a stored element of this type repeat its sign."""
     row = find_element(type)
     return row is not None and row.extends_sign
 

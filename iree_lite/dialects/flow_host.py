@@ -1,8 +1,10 @@
 """The flow ops on whole tensors, which host code uses between its dispatches."""
 
+from math import prod
 from typing import ClassVar
 
 from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     IndexType,
@@ -35,7 +37,13 @@ from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.dispatch_tensors import (
     verify_dynamic_dims,
 )
-from iree_lite.dialects.upstream.common import require, verify_compatible, verify_indices, verify_same_element
+from iree_lite.dialects.upstream.common import (
+    require,
+    shape_of,
+    verify_compatible,
+    verify_indices,
+    verify_same_element,
+)
 
 
 class _TensorOp(IRDLOperation):
@@ -138,6 +146,14 @@ class TensorReshapeOp(_TensorOp):
     result = result_def(TensorType)
     irdl_options = SEGMENTS
     assembly_format = f"$source `:` {with_dims('source')} `->` {with_dims('result')} attr-dict-with-keyword"
+
+    def verify_(self) -> None:
+        _TensorOp.verify_(self)
+        if not isinstance(self, TensorBitcastOp):
+            verify_same_element(self.source.type, self.result.type)
+            shapes = shape_of(self.source.type), shape_of(self.result.type)
+            is_dynamic = DYNAMIC_INDEX in shapes[0] + shapes[1]
+            require(is_dynamic or prod(shapes[0]) == prod(shapes[1]), "must keep the number of elements")
 
 
 class TensorBitcastOp(TensorReshapeOp):

@@ -9,14 +9,14 @@ from xdsl.ir import Operation
 
 from iree_lite.interpreter.values import Fault, Unsupported
 from iree_lite.passes.base import Pass
-from iree_lite.passes.normalize.unwrap import unwrap_entry_points
+from iree_lite.passes.normalize.unwrap import is_wrapped, unwrap_entry_points
 from iree_lite.runtime.comparison import MAX_TRIPS, Reference
 from iree_lite.runtime.edge_cases import EdgeReference, edge_cases
 from iree_lite.runtime.generation import generated, informative_share
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
 from iree_lite.runtime.native import load
-from iree_lite.support.diagnostics import CompileError, remark, warning
+from iree_lite.support.diagnostics import CompileError, listening, remark, warning
 from iree_lite.support.printing import print_module
 from iree_lite.target.machines import Options
 
@@ -37,6 +37,13 @@ def _why(error: CompileError) -> str:
     return f"{message} (at {position})" if position else message
 
 
+def _unwrapped_copy(module: ModuleOp) -> ModuleOp:
+    """The interpreter knows no buffer views or globals. The compiler's own pass gives any warnings."""
+    with listening(lambda diagnostic: None):
+        unwrap_entry_points(copy := module.clone())
+    return copy
+
+
 class SemanticsCheck:
     """Compares with the module as it first was, so that small errors cannot add up unseen. `inputs` and
     `constants` are the user's; by default they are made up. With `strict`, being unchecked is an error."""
@@ -50,7 +57,7 @@ class SemanticsCheck:
         constants: Sequence[int],
     ) -> None:
         self._options, self._strict, self._text = options, strict, print_module(module)
-        unwrap_entry_points(original := module.clone())
+        original = _unwrapped_copy(module)
         functions = entry_points(original)
         self._names = [*map(name_of, functions)]
         self._references: dict[int, list[Reference]] = {}
@@ -85,6 +92,7 @@ class SemanticsCheck:
     def _runners(self, module: ModuleOp) -> list[tuple[str, Runner]]:
         if any(op.name == "llvm.func" for op in module.ops):
             return [(name, guarded(function)) for name, function in load(module, self._options).items()]
+        module = _unwrapped_copy(module) if is_wrapped(module) else module
         return [(name_of(f), interpreted(module, f, MAX_TRIPS)) for f in entry_points(module)]
 
     def __call__(self, step: Pass, module: ModuleOp) -> None:

@@ -87,3 +87,12 @@ def test_a_module_keeps_attributes_of_unknown_dialects():
     assert attribute in print_module(Driver().read(f"module attributes {{tosa.env = {attribute}}} {{}}", "m"))
     with pytest.raises(CompileError, match="tosa is not supported"):
         Driver().read(f"module {{ func.func private @f() attributes {{tosa.env = {attribute}}} }}", "m")
+
+
+def test_passes_are_checked_while_the_model_is_still_wrapped():
+    tool_of_ours = Path(sys.executable).with_name("iree-lite-opt")
+    passes = ["--drop-encodings", "--convert-flow-to-tensor", "--unwrap-entry-points"]
+    command = [tool_of_ours, *passes, "--verify-each", "--check-semantics=strict"]
+    result = subprocess.run(command, input=after("flow", TILING), capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "flow." not in result.stdout

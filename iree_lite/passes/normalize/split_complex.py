@@ -29,14 +29,16 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
 from iree_lite.analysis.values import bits_of, bytes_of, element_of, integers, is_tensor
+from iree_lite.dialects.flow_host import TensorBitcastOp
+from iree_lite.dialects.own import pairs_type
 from iree_lite.dialects.upstream import arith, func, linalg
 from iree_lite.dialects.upstream.common import with_element
 from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize.composites import decompose_composites
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.complex_views import put_together, take_apart
-from iree_lite.rewrite.editing import erase_dead, find
+from iree_lite.rewrite.complex_views import as_complex, as_real, put_together, take_apart
+from iree_lite.rewrite.editing import erase_dead, find, replace
 from iree_lite.rewrite.generics import generalize_named
 from iree_lite.rewrite.terms import Term
 from iree_lite.support.cfg import postorder
@@ -119,6 +121,15 @@ def _bitcast(operand: Sequence[Term], type: Attribute) -> Sequence[Term]:
     bits, part = operand[0].bits(), _part_type(type)
     halves = (bits, bits >> bits_of(part))
     return [half.to(arith.TruncIOp, IntegerType(bits_of(part))).as_float(part) for half in halves]
+
+
+def _bitcast_pairs(op: TensorBitcastOp) -> None:
+    """Make a bitcast of complex tensors work on their views as pairs of floats."""
+    b, source, type = Builder(op), op.source, op.result.type
+    source = as_real(b, source) if _is_complex(source.type) else source
+    types = [pairs_type(type) if _is_complex(type) else type]
+    result = _rebuilt(b, op, [source, *op.operands[1:]], types).results[0]
+    replace(op, [as_complex(b, result) if _is_complex(type) else result])
 
 
 class _Splitter:
@@ -317,6 +328,8 @@ class SplitComplex(Pass):
                 )
             if has_scalar or any(map(_needs_splitting, all_ops(function))):
                 decompose_composites(function)
+                for op in filter(_has_parts, find(function, TensorBitcastOp)):
+                    _bitcast_pairs(op)
                 for op in reversed(list(find(function, linalg.StructuredOp))):
                     if any(map(_is_complex, op.operand_types)):
                         generalize_named(op)

@@ -93,9 +93,13 @@ def _drop_devices(module: ModuleOp) -> None:
         erase(op)
 
 
-def unwrap_entry_points(module: ModuleOp) -> None:
+def is_wrapped(module: ModuleOp) -> bool:
     has_views = any(isinstance(op, func.FuncOp) and has_buffer_views(op) for op in module.ops)
-    if not has_views and not any(op.dialect_name() in ("util", "ml_program") for op in module.ops):
+    return has_views or any(op.dialect_name() in ("util", "ml_program") for op in module.ops)
+
+
+def unwrap_entry_points(module: ModuleOp) -> None:
+    if not is_wrapped(module):
         return
     _drop_waiting_wrappers(module)
     launched = launched_executables(module)

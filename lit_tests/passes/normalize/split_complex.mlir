@@ -124,3 +124,14 @@ func.func @nested_loops(%z: tensor<?xcomplex<f32>>) -> tensor<?xcomplex<f32>> {
   }
   return %r : tensor<?xcomplex<f32>>
 }
+
+// CHECK-LABEL: @tensor_bitcasts
+// CHECK: iree_tensor_ext.bitcast %{{.*}} : tensor<?x2xf32>{%{{.*}}} -> tensor<?xi64>
+// CHECK: flow.tensor.bitcast %{{.*}} : tensor<6xf32> -> tensor<3x2xf32>
+func.func @tensor_bitcasts(%z: tensor<?xcomplex<f32>>, %x: tensor<6xf32>) -> (tensor<?xi64>, tensor<3xcomplex<f32>>) {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %z, %c0 : tensor<?xcomplex<f32>>
+  %words = iree_tensor_ext.bitcast %z : tensor<?xcomplex<f32>>{%n} -> tensor<?xi64>{%n}
+  %w = flow.tensor.bitcast %x : tensor<6xf32> -> tensor<3xcomplex<f32>>
+  return %words, %w : tensor<?xi64>, tensor<3xcomplex<f32>>
+}

@@ -159,12 +159,6 @@ class DeviceTargetAttr(RecordAttr):
     FIELDS: ClassVar = {0: StringAttr, 1: DictionaryAttr | tuple, 2: tuple}
     REQUIRED = (0,)
 
-    @property
-    def cpu_target(self) -> ExecutableTargetAttr | None:
-        """The first of its executable targets that names a CPU."""
-        targets = (item for _, value in self.data.fields if isinstance(value, tuple) for item in value)
-        return next((item for item in targets if isinstance(item, ExecutableTargetAttr) and item.cpu), None)
-
     def get_type(self) -> Attribute:
         return DeviceType()
 

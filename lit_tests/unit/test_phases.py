@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 import iree_lite
-from iree_lite.pipeline import Driver, choose_target
+from iree_lite.analysis.targets import choose_target
+from iree_lite.passes.normalize.unwrap import unwrap_entry_points
+from iree_lite.pipeline import Driver
 from iree_lite.runtime.generation import generated
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.printing import print_module
@@ -42,8 +44,7 @@ def references():
         ("abi", [], "iree.abi.declaration"),
         ("preprocessing", [], "hal.device.target"),
         ("global-optimization", ["--iree-opt-const-eval=false"], "util.initializer"),
-        ("dispatch-creation", [], "flow.dispatch.workgroups"),
-        ("dispatch-creation", [TILING], "encoding"),
+        ("dispatch-creation", [TILING], "flow.dispatch.workgroups"),
         ("flow", [], "flow.executable"),
         ("flow", [TILING], "flow.tensor.encode"),
     ],
@@ -68,7 +69,10 @@ def test_iree_reads_host_code_as_we_print_it():
 
 
 def test_the_cpu_is_that_of_the_device():
-    assert choose_target(Driver().read(after("flow"), "model.mlir"), None).cpu == "haswell"
+    module = Driver().read(after("flow"), "model.mlir")
+    assert choose_target(module, None).cpu == "haswell"
+    unwrap_entry_points(module)
+    assert choose_target(Driver().read(print_module(module), "model.mlir"), None).cpu == "haswell"
 
 
 @pytest.mark.parametrize("phase", ["stream", "hal", "vm"])

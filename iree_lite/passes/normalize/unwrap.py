@@ -8,12 +8,12 @@ buffer_views.py converts the arguments and results, and globals.py the weights.
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp, StringAttr
 from xdsl.rewriter import Rewriter
 
 from iree_lite.dialects import hal_host, util
 from iree_lite.dialects.flow_dispatch import launched_executables
-from iree_lite.dialects.hal_attributes import DeviceTargetAttr, DeviceType, FenceType
+from iree_lite.dialects.hal_attributes import DeviceType, FenceType
 from iree_lite.dialects.upstream import arith, func
 from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize.buffer_views import has_buffer_views, unwrap_buffer_views
@@ -85,10 +85,11 @@ def _convert_calls(module: ModuleOp) -> None:
 
 
 def _drop_devices(module: ModuleOp) -> None:
-    """The module keeps the CPU that its first device was to be compiled for."""
-    for op in [op for op in module.ops if isinstance(op, util.GlobalOp) and op.type == DeviceType()]:
-        if isinstance(device := op.initial_value, DeviceTargetAttr) and device.cpu_target:
-            module.attributes.setdefault("hal.executable.target", device.cpu_target)
+    """The module keeps the targets of its devices, in the attribute from which IREE makes their globals."""
+    devices = [op for op in module.ops if isinstance(op, util.GlobalOp) and op.type == DeviceType()]
+    if targets := [op.initial_value for op in devices if op.initial_value is not None]:
+        module.attributes["hal.device.targets"] = ArrayAttr(targets)
+    for op in devices:
         module.attributes.pop("stream.affinity.default", None)
         erase(op)
 

@@ -32,7 +32,7 @@ func.func @f() -> (tensor<2xi32>, tensor<2xi32>) {
 // -----
 
 // The module keeps the CPU of its device.
-// CHECK: module attributes {hal.executable.target = {{.*}}cpu = "haswell"
+// CHECK: module attributes {hal.device.targets = {{.*}}cpu = "haswell"
 // CHECK-NOT: util.
 module attributes {stream.affinity.default = #hal.device.affinity<@device>} {
   util.global private @device = #hal.device.target<"local", [#hal.executable.target<"llvm-cpu", "embedded-elf-x86_64", {cpu = "haswell"}>]> : !hal.device

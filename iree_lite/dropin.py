@@ -7,12 +7,12 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType
+from xdsl.dialects.builtin import Float8E4M3FNType, Float8E8M0FNUType, ModuleOp, NoneAttr, TensorType, i1
 from xdsl.ir import Operation
 
 from iree_lite.analysis.signature import Signature, signatures
 from iree_lite.analysis.targets import executable_target
-from iree_lite.analysis.values import constant_of
+from iree_lite.analysis.values import constant_of, element_of
 from iree_lite.analysis.workgroups import NoRoom
 from iree_lite.backend import elf
 from iree_lite.backend.emit import emit
@@ -29,10 +29,12 @@ from iree_lite.passes.schedule.configure import Configure
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import Driver, compile_steps
 from iree_lite.support.diagnostics import CompileError, remark
+from iree_lite.target.elements import is_small_float
 from iree_lite.target.machines import X86_LEVELS, Options, Target, target_for, with_features
 
 _FORMATS = ("embedded-elf-x86_64", "system-elf-x86_64")
 _KNOWN_ENCODINGS = (NoneAttr, PackedStorageAttr, *VALUE_ENCODINGS)
+_BIT_MOVERS = ("arith.constant", "arith.bitcast", "arith.select")
 _PAGE_BYTES = 4096
 
 
@@ -55,14 +57,23 @@ def _check_export(op: hal.ExportOp, modules: Sequence[ModuleOp]) -> None:
         raise CompileError(op, "its export has no func.func with a body")
 
 
-def _why_iree_differs(op: Operation) -> str | None:
-    """Where IREE's CPU back end departs from an op's definition, or makes another choice than ours."""
-    if isinstance(op, GatherOp) and list(op.axes) != sorted(op.axes):
-        return "IREE applies the inverse of a gather's dimension_map"
-    if isinstance(op, AttentionOp) and op.changes_scores:
-        return "IREE runs the body of an attention on scores that are scaled by log2(e)"
-    if isinstance(op, SortOp) and len(op.inputs) > 1 and not op.is_stable:
-        return "IREE's sort orders ties in its own way, unless is_stable(true) is given"
+def _holds_plain_booleans(binding: hal.BindingSubspanOp) -> bool:
+    """IREE's own dumps have none: they bind bytes, and truncate them."""
+    type = getattr(binding.result.type, "tensor", binding.result.type)
+    return element_of(type) == i1 and not isinstance(getattr(type, "encoding", None), PackedStorageAttr)
+
+
+def _why_small_floats_differ(op: Operation) -> str | None:
+    """IREE emulates floats of 8 bits or fewer, and does not always get the nearest number."""
+    if not op.name.startswith(("arith.", "math.", "iree_lite.rounded")) or op.name in _BIT_MOVERS:
+        return None
+    for element in map(element_of, op.result_types):
+        if isinstance(element, Float8E8M0FNUType):
+            return f"IREE truncates to {element}, where we round"
+        if is_small_float(element):
+            return f"IREE rounds to 0 what lies just below the least normal {element}"
+    if any(isinstance(element_of(type), Float8E4M3FNType) for type in op.operand_types):
+        return "IREE reads the negative NaN of f8E4M3FN as -480"
     return None
 
 
@@ -74,7 +85,9 @@ def _why_iree_differs(op: Operation) -> str | None:
         return "IREE runs the body of an attention on scores that are scaled by log2(e)"
     if isinstance(op, SortOp) and len(op.inputs) > 1 and not op.is_stable:
         return "IREE's sort orders ties in its own way, unless is_stable(true) is given"
-    return None
+    if isinstance(op, hal.BindingSubspanOp) and _holds_plain_booleans(op):
+        return "IREE reads only the low bit of each byte of an i1 binding"
+    return _why_small_floats_differ(op)
 
 
 def _check(variant: hal.VariantOp) -> None:
@@ -86,8 +99,6 @@ def _check(variant: hal.VariantOp) -> None:
     for op in exports(variant):
         _check_export(op, [inner for inner in variant.body.ops if isinstance(inner, ModuleOp)])
     for op in variant.walk():
-        if reason := _why_iree_differs(op):
-            raise CompileError(op, reason)
         if reason := _why_iree_differs(op):
             raise CompileError(op, reason)
         if isinstance(op, hal.BindingSubspanOp):

@@ -140,7 +140,16 @@ UNSTABLE_SORT = """
     %first = arith.cmpf ogt, %x, %y : f32
     iree_linalg_ext.yield %first : i1
   } -> !t, !t"""
+NARROWED = """%n = arith.truncf %in : !t to tensor<3x5x{0}>
+  %r = arith.extf %n : tensor<3x5x{0}> to !t"""
+WIDENED = """%n = arith.bitcast %in : !t to tensor<8x{0}>
+  %w = arith.extf %n : tensor<8x{0}> to tensor<8xf32>
+  %r = arith.fptosi %w : tensor<8xf32> to !t"""
 LEFT = {
+    "truncates to f8E8M0FNU": source(NARROWED.format("f8E8M0FNU")),
+    "just below the least normal f4E2M1FN": source(NARROWED.format("f4E2M1FN")),
+    "negative NaN of f8E4M3FN": source(WIDENED.format("f8E4M3FN"), "8xi8"),
+    "low bit of each byte": source("%r = arith.andi %in, %in : !t", "8xi1"),
     "inverse of a gather's dimension_map": source(PERMUTED_GATHER, "27x2xf32"),
     "the body of an attention": source(CAPPED_ATTENTION),
     "orders ties in its own way": source(UNSTABLE_SORT),
@@ -331,3 +340,24 @@ def test_a_kernel_on_packed_elements_runs_in_iree(tmp_path):
     iree("iree-run-module", f"--module={after}", "--device=local-task", "--function=f", *files)
     low, high = x.view(np.uint8) & 15, x.view(np.uint8) >> 4
     assert (np.load(tmp_path / "y.npy").view(np.uint8) == low * low & 15 | high * high << 4).all()
+
+
+def test_booleans_and_small_floats_are_read_as_iree_reads_them(tmp_path):
+    (model := tmp_path / "model.mlir").write_text("""
+    func.func @f(%c: tensor<256xi1>, %x: tensor<256xi8>) -> tensor<256xf32> {
+      %a = arith.bitcast %x : tensor<256xi8> to tensor<256xf8E5M2>
+      %b = arith.bitcast %x : tensor<256xi8> to tensor<256xf8E4M3FNUZ>
+      %wide_a = arith.extf %a : tensor<256xf8E5M2> to tensor<256xf32>
+      %wide_b = arith.extf %b : tensor<256xf8E4M3FNUZ> to tensor<256xf32>
+      %r = arith.select %c, %wide_a, %wide_b : tensor<256xi1>, tensor<256xf32>
+      return %r : tensor<256xf32>
+    }""")
+    sources, stubs, before, after = (tmp_path / name for name in ("sources", "stubs", "before", "after"))
+    iree("iree-compile", model, *FLAGS, f"--iree-hal-dump-executable-sources-to={sources}", "-o", before)
+    assert invoke(compile, sources, "--emit=iree", "--strict", "-o", stubs).exit_code == 0
+    iree("iree-compile", model, *FLAGS, f"--iree-hal-substitute-executable-sources-from={stubs}", "-o", after)
+    np.arange(256, dtype=np.uint8).tofile(every_byte := tmp_path / "bytes.bin")
+    inputs = f"--input=256xi1=@{every_byte}", f"--input=256xi8=@{every_byte}"
+    for module in before, after:
+        iree("iree-run-module", f"--module={module}", "--function=f", *inputs, f"--output=@{module}.npy")
+    np.testing.assert_array_equal(np.load(f"{after}.npy"), np.load(f"{before}.npy"))

@@ -57,8 +57,8 @@ _FLOAT: dict[str, Function] = {
     "arith.remf": np.fmod,
     "arith.maximumf": _maximum,
     "arith.minimumf": _minimum,
-    "arith.maxnumf": _extremum(np.fmax, operator.and_),
-    "arith.minnumf": _extremum(np.fmin, operator.or_),
+    **dict.fromkeys(("arith.maxnumf", "arith.maximumnumf"), _extremum(np.fmax, operator.and_)),
+    **dict.fromkeys(("arith.minnumf", "arith.minimumnumf"), _extremum(np.fmin, operator.or_)),
     "math.absf": np.abs,
     "math.clampf": lambda x, low, high: _maximum(_minimum(x, high), low),
     "math.roundeven": np.rint,
@@ -183,7 +183,7 @@ def _poisoned(machine: Machine, op: Operation, value: Array, where: Any) -> Arra
     return computed(value.data, (value, Array(None, where * POISON_TYPE.type(machine.origin(op)))))
 
 
-@staged("arith.extf", "arith.truncf", "arith.sitofp", "arith.uitofp", lanewise=True)
+@staged("arith.extf", "arith.truncf", "arith.convertf", "arith.sitofp", "arith.uitofp", lanewise=True)
 def _to_float(machine: Machine, op: Operation) -> Step:
     dtype, width = dtype_of(op.results[0].type), width_of(op.operands[0].type)
     read = {"arith.sitofp": signed, "arith.uitofp": partial(unsigned, width=width)}.get(op.name, np.asarray)
@@ -236,11 +236,18 @@ def _count_zeros(machine: Machine, op: Operation) -> Step:
     return _elementwise(op, lambda value: wrap(_each(count, int)(unsigned(value, width))))
 
 
-@direct("arith.addui_extended", "arith.mului_extended", "arith.mulsi_extended", lanewise=True)
+_EXTENDED: dict[str, Function] = {
+    "arith.addui_extended": operator.add,
+    "arith.subui_extended": operator.sub,
+    **dict.fromkeys(("arith.mului_extended", "arith.mulsi_extended"), operator.mul),
+}
+
+
+@direct(*_EXTENDED, lanewise=True)
 def _extended(machine: Machine, op: Operation, *operands: Array) -> list[Array]:
     width = width_of(op.results[0].type)
     a, b = (signed(x.data) if "si" in op.name else unsigned(x.data, width) for x in operands)
-    combine = operator.add if "add" in op.name else operator.mul
+    combine = _EXTENDED[op.name]
 
     def half(shift: int) -> Any:
         return _each(lambda a, b: (combine(int(a), int(b)) >> shift) % 2**64, np.uint64)(a, b)

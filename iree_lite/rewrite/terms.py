@@ -106,19 +106,21 @@ class Term:
         return self.b.pure(vector.ReductionOp, [lanes], self.element, kind=kind)
 
 
-def expand(
-    module: ModuleOp, target: Target, rule_for: Callable[[Operation], Callable[..., Term] | None]
-) -> None:
+Rule = Callable[..., Term | tuple[Term, ...]]
+"""Makes an op's results of its operands."""
+
+
+def expand(module: ModuleOp, target: Target, rule_for: Callable[[Operation], Rule | None]) -> None:
     """Replace each op that has a rule by what the rule makes of its operands."""
     builders: dict[Block | None, Builder] = {}  # One to a block, so that its ops share their constants.
     replaced = []
     for op in all_ops(module):
-        if len(op.results) == 1 and not isinstance(op.results[0].type, TensorType) and (rule := rule_for(op)):
+        if op.results and not isinstance(op.results[0].type, TensorType) and (rule := rule_for(op)):
             b = builders[op.parent] = builders.get(op.parent) or Builder(op)
             b.move_before(op)
-            op.results[0].replace_all_uses_with(
-                rule(*(Term(b, target, value) for value in op.operands)).value
-            )
+            made = rule(*(Term(b, target, value) for value in op.operands))
+            for result, term in zip(op.results, made if isinstance(made, tuple) else (made,), strict=True):
+                result.replace_all_uses_with(term.value)
             replaced.append(op)
     for op in reversed(replaced):
         erase(op)

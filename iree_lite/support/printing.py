@@ -148,6 +148,17 @@ class _Printer(PiecewisePrinter):
         super().print_op(op)
         if name and not self.print_generic_format:
             self.pieces[self.pieces.index(op.name, start)] = name
+        elif name and hasattr(op, "spelled_properties"):
+            self.pieces[self.pieces.index(f'"{op.name}"', start)] = f'"{name}"'
+
+    def print_op_with_default_format(self, op: Operation) -> None:
+        """An op that stands for another says which properties that one has."""
+        own = op.properties
+        op.properties = getattr(op, "spelled_properties", own)
+        try:
+            super().print_op_with_default_format(op)
+        finally:
+            op.properties = own
 
     def print_attribute(self, attribute: Attribute) -> None:
         if known := self._texts.get(id(attribute)):

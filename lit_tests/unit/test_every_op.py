@@ -68,6 +68,7 @@ def elementwise(names, *types):
 COMPLEX = "complex<f32>"
 GENERATED = {
     "arith": on_scalars("arith", "addf subf mulf divf remf maximumf minimumf maxnumf minnumf", 2, "f32")
+    + on_scalars("arith", "maximumnumf minimumnumf", 2, "f32")
     + on_scalars("arith", "addi subi muli andi ori xori maxsi maxui minsi minui shli shrsi shrui", 2, "i32")
     + on_scalars("arith", "divsi divui ceildivsi ceildivui floordivsi remsi remui", 2, "i32")
     + on_scalars("arith", "negf", 1, "f32")

@@ -67,3 +67,30 @@ def test_vector_folds_under_every_mask(build):
             np.where(is_top, c, np.minimum(np.outer(mixed, c[0]), c)),
             *(5 + np.sum(a.astype(int) ** 2), np.min(5 * mixed[:k], initial=2**31 - 1), c[0, 1]),
         )
+
+
+def test_extrema_that_ignore_a_nan_and_order_zeros(build):
+    x, y = np.float32([[np.nan, 1, 0, -0.0, 2, np.nan], [3, np.nan, -0.0, 0, 5, np.nan]])
+    larger, smaller = program(build, "rarer_arith")["extrema"](x, y)
+    assert repr(larger.tolist()) == "[3.0, 1.0, 0.0, 0.0, 5.0, nan]"
+    assert repr(smaller.tolist()) == "[3.0, 1.0, -0.0, -0.0, 2.0, nan]"
+
+
+def test_subtraction_with_a_borrow(build):
+    x, y = np.int8([[0, -1, 5, 1], [1, 1, 5, -128]])
+    assert_equal(program(build, "rarer_arith")["borrow"](x, y), [-1, -2, 0, -127], [True, False, False, True])
+
+
+def test_topk_of_torch_mlir(build):
+    values, positions = build("""!values = tensor<2x3xf32>
+    !positions = tensor<2x3xi32>
+    func.func @f(%x: tensor<2x9xf32>, %v: !values, %p: !positions) -> (!values, !positions) {
+      %top:2 = tm_tensor.topk dimension(1) ins(%x : tensor<2x9xf32>) outs(%v, %p : !values, !positions) {
+      ^bb0(%a: f32, %b: f32):
+        %better = arith.cmpf ogt, %a, %b : f32
+        tm_tensor.yield %better : i1
+      } -> !values, !positions
+      return %top#0, %top#1 : !values, !positions
+    }""")(x := numbers(np.float32, 2, 9), np.full((2, 3), -np.inf, np.float32), np.zeros((2, 3), np.int32))
+    best = np.argsort(-x, kind="stable")[:, :3]
+    assert_equal([values, positions], np.take_along_axis(x, best, 1), best)

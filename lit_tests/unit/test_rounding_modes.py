@@ -74,3 +74,13 @@ def test_known_sums():
 def test_f64_arithmetic_is_refused():
     with pytest.raises(CompileError, match="is not supported for a result in f64"):
         in_each_mode(iree_lite.compile, "arith.addf %x, %y", "f64", "f64")
+
+
+@pytest.mark.parametrize("build", [iree_lite.interpret, iree_lite.compile])
+def test_nearest_even_is_the_ordinary_rounding(build):
+    program = build("""func.func @f(%x: tensor<2xf64>) -> tensor<2xf32> {
+      %sum = arith.addf %x, %x to_nearest_even : tensor<2xf64>
+      %r = arith.truncf %sum to_nearest_even : tensor<2xf64> to tensor<2xf32>
+      return %r : tensor<2xf32>
+    }""")
+    assert program(np.float64([2**23 + 0.5, 2**23 + 1.5])).tolist() == [2**24, 2**24 + 4]

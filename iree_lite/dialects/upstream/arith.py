@@ -150,6 +150,35 @@ class RemfOp(FloatingPointLikeBinaryOperation):
     traits = traits_def(Pure())
 
 
+@op_definition
+class MaximumNumFOp(FloatingPointLikeBinaryOperation):
+    """Ignores a NaN as maxnumf does, and ranks -0 below +0 as maximumf does."""
+
+    name = "arith.maximumnumf"
+    traits = traits_def(Pure())
+
+
+@op_definition
+class MinimumNumFOp(FloatingPointLikeBinaryOperation):
+    name = "arith.minimumnumf"
+    traits = traits_def(Pure())
+
+
+@op_definition
+class SubUIExtendedOp(IRDLOperation):
+    name = "arith.subui_extended"
+    T: ClassVar = VarConstraint("T", signlessIntegerLike)
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    diff = result_def(T)
+    borrow = result_def()
+    traits = traits_def(Pure())
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($diff) `,` type($borrow)"
+
+    def verify_(self) -> None:
+        verify_types("results", self.result_types, [self.lhs.type, with_element(self.lhs.type, i1)])
+
+
 class _Comparison(IRDLOperation):
     PREDICATES: ClassVar[list[str]]
     predicate = prop_def(IntegerAttr[I64])

@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import (
     IntegerType,
     UnitAttr,
     container_of,
-    f32,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, operand_def, opt_prop_def, prop_def, result_def, traits_def
@@ -186,7 +185,7 @@ class ScalingTruncFOp(_ScalingCast):
 
 @op_definition
 class ConvertFOp(_FloatCast):
-    """Between floats of one width. It is read as a pair of casts by way of f32, which also rounds once."""
+    """Between floats of one width."""
 
     name = "arith.convertf"
     WIDTH_CHANGE: ClassVar[int | None] = 0
@@ -195,7 +194,3 @@ class ConvertFOp(_FloatCast):
     def verify_(self) -> None:
         super().verify_()
         require(self.input.type != self.result.type, "must change the element type")
-
-    def modernized(self) -> list[Operation]:
-        wide = ExtFOp(self.input, with_element(self.input.type, f32))
-        return [wide, TruncFOp(wide, self.result.type)]

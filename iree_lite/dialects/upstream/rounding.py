@@ -1,7 +1,8 @@
 """Float ops that name a rounding mode, such as `arith.addf %a, %b upward`.
 
 Such an op is read as a `RoundedOp`, and prints as it was spelled. So no pass can take it for the ordinary op,
-and fuse, fold or reorder it as if it rounded to nearest.
+and fuse, fold or reorder it as if it rounded to nearest. Only with `to_nearest_even` is it the ordinary op,
+of a subclass that prints the mode.
 """
 
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from typing import Any, Self
 
 from xdsl.dialects.arith import FastMathFlagsAttr, floatingPointLike
 from xdsl.dialects.builtin import I32, IntegerAttr, StringAttr, i32
-from xdsl.ir import Attribute, Dialect
+from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, result_def, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -19,9 +20,25 @@ from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import require
 
 MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+_NEAREST_EVEN = IntegerAttr(0, i32)
 _CASTS = ("arith.truncf", "arith.convertf", "arith.scaling_truncf")
 _PLAIN_OPS: dict[str, type[IRDLOperation]] = {}
 """The ordinary op of each name. `with_rounding_modes` fills it."""
+
+
+def _print_with_mode(printer: Printer, op: Operation, name: str, mode: str) -> None:
+    printer.print_string(" ")
+    printer.print_list(op.operands, printer.print_operand)
+    printer.print_string(f" {mode}")
+    if isinstance(flags := op.properties.get("fastmath"), FastMathFlagsAttr) and flags.data:
+        printer.print_string(" fastmath")
+        flags.print_parameter(printer)
+    printer.print_op_attributes(op.attributes)
+    printer.print_string(" : ")
+    if name in _CASTS:
+        printer.print_list(op.operand_types, printer.print_attribute)
+        printer.print_string(" to ")
+    printer.print_attribute(op.results[0].type)
 
 
 @op_definition
@@ -39,6 +56,10 @@ class RoundedOp(IRDLOperation):
         return self.op_name.data
 
     @property
+    def spelled_properties(self) -> dict[str, Attribute]:
+        return {name: value for name, value in self.properties.items() if name != "op_name"}
+
+    @property
     def mode(self) -> str:
         return MODES[self.roundingmode.value.data]
 
@@ -52,23 +73,20 @@ class RoundedOp(IRDLOperation):
             plain.drop_all_references()
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_list(self.operands, printer.print_operand)
-        printer.print_string(f" {self.mode}")
-        if self.fastmath and self.fastmath.data:
-            printer.print_string(" fastmath")
-            self.fastmath.print_parameter(printer)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(" : ")
-        if self.spelled_name in _CASTS:
-            printer.print_list(self.operand_types, printer.print_attribute)
-            printer.print_string(" to ")
-        printer.print_attribute(self.result.type)
+        _print_with_mode(printer, self, self.spelled_name, self.mode)
 
 
 def _reader(plain: type[IRDLOperation]) -> type[IRDLOperation]:
     """What a dialect registers in the place of an op. It reads that op, or else a `RoundedOp`."""
     _PLAIN_OPS[plain.name] = plain
+
+    class NearestEven(plain):
+        @property
+        def spelled_properties(self) -> dict[str, Attribute]:
+            return {**self.properties, "roundingmode": _NEAREST_EVEN}
+
+        def print(self, printer: Printer) -> None:
+            _print_with_mode(printer, self, self.name, MODES[0])
 
     class Reader(plain):
         @classmethod
@@ -98,8 +116,10 @@ def _reader(plain: type[IRDLOperation]) -> type[IRDLOperation]:
         @classmethod
         def create(cls, *, properties: Mapping[str, Attribute] = {}, **fields: Any) -> Any:
             others = {name: value for name, value in properties.items() if name != "roundingmode"}
-            if properties.get("roundingmode") in (None, IntegerAttr(0, i32)):
+            if "roundingmode" not in properties:
                 return plain.create(properties=others, **fields)
+            if properties["roundingmode"] == _NEAREST_EVEN:
+                return NearestEven.create(properties=others, **fields)
             return RoundedOp.create(properties={**properties, "op_name": StringAttr(plain.name)}, **fields)
 
     return Reader

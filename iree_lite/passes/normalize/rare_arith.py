@@ -1,4 +1,4 @@
-"""Arith ops with a scale or a rounding mode, as the ordinary ones that later passes know.
+"""The rarer arith ops, and those with a scale or a rounding mode, as the ordinary ones of later passes.
 
     %y = arith.truncf %x toward_zero   =>   %near = arith.truncf |%x|
                                             %y = ±(bits(%near) - 1 if %near > |%x|, else %near)
@@ -7,7 +7,6 @@ No op depends on the processor's own rounding mode. Arithmetic with a mode is do
 its error that the final conversion rounds as if the result were exact.
 """
 
-from collections.abc import Callable
 from functools import partial
 from math import inf
 
@@ -17,7 +16,7 @@ from xdsl.ir import Attribute, Operation
 from iree_lite.analysis.values import bits_of, element_of
 from iree_lite.dialects.upstream import arith, math
 from iree_lite.dialects.upstream.rounding import RoundedOp
-from iree_lite.rewrite.terms import Term, expand
+from iree_lite.rewrite.terms import Rule, Term, expand
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.target.elements import find_element
 from iree_lite.target.machines import Target
@@ -91,14 +90,27 @@ def _with_mode(name: str, element: Attribute, mode: str, *operands: Term) -> Ter
     return _truncated(wide, element, mode)
 
 
-def _rule_for(op: Operation) -> Callable[..., Term] | None:
+def _ignoring_nan(extremum: type[Operation], x: Term, y: Term) -> Term:
+    return x.apply(extremum, y).unless(x.test("uno", x), y).unless(y.test("uno", y), x)
+
+
+_RULES: dict[str, Rule] = {
+    "arith.maximumnumf": partial(_ignoring_nan, arith.MaximumfOp),
+    "arith.minimumnumf": partial(_ignoring_nan, arith.MinimumfOp),
+    "arith.subui_extended": lambda x, y: (x - y, x.test("ult", y)),
+}
+
+
+def _rule_for(op: Operation) -> Rule | None:
     element = element_of(op.results[0].type)
+    if op.name == "arith.convertf":
+        return lambda x: _converted(x, element)
     if op.name == "arith.scaling_extf":
         return lambda x, scale: x.to(arith.ExtFOp, element) * _scale(scale, element)
     if op.name == "arith.scaling_truncf":
         return lambda x, scale: (x / _scale(scale, x.element)).to(arith.TruncFOp, element)
     if not isinstance(op, RoundedOp):
-        return None
+        return _RULES.get(op.name)
     if bits_of(element) > 32:
         raise CompileError(op, f"the rounding mode {op.mode} is not supported for a result in {element}")
     return partial(_with_mode, op.spelled_name, element, op.mode)

@@ -43,11 +43,3 @@ func.func @optional_parts(%c: i1, %x: f32, %i: index) {
   scf.index_switch %i default {}
   return
 }
-
-// CHECK-LABEL: @between_narrow_floats
-// CHECK-NEXT: %[[WIDE:.*]] = arith.extf %x : vector<2xbf16> to vector<2xf32>
-// CHECK-NEXT: arith.truncf %[[WIDE]] : vector<2xf32> to vector<2xf16>
-func.func @between_narrow_floats(%x: vector<2xbf16>) -> vector<2xf16> {
-  %y = arith.convertf %x : vector<2xbf16> to vector<2xf16>
-  return %y : vector<2xf16>
-}

@@ -68,3 +68,7 @@ func.func @scales(%x: f32, %scale: f8E8M0FNU) -> (f4E2M1FN, f32) {
   %wide = arith.scaling_extf %small, %scale : f4E2M1FN, f8E8M0FNU to f32
   return %small, %wide : f4E2M1FN, f32
 }
+func.func @borrow(%a: i32, %b: i32) -> (i32, i1) {
+  %difference, %borrow = arith.subui_extended %a, %b : i32, i1
+  return %difference, %borrow : i32, i1
+}

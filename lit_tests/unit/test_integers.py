@@ -31,11 +31,7 @@ def stored(numbers, name):
     """The same as native code writes them: a signless type has zeros in its spare bits."""
     element = ELEMENTS[name]
     if element.kind == "signless" and element.bits < 8 * element.bytes:
-        return (
-            (np.asarray(numbers, object) % 2**element.bits).tolist()
-            if np.ndim(numbers)
-            else int(numbers) % 2**element.bits
-        )
+        numbers = np.asarray(numbers, object) % 2**element.bits
     return np.asarray(numbers).tolist()
 
 

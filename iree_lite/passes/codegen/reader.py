@@ -168,7 +168,14 @@ class Reader:
         An operand, unlike a `tensor.extract`, may be read in lanes past the end of the loop.
         """
         b, width = self.b, lanes.width
-        if not any(map(varies, (*access.position, *access.bounds))):
+        # All lanes may read one element, as through a broadcast, and yet differ in the value of a pad.
+        pad_indices = [
+            index
+            for border in access.borders
+            for index, argument in zip(border.position, border.pad.region.block.args)
+            if argument.first_use
+        ]
+        if not any(map(varies, (*access.position, *access.bounds, *pad_indices))):
             return self._scalar(access), "a broadcast" if width > 1 else "a scalar load"
         pad_values = [self._border(border, lanes) for border in access.borders]
         element = element_of(access.source.type)

@@ -9,7 +9,7 @@ from xdsl.dialects import transform as stock
 from xdsl.ir import Dialect
 from xdsl.parser import Parser
 
-from iree_lite.dialects.transform_syntax import (
+from iree_lite.dialects.transform_settings import (
     ANY,
     BOOLEAN,
     DICTIONARY,
@@ -23,9 +23,8 @@ from iree_lite.dialects.transform_syntax import (
     SYMBOL,
     Setting,
     choice,
-    script_op,
-    terminate,
 )
+from iree_lite.dialects.transform_syntax import script_op, terminate
 from iree_lite.dialects.upstream.common import require, verify_fields, verify_types
 
 

@@ -5,17 +5,12 @@ depending on the op. All three are read for any op, and the one that `iree-opt` 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from itertools import pairwise
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects import transform as stock
 from xdsl.dialects.builtin import (
-    ArrayAttr,
-    BoolAttr,
     DenseArrayBase,
-    DictionaryAttr,
-    IntegerAttr,
-    StringAttr,
-    SymbolRefAttr,
     UnitAttr,
     i1,
     i32,
@@ -27,102 +22,8 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
+from iree_lite.dialects.transform_settings import FLAG, SIZES, Setting, numbers_of
 from iree_lite.dialects.upstream.common import require
-
-
-class Kind(NamedTuple):
-    """A type of setting."""
-
-    what: str
-    accepts: Callable[[Any], bool]
-    parse: Callable[[Parser], Attribute] = lambda parser: parser.parse_attribute()
-    value: Callable[[Any], Any] = lambda attribute: attribute
-    """The attribute as a Python value."""
-    spell: Callable[[Any], str] | None = None
-    """The text for that value, if it is not the attribute's own."""
-
-
-def _is(cls: Any) -> Callable[[Any], bool]:
-    return lambda attribute: isinstance(attribute, cls)
-
-
-def _list_of(cls: type) -> Callable[[Any], bool]:
-    return lambda attribute: isinstance(attribute, ArrayAttr) and all(map(_is(cls), attribute.data))
-
-
-def _is_boolean(attribute: Attribute) -> bool:
-    return isinstance(attribute, IntegerAttr) and attribute.type == i1
-
-
-def _parse_sizes(parser: Parser) -> Attribute:
-    def size() -> int:
-        number = parser.parse_optional_integer(allow_boolean=False)
-        if number is None:
-            parser.raise_error("expected a number; handles and scalable sizes are not supported here")
-        return number
-
-    return DenseArrayBase.from_list(i64, parser.parse_comma_separated_list(parser.Delimiter.SQUARE, size))
-
-
-def _numbers(attribute: Any) -> list[int]:
-    if isinstance(attribute, DenseArrayBase):
-        return [int(number) for number in attribute.get_values()]
-    return [number.value.data for number in attribute]
-
-
-def choice(*words: str, first: int = 0) -> Kind:
-    """One of some keywords, which MLIR stores by number."""
-
-    def parse(parser: Parser) -> Attribute:
-        word = parser.parse_optional_keyword_in(words) or parser.raise_error(f"expected {what}")
-        return IntegerAttr(first + words.index(word), i32)
-
-    def accepts(attribute: Attribute) -> bool:
-        return isinstance(attribute, IntegerAttr) and 0 <= attribute.value.data - first < len(words)
-
-    what = " or ".join(words)
-    return Kind(what, accepts, parse, lambda attribute: words[attribute.value.data - first], str)
-
-
-FLAG = Kind(
-    "a flag",
-    lambda attribute: isinstance(attribute, UnitAttr) or _is_boolean(attribute),
-    value=lambda attribute: isinstance(attribute, UnitAttr) or bool(attribute.value.data),
-)
-BOOLEAN = Kind(
-    "true or false", _is_boolean, lambda parser: BoolAttr.from_bool(parser.parse_boolean()), FLAG.value
-)
-INTEGER = Kind(
-    "an integer",
-    _is(IntegerAttr),
-    lambda parser: IntegerAttr(parser.parse_integer(allow_boolean=False), i64),
-    lambda attribute: attribute.value.data,
-    str,
-)
-STRING = Kind(
-    "a string", _is(StringAttr), lambda parser: StringAttr(parser.parse_str_literal()), lambda text: text.data
-)
-SIZES = Kind(
-    "a list of integers",
-    lambda attribute: isinstance(attribute, DenseArrayBase) or _list_of(IntegerAttr)(attribute),
-    _parse_sizes,
-    _numbers,
-    str,
-)
-STRINGS = Kind("a list of strings", _list_of(StringAttr), value=lambda items: [item.data for item in items])
-LIST = Kind("a list", _is(ArrayAttr), value=list)
-INTEGERS = SIZES._replace(parse=LIST.parse)
-DICTIONARY = Kind("a dictionary", _is(DictionaryAttr), value=lambda attribute: dict(attribute.data))
-SYMBOL = Kind("a symbol", _is(SymbolRefAttr), value=lambda attribute: attribute.string_value())
-ANY = Kind("an attribute", _is(Attribute))
-
-
-class Setting(NamedTuple):
-    kind: Kind
-    spelling: str = ""
-    """Tokens, with `$` for the value. If it is empty, the setting goes between angle brackets."""
-    is_required: bool = False
-
 
 _BOOKKEEPING = ("operandSegmentSizes", "scalable_sizes")
 """Properties of the generic form that only describe sizes of the kinds that are refused."""
@@ -169,7 +70,7 @@ class ScriptOp(Operation):
         for name, setting in self.settings.items():
             require(name in self.properties or not setting.is_required, "needs '{}'", name)
         scalable = self.properties.get("scalable_sizes")
-        require(scalable is None or not any(_numbers(scalable)), "does not support scalable sizes")
+        require(scalable is None or not any(numbers_of(scalable)), "does not support scalable sizes")
 
         fewest = self.syntax.count("%")
         most = len(self.operands) if "%*" in self.syntax else fewest + self.syntax.count("%?")
@@ -197,7 +98,9 @@ class ScriptOp(Operation):
             reader.properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, sizes)
         for name in ("static_sizes", "static_vector_sizes"):
             if name in reader.properties and SIZES.accepts(sizes := reader.properties[name]):
-                reader.properties["scalable_sizes"] = DenseArrayBase.from_list(i1, [0] * len(_numbers(sizes)))
+                reader.properties["scalable_sizes"] = DenseArrayBase.from_list(
+                    i1, [0] * len(numbers_of(sizes))
+                )
         return cls.create(
             operands=operands,
             result_types=reader.result_types,
@@ -208,15 +111,16 @@ class ScriptOp(Operation):
 
     def print(self, printer: Printer) -> None:
         operands = list(self.operands)
-        for word in self.syntax:
+        for previous, word in pairwise(["", *self.syntax]):
+            space = "" if previous in ("(", "[", "failures") or word in ("[", "]", ")") else " "
             if word in ("%", "%?", "%*"):
                 count = len(operands) if word == "%*" else 1
-                _print_list(printer, " ", operands[:count], printer.print_operand)
+                _print_list(printer, space, operands[:count], printer.print_operand)
                 del operands[:count]
             elif word == "=?":
                 printer.print_string(" =" if operands else "")
             elif word.startswith("$"):
-                printer.print_string(" ")
+                printer.print_string(space)
                 self._print_value(printer, word[1:])
             elif word in ("KEYWORDS", "SETTINGS"):
                 self._print_settings(printer, word)
@@ -233,7 +137,7 @@ class ScriptOp(Operation):
                 printer.print_string(" ")
                 printer.print_region(self.regions[0], print_empty_block=False)
             else:
-                printer.print_string(f" {word}")
+                printer.print_string(space + word)
         if "BODY" in self.syntax:
             printer.print_op_attributes(self.attributes)
 
@@ -387,7 +291,7 @@ class _Reader:
             if name is None:
                 self.attributes[key] = attribute
             elif settings[name].kind is SIZES and SIZES.accepts(attribute):
-                self.properties[name] = DenseArrayBase.from_list(i64, _numbers(attribute))
+                self.properties[name] = DenseArrayBase.from_list(i64, numbers_of(attribute))
             else:
                 self.properties[name] = attribute
 

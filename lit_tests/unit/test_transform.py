@@ -1,5 +1,6 @@
 """Transform scripts: the loops that iree-opt makes, the results of before, and code that compiles."""
 
+import random
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from iree_lite.analysis.values import Facts
 from iree_lite.dialects.upstream import linalg, scf, tensor
 from iree_lite.passes.syntax import parse_steps
 from iree_lite.pipeline import Driver, find_pass
+from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.printing import print_module
 from iree_lite.target.machines import Options, target_for
 
@@ -179,6 +181,13 @@ SAME_AS_MLIR = {
     "unroll one left": (STATIC, f"{tile('%mm', [2])}; loop.unroll %t0 factor = 3"),
     "unroll wholly": (STATIC, f"{tile('%mm', [7, 2])}; loop.unroll %t1 factor = 4"),
     "unroll dynamic": (DYNAMIC, f"{tile('%mm', [0, 0, 2])}; loop.unroll %t0 factor = 2"),
+    "filters": (
+        STATIC,
+        f"""%all = structured.match interface{{LinalgOp}} in %root;
+        %first, %others = split_handle %all overflow_result = 1; {tile("%first", [7])};
+        %g = structured.match interface{{LinalgOp}} filter_operand_types = [tensor<14x8xi32>] in %root;
+        {tile("%g", [0, 4], "u")}""",
+    ),
     "handles": (
         STATIC,
         f"""%p = get_producer_of_operand %mm[2]; %c = get_consumers_of_result %mm[0];
@@ -277,3 +286,115 @@ def test_the_compiler_finishes_the_result(name):
     after = print_module(transformed(script(program, steps)))
     assert "transform.named_sequence" in after
     assert results_of(iree_lite.compile, after, program) == results_of(iree_lite.interpret, program, program)
+
+
+REFUSED = {
+    "the handle %mm is stale: 'transform.structured.tile_using_for' at <test>": (
+        f"{tile('%mm', [4])}; {tile('%mm', [2], 'u')}"
+    ),
+    "the handle %t is stale: 'transform.loop.unroll'": (
+        f"{tile('%mm', [4])}; loop.unroll %t0 factor = 2; structured.vectorize %t"
+    ),
+    "it has 3 loops, but 4 sizes": tile("%mm", [1, 1, 1, 1]),
+    "sizes cannot be negative": tile("%mm", [-1]),
+    "is not a permutation": tile("%mm", [2], more="interchange = [1, 1]"),
+    "needs 3 results": "%t, %l = structured.tile_using_for %mm tile_sizes [2, 2]",
+    "it cannot be tiled": tile("%func", [2]),
+    "scalable sizes are not supported": "%t, %l = structured.tile_using_for %mm tile_sizes [[4]]",
+    "its loop 2 is a reduction": "%t, %l = structured.tile_using_forall %mm tile_sizes [2, 0, 2]",
+    "the trips may not take each part once": (
+        f"{tile('%mm', [2, 0, 4])}; %f, %l = structured.fuse_into_containing_op %fill into %t0"
+    ),
+    "the containing op does not use it": (
+        f"{tile('%mm', [2])}; %f, %l = structured.fuse_into_containing_op %gen into %t0"
+    ),
+    "generalize it first": "%i = structured.interchange %mm iterator_interchange = [1, 0, 2]",
+    "not a known multiple of 5": "%e, %f, %s, %j = structured.split_reduction %mm {split_factor = 5}",
+    "does not support 'use_alloc'": "%e, %f, %s, %j = structured.split_reduction %mm <use_alloc>",
+    "does not support 'apply_cleanup'": "%t, %l = structured.fuse %gen tile_sizes [2] apply_cleanup",
+    "needs an integer for 'factor'": f'{tile("%mm", [4])}; loop.unroll %t0 {{factor = "2"}}',
+    "is not a number of type i32": "%p, %q, %r = structured.pad %mm {padding_values = [0.0, 0.0, 0.0]}",
+    "a positive vector size for each of its 3 loops": "structured.vectorize %mm vector_sizes [4]",
+    "it is not a structured linalg op or a pad": "structured.vectorize %func",
+    "both a whole step and a partial one": f"{tile('%mm', [7])}; {peel('%t0')}",
+    "does not suit a handle of type": f"%c = cast %mm : {H} to {FOR}",
+    "it expects 2 ops, but the handle has 1": "%x, %y = split_handle %mm",
+    "it has no such parent": '%p = get_parent_op %mm <op_name = "scf.for">',
+    "no op produces its operand 0": "%p = get_producer_of_operand %mm[0]",
+    "the same op twice": f"%two = merge_handles %mm, %mm : {H}; %g = structured.generalize %two",
+    "no pass is called 'lower-affine'": '%g = apply_registered_pass "lower-affine" to %func',
+    "cse has no option 'fast'": '%g = apply_registered_pass "cse" with options = {fast} to %func',
+    "only bufferize_function_boundaries = true": "%b = bufferization.one_shot_bufferize %root",
+    "no named sequence @absent": f"include @absent failures(propagate) (%mm) : ({H}) -> ()",
+    "'transform.structured.promote' is unknown or not supported": "%p = structured.promote %mm",
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_refusal_is_at_the_line_of_the_script(message):
+    text = script(STATIC, REFUSED[message])
+    with pytest.raises(CompileError, match=re.escape(message)) as caught:
+        transformed(text)
+    assert caught.value.diagnostic.position.line == text.split("\n").index("transform.yield")
+
+
+def test_strict_fp_keeps_the_order_of_a_sum():
+    program = CONVOLUTION.replace("i32", "f32").replace("constant 0", "constant 0.0")
+    transformed(script(program, tile("%conv", [0, 2, 0, 0, 1, 2])), strict_fp=True)
+    reordering = script(program, tile("%conv", [0, 2, 0, 0, 0, 2]))
+    transformed(reordering)
+    with pytest.raises(CompileError, match="would reorder a reduction"):
+        transformed(reordering, strict_fp=True)
+    with pytest.raises(CompileError, match="vector sizes cannot be used: they would reorder"):
+        transformed(
+            script(program, "structured.vectorize %conv vector_sizes [1, 1, 1, 4, 3, 3, 2]"), strict_fp=True
+        )
+
+
+def test_a_linalg_ext_op_is_tiled_along_its_parallel_loops_only():
+    program = """
+    func.func @f(%x: tensor<5x6xi32>) -> tensor<5x6xi32> {
+      %r = iree_linalg_ext.sort dimension(1) outs(%x : tensor<5x6xi32>) {
+      ^bb0(%a: i32, %b: i32):
+        %less = arith.cmpi slt, %a, %b : i32
+        iree_linalg_ext.yield %less : i1
+      } -> tensor<5x6xi32>
+      return %r : tensor<5x6xi32>
+    }"""
+    find = "%sort = structured.match interface{TilingInterface} in %func;"
+    after = print_module(transformed(script(program, find + tile("%sort", [2]))))
+    rows = np.random.default_rng(0).integers(-99, 99, (5, 6), dtype=np.int32)
+    assert "scf.for" in after
+    assert np.array_equal(iree_lite.interpret(after).only(rows), np.sort(rows))
+    with pytest.raises(CompileError, match="does not apply"):
+        transformed(script(program, find + tile("%sort", [0, 2])))
+
+
+def random_steps(rng):
+    """Tile the last op with its producers, and then rewrite the matmul's tile or its loop in some way."""
+    sizes = [rng.choice([1, 2, 3, 5, 16]) for _ in range(2)]
+    inner = [rng.choice([0, 1, 3]), rng.choice([0, 2]), rng.choice([1, 4, 5])]
+    outer = rng.choice(["tile_sizes", "num_threads"])
+    first = [
+        f"%g, %l, %l1 = structured.fuse %gen tile_sizes {sizes}",
+        f"%g, %l = structured.tile_using_forall %gen {outer} {sizes};"
+        "%fused, %l1 = structured.fuse_into_containing_op %mm into %l",
+    ]
+    last = [
+        f"loop.unroll %t0 factor = {rng.randint(1, 4)}",
+        "structured.vectorize %t",
+        "%p, %q, %r = structured.pad %t pad_to_multiple_of [2, 4] <padding_dimensions = [0, 2]>",
+        "%x = structured.generalize %t; %y = structured.interchange %x iterator_interchange = [1, 2, 0]",
+        CANONICALIZE,
+    ]
+    find = '%m = structured.match ops{["linalg.matmul"]} in %l'
+    return "; ".join([rng.choice(first), find, tile("%m", inner), rng.choice(last)])
+
+
+def test_random_scripts_keep_the_results():
+    rng = random.Random(0)
+    for _ in range(10):
+        program, steps = rng.choice([STATIC, DYNAMIC]), random_steps(rng)
+        after = print_module(transformed(script(program, steps)))
+        expected = results_of(iree_lite.interpret, program, program)
+        assert results_of(iree_lite.interpret, after, program) == expected, steps

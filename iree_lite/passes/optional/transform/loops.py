@@ -6,7 +6,8 @@ scf.for %i = 0 to 7 step 1 { f(%i) }    by 3    scf.for %i = 0 to 6 step 3 { f(%
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from iree_lite.analysis.index import Index, maximum, minimum
+from iree_lite.analysis.index import INDEX_MAX, Index, maximum, minimum
+from iree_lite.analysis.values import constant_of
 from iree_lite.dialects.upstream import scf
 from iree_lite.passes.optional.peel_loops import peel_loop
 from iree_lite.passes.optional.transform.step import DoesNotApply, Payload, Step, expect
@@ -106,7 +107,10 @@ def unroll(step: Step) -> list[Payload]:
     def rule(op: Operation) -> list[Payload]:
         if factor * len(all_ops(op)) > MAX_UNROLLED_OPS:
             raise DoesNotApply(f"its body would have more than {MAX_UNROLLED_OPS} ops", op)
-        _unroll(_index_loop(op), factor)
+        loop = _index_loop(op)
+        if (constant_of(loop.step) or 1) * factor > INDEX_MAX:
+            raise DoesNotApply("its step would overflow", loop)
+        _unroll(loop, factor)
         return []
 
     return step.for_each(rule)

@@ -134,7 +134,7 @@ def _pad_high(
 def _is_neutral(op: linalg.StructuredOp, borders: Sequence[SSAValue], dim: int) -> bool:
     """Whether trips of a reduction loop that read only padding are known to leave the result as it is."""
     arguments = op.body.block.args[: len(op.inputs)]
-    padding = {
+    padding: dict[SSAValue, int | float | None] = {
         argument: constant_of(border)
         for argument, border, indexing in zip(arguments, borders, op.maps)
         if dim in indexing.used_dims()
@@ -227,7 +227,7 @@ def split_reduction(step: Step) -> list[Payload]:
         reduction = [dim for dim in range(len(sizes)) if dim not in parallel]
         if len(reduction) != 1 or len(op.outputs) != 1 or reduction[0] in compound_dims(op):
             raise DoesNotApply("it needs one output, and one reduction loop with only plain indices", op)
-        [dim], [init], [combiner] = reduction, op.outputs, structured.combiners(op) or ()
+        [dim], [init], [combiner] = reduction, op.outputs, structured.combiners(op) or []
         if sizes[dim].terms or sizes[dim].offset % factor:
             raise DoesNotApply(f"the size of its reduction is not a known multiple of {factor}", op)
         if not 0 <= axis <= min(len(b.facts.shape(init)), len(sizes)):

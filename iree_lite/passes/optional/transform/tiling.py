@@ -114,6 +114,8 @@ def _keeps_reduction_order(tiler: Tiler, loops: Sequence[int], sizes: Sequence[i
 
 
 class _NestBuilder:
+    """Builds loops around a tile of an op. They carry the op's outputs."""
+
     def __init__(self, tiler: Tiler) -> None:
         self.tiler, self.op, self.b = tiler, tiler.op, Builder(tiler.op, tiler.facts)
         self.tile: Operation = self.op

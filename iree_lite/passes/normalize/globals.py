@@ -12,12 +12,15 @@ What an initializer computes is thus an ordinary part of the function, which --f
 from typing import Any
 
 from xdsl.dialects.builtin import (
+    BytesAttr,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     FloatAttr,
     IntegerAttr,
+    IntegerType,
     ModuleOp,
     TensorType,
+    UnrealizedConversionCastOp,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
@@ -25,10 +28,11 @@ from xdsl.traits import is_side_effect_free
 from iree_lite.dialects import util
 from iree_lite.dialects.hal_attributes import DeviceType
 from iree_lite.dialects.upstream import arith
-from iree_lite.dialects.upstream.common import may_be_equal
+from iree_lite.dialects.upstream.common import element_of, may_be_equal, with_element
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, find, needed_values, replace
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.raw_data import from_raw_data, has_spare_bits, to_raw_data
 from iree_lite.support.walking import all_ops
 
 _GLOBALS = ("util.global", "ml_program.global")
@@ -46,6 +50,32 @@ def _can_be_read_as(held: Attribute, wanted: Attribute) -> bool:
         return held == wanted
     same_elements = (held.element_type, held.encoding) == (wanted.element_type, wanted.encoding)
     return same_elements and may_be_equal(held.get_shape(), wanted.get_shape())
+
+
+def _signless_literal(literal: _Literal) -> _Literal:
+    """The same bits, without the sign of a type such as ui8."""
+    element = element_of(literal.type)
+    if not isinstance(element, IntegerType) or element == (plain := IntegerType(element.bitwidth)):
+        return literal
+    if isinstance(literal, IntegerAttr):
+        return IntegerAttr(literal.value.data, plain)
+    type: Any = with_element(literal.type, plain)
+    if isinstance(literal, DenseResourceAttr):
+        return DenseResourceAttr(literal.resource_handle, type)
+    assert isinstance(literal, DenseIntOrFPElementsAttr)
+    data = literal.data.data
+    if has_spare_bits(element):
+        data = from_raw_data(to_raw_data(data, element), plain)
+    return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+
+
+def _constant(b: Builder, literal: _Literal) -> SSAValue:
+    """An arith.constant must be signless, so a cast gives it its sign."""
+    signless = _signless_literal(literal)
+    value = b.create(arith.ConstantOp, [], [signless.type], value=signless).results[0]
+    if signless is literal:
+        return value
+    return b.create(UnrealizedConversionCastOp, [value], [literal.type]).results[0]
 
 
 def _makers(value: SSAValue) -> set[Operation]:
@@ -95,8 +125,7 @@ class _Globals:
         if store:
             value = self._stored_value(store, function)
         else:
-            literal = definition.initial_value
-            value = Builder(load).create(arith.ConstantOp, [], [literal.type], value=literal).results[0]
+            value = _constant(Builder(load), definition.initial_value)
         if not _can_be_read_as(value.type, load.results[0].type):
             raise CompileError(load, f"@{_name(load)} holds {value.type}, not {load.results[0].type}")
         replace(load, [value])

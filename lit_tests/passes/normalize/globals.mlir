@@ -77,3 +77,19 @@ func.func @mistyped() -> (tensor<?xi32>, tensor<3xi32>) {
   %long = ml_program.global_load_const @sizes : tensor<3xi32>
   return %fits, %long : tensor<?xi32>, tensor<3xi32>
 }
+
+// -----
+
+// A constant is signless, as MLIR demands.
+// CHECK-LABEL: func.func @signs
+// CHECK-NEXT: %[[U:.*]] = arith.constant dense<[-1, 3]> : tensor<2xi4>
+// CHECK-NEXT: unrealized_conversion_cast %[[U]] : tensor<2xi4> to tensor<2xui4>
+// CHECK-NEXT: %[[S:.*]] = arith.constant -5 : i24
+// CHECK-NEXT: unrealized_conversion_cast %[[S]] : i24 to si24
+util.global private @u = dense<[15, 3]> : tensor<2xui4>
+util.global private @s = -5 : si24
+func.func @signs() -> (tensor<2xui4>, si24) {
+  %u = util.global.load @u : tensor<2xui4>
+  %s = util.global.load @s : si24
+  return %u, %s : tensor<2xui4>, si24
+}

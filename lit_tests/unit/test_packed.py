@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import iree_lite
 from iree_lite.backend.emit import emit
+from iree_lite.cli import run
 from iree_lite.interpreter.values import Storage
 from iree_lite.pipeline import Driver, compile_steps
 from iree_lite.runtime.interface import Call
@@ -250,3 +252,19 @@ def test_narrow_weights_stay_packed(form):
         assert (product == 2 * weights).all() and one == weights[31, 31]
     object_code = compiled(text, "obj")
     assert pack(weights, 4).tobytes() in object_code and len(object_code) < 3 * weights.size
+
+
+@pytest.mark.parametrize("flags", [[], ["--interpret"]])
+def test_the_command_takes_packed_bytes_for_a_binding_of_f4(tmp_path, flags):
+    tensor, box = "tensor<3x3xf4E2M1FN>", "offsets = [0, 0], sizes = [3, 3], strides = [1, 1]"
+    binding, type = subspan("a", 0, tensor)
+    (kernel := tmp_path / "kernel.mlir").write_text(f"""func.func @f() {{
+      {binding}
+      %x = iree_tensor_ext.dispatch.tensor.load %a, {box} : {type} -> {tensor}
+      %y = arith.addf %x, %x : {tensor}
+      iree_tensor_ext.dispatch.tensor.store %y, %a, {box} : {tensor} -> {type}
+      return
+    }}""")
+    pack(np.array([0, 1, 2, 3, 4, 5, 9, 10, 15]), 4).tofile(raw := tmp_path / "x.bin")
+    result = CliRunner().invoke(run.main, [str(kernel), f"--input=3x3xf4E2M1FN=@{raw}", *flags])
+    assert result.output.endswith("3x3xf4E2M1FN=[0 1 2][3 4 6][-1 -2 -6]\n")

@@ -192,3 +192,32 @@ def _group_matmul(
             ),
         )
     return results(op, [output])
+
+
+@direct("iree_linalg_ext.group_mmt4d")
+def _group_mmt4d(machine: Machine, op: Any, rows: Array, weights: Array, ends: Array, *others: Array) -> Any:
+    *numbering, output = others
+    experts, column_tiles, depth_tiles, width, depth = weights.data.shape
+    row_tiles, _, height, _ = rows.data.shape
+    require_shape(ends.data.shape, [experts])
+    require_shape(rows.data.shape, [-1, depth_tiles, -1, depth])
+    require_shape(output.data.shape, [(row_tiles, column_tiles, height, width)[n] for n in op.output_axes])
+    base, stride = machine.integers(numbering)
+    numbers = base + stride * np.arange(row_tiles).reshape(-1, 1, 1, 1) + np.arange(height).reshape(-1, 1)
+    bounds, dtype = [0, *signed(machine.defined(ends))], rows.data.dtype
+    is_integer = dtype.kind in "bi"
+    wide = np.int64 if is_integer else np.float64
+    result = output.moved(lambda array: array.transpose(op.output_axes))
+    for expert in range(experts):
+        product = np.einsum("mkic,nkjc->mnij", rows.data.astype(wide), weights.data[expert].astype(wide))
+        product = wrapper(op.operands[0].type)(product) if is_integer else rounded(product, dtype)
+        causes = []
+        if rows.poison is not None:
+            causes.append(Array(0, rows.poison.max((1, 3), initial=0, keepdims=True)))
+        if weights.poison is not None:
+            causes.append(Array(0, weights.poison[expert].max((1, 3), initial=0)[:, None]))
+        is_own = np.broadcast_to((bounds[expert] <= numbers) & (numbers < bounds[expert + 1]), product.shape)
+        result = selected(Array(is_own), computed(product, causes), result)
+    output = output.writable()
+    output.assign(..., result.moved(lambda array: array.transpose(op.output_axes)))
+    return results(op, [output])

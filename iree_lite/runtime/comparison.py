@@ -36,7 +36,7 @@ _ROUNDING = {
     "vector.outerproduct",
     "linalg.softmax",
     *(f"iree_linalg_ext.{name}" for name in ("attention", "online_attention", "exp_reduction")),
-    *(f"iree_linalg_ext.{name}" for name in ("fft", "group_matmul")),
+    *(f"iree_linalg_ext.{name}" for name in ("fft", "group_matmul", "group_mmt4d")),
 }
 
 

@@ -7,7 +7,13 @@ from xdsl.irdl import irdl_attr_definition
 
 from iree_lite.dialects.linalg_ext.attention import AttentionOp, IndexOp, OnlineAttentionOp
 from iree_lite.dialects.linalg_ext.base import LinalgExtOp, YieldOp
-from iree_lite.dialects.linalg_ext.composite import CustomOp, ExpReductionOp, GroupMatmulOp, IteratorTypeAttr
+from iree_lite.dialects.linalg_ext.composite import (
+    CustomOp,
+    ExpReductionOp,
+    GroupMatmulOp,
+    GroupMmt4dOp,
+    IteratorTypeAttr,
+)
 from iree_lite.dialects.linalg_ext.fft import FftOp
 from iree_lite.dialects.linalg_ext.im2col import Im2colOp
 from iree_lite.dialects.linalg_ext.indexed import GatherOp, IndexedOp, ScatterOp
@@ -40,7 +46,7 @@ LinalgExt = Dialect(
         *(WinogradInputOp, WinogradFilterOp, WinogradOutputOp),
         *(AttentionOp, GatherOp, ScatterOp, ScanOp, SortOp, TopkOp, ArgCompareOp, IndexOp, YieldOp),
         *(OnlineAttentionOp, ExpReductionOp, TopkV2Op, FftOp, Im2colOp, MapLoadOp, MapStoreOp),
-        *(CustomOp, GroupMatmulOp),
+        *(CustomOp, GroupMatmulOp, GroupMmt4dOp),
     ],
     [IteratorTypeAttr, SplitReductionMappingAttr],
 )

@@ -1,4 +1,4 @@
-"""custom_op and exp_reduction, which have the maps and loops of a generic, and group_matmul."""
+"""custom_op and exp_reduction, which have the maps and loops of a generic, and the grouped matmuls."""
 
 from typing import ClassVar
 
@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
     ArrayAttr,
+    BoolAttr,
     DenseArrayBase,
     IndexType,
     TensorType,
@@ -16,14 +17,19 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, BlockArgument, OpResult, SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import irdl_attr_definition, prop_def, region_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def, prop_def, region_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from iree_lite.dialects.common import KeywordAttr, operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.linalg_ext.base import LinalgExtOp, is_signless
-from iree_lite.dialects.upstream.common import require, verify_same_element
+from iree_lite.dialects.upstream.common import (
+    parse_properties,
+    print_properties,
+    require,
+    verify_same_element,
+)
 from iree_lite.dialects.upstream.linalg.structured import parse_operand_group, segment_sizes
 
 
@@ -174,17 +180,63 @@ class GroupMatmulOp(LinalgExtOp):
 
     def verify_(self) -> None:
         LinalgExtOp.verify_(self)
-        rows, weights, ends, base, output = self.operands
+        rows, weights, ends, _, output = self.operands
         self.verify_arrays(rows, weights, ends)
         self.verify_shape("the weights", weights, [DYNAMIC_INDEX] * 3)
         experts, depth, width = operand_shape(weights)
         self.verify_shape("the input", rows, [DYNAMIC_INDEX, depth])
         self.verify_shape("the output", output, [operand_shape(rows)[0], width])
-        self.verify_shape("the offsets", ends, [experts])
-        require(is_signless(operand_element(ends)), "the offsets must be signless integers")
-        require(base.type == IndexType(), "the first row's number must be an index")
-        require(
-            isinstance(operand_element(rows), AnyFloat) or is_signless(operand_element(rows)), "needs numbers"
-        )
-        for operand in rows, weights:
-            verify_same_element(operand.type, output.type)
+        _verify_groups(self, experts)
+
+
+@op_definition
+class GroupMmt4dOp(LinalgExtOp):
+    """group_matmul on tiles: ins(rows, weights, ends, base, stride), laid out as for linalg.mmt4d.
+
+    Row r of tile t has the number `base + t * stride + r`. A transposed output has its columns first.
+    """
+
+    name = "iree_linalg_ext.group_mmt4d"
+    INPUT_COUNTS: ClassVar = (5,)
+
+    transposed = opt_prop_def(BoolAttr)
+
+    @classmethod
+    def parse_head(cls, parser: Parser) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
+        properties = parse_properties(parser)
+        return parser.parse_optional_attr_dict(), properties
+
+    def print_head(self, printer: Printer) -> None:
+        print_properties(printer, self, ("transposed",))
+        printer.print_op_attributes(self.attributes)
+
+    @property
+    def output_axes(self) -> tuple[int, ...]:
+        """The output's order of: row tile, column tile, row, column."""
+        return (1, 0, 3, 2) if self.transposed and self.transposed.value.data else (0, 1, 2, 3)
+
+    def reads(self, number: int) -> bool:
+        return True
+
+    def verify_(self) -> None:
+        LinalgExtOp.verify_(self)
+        rows, weights, ends, *_, output = self.operands
+        self.verify_arrays(rows, weights, ends)
+        self.verify_shape("the weights", weights, [DYNAMIC_INDEX] * 5)
+        experts, column_tiles, depth_tiles, width, depth = operand_shape(weights)
+        self.verify_shape("the input", rows, [DYNAMIC_INDEX, depth_tiles, DYNAMIC_INDEX, depth])
+        row_tiles, _, height, _ = operand_shape(rows)
+        sizes = row_tiles, column_tiles, height, width
+        self.verify_shape("the output", output, [sizes[axis] for axis in self.output_axes])
+        _verify_groups(self, experts)
+
+
+def _verify_groups(op: LinalgExtOp, experts: int) -> None:
+    rows, weights, ends, *numbering, output = op.operands
+    op.verify_shape("the offsets", ends, [experts])
+    require(is_signless(operand_element(ends)), "the offsets must be signless integers")
+    require(all(value.type == IndexType() for value in numbering), "the rows' numbers must be of type index")
+    element = operand_element(rows)
+    require(isinstance(element, AnyFloat) or is_signless(element), "needs numbers")
+    for operand in rows, weights:
+        verify_same_element(operand.type, output.type)

@@ -210,16 +210,18 @@ def _custom_op(b: Builder, op: linalg_ext.CustomOp, operands: Sequence[SSAValue]
     return inline(b, block, {**mapping, **origin})
 
 
+def _multiply_add(b: Builder, elements: list[SSAValue]) -> list[SSAValue]:
+    left, right, total = elements
+    multiply, add = (arith.MuliOp, arith.AddiOp) if is_integer(total.type) else (arith.MulfOp, arith.AddfOp)
+    return [b.binary(add, total, b.binary(multiply, left, right))]
+
+
 def _group_matmul(b: Builder, op: linalg_ext.GroupMatmulOp, operands: Sequence[SSAValue]) -> list[SSAValue]:
     """A loop over the experts, with a matmul of each one's rows."""
     rows, weights, ends, base, output = operands
     (experts, depth, width), count = b.facts.shape(weights), b.facts.shape(rows)[0]
     element, zero = element_of(rows.type), Index()
     rows_map, weights_map, output_map = signature_maps(linalg.MatmulOp.SIGNATURE)
-
-    def multiply_add(elements: list[SSAValue]) -> list[SSAValue]:
-        multiply, add = (arith.MuliOp, arith.AddiOp) if is_integer(element) else (arith.MulfOp, arith.AddfOp)
-        return [b.binary(add, elements[2], b.binary(multiply, elements[0], elements[1]))]
 
     def local(row: SSAValue) -> Index:
         return minimum(maximum(b.facts.of(row) - b.facts.of(base), 0), count)
@@ -236,10 +238,60 @@ def _group_matmul(b: Builder, op: linalg_ext.GroupMatmulOp, operands: Sequence[S
         ]
         zeros = shaped.fill(b, b.constant(0, element), shaped.empty(b, [size, width], element))
         iterators = ["parallel", "parallel", "reduction"]
-        [product] = shaped.generic(b, inputs, [(zeros, output_map)], multiply_add, iterators).results
+        [product] = shaped.generic(
+            b, inputs, [(zeros, output_map)], partial(_multiply_add, b), iterators
+        ).results
         return [shaped.insert_slice(b, product, whole, Slice.dense([first, zero], [size, width])), end]
 
     return b.loop(0, experts, 1, [output, b.constant(0, element_of(ends.type))], step)[:1]
+
+
+def _group_mmt4d(b: Builder, op: linalg_ext.GroupMmt4dOp, operands: Sequence[SSAValue]) -> list[SSAValue]:
+    """A loop over the tiles of rows and the experts. An expert with rows in a tile multiplies all of it."""
+    rows, weights, ends, base, stride, output = operands
+    row_tiles, depth_tiles, height, depth = b.facts.shape(rows)
+    experts, column_tiles, _, width, _ = b.facts.shape(weights)
+    element, zero, one, axes = element_of(rows.type), Index(), Index(1), op.output_axes
+    rows_map, weights_map = projection(6, [0, 4, 2, 5]), projection(6, [1, 4, 3, 5])
+    sizes, same = [(one, column_tiles, height, width)[axis] for axis in axes], AffineMap.identity(4)
+
+    def step(point: list[Index], carried: list[SSAValue]) -> list[SSAValue]:
+        (tile, expert), [whole] = point, carried
+        first = b.facts.of(base) + b.facts.of(b.binary(arith.MuliOp, b.index(tile), stride))
+        previous = shaped.load(b, ends, [maximum(expert - 1, 0)])
+        is_first = b.cmpi("eq", b.index(expert), b.index(0))
+        start = b.facts.of(_as_index(b, b.select(is_first, b.constant(0, previous.type), previous))) - first
+        end = b.facts.of(_as_index(b, shaped.load(b, ends, [expert]))) - first
+
+        def merged(elements: list[SSAValue]) -> list[SSAValue]:
+            row = current_indices(b, same)[axes.index(2)]
+            is_inside = b.cmpi("sge", b.index(minimum(row - start, end - row - 1)), b.index(0))
+            return [b.select(is_inside, *elements)]
+
+        def update(_: Index, carried: list[SSAValue]) -> list[SSAValue]:
+            left = Slice.dense([tile, zero, zero, zero], [one, depth_tiles, height, depth])
+            right = Slice.dense([expert, *[zero] * 4], [one, column_tiles, depth_tiles, width, depth])
+            matrix = shaped.collapse_shape(
+                b, shaped.extract_slice(b, weights, right), [[0, 1], [2], [3], [4]]
+            )
+            inputs = [(shaped.extract_slice(b, rows, left), rows_map), (matrix, weights_map)]
+            zeros = shaped.fill(b, b.constant(0, element), shaped.empty(b, sizes, element))
+            iterators = ["parallel"] * 4 + ["reduction"] * 2
+            outputs = [(zeros, projection(6, axes))]
+            [product] = shaped.generic(b, inputs, outputs, partial(_multiply_add, b), iterators).results
+            box = Slice.dense([tile if axis == 0 else zero for axis in axes], sizes)
+            old = shaped.extract_slice(b, carried[0], box)
+            [new] = shaped.generic(b, [(product, same)], [(old, same)], merged).results
+            return [shaped.insert_slice(b, new, carried[0], box)]
+
+        shared_rows = minimum(end, height) - maximum(start, 0)
+        return b.loop(0, minimum(shared_rows, 1), 1, [whole], update)
+
+    return b.loops([row_tiles, experts], [output], step)
+
+
+def _as_index(b: Builder, number: SSAValue) -> SSAValue:
+    return number if number.type == INDEX else b.cast(arith.IndexCastOp, number, INDEX)
 
 
 _RULES: dict[type[Operation], Callable[[Builder, Any, Sequence[SSAValue]], list[SSAValue]]] = {
@@ -247,6 +299,7 @@ _RULES: dict[type[Operation], Callable[[Builder, Any, Sequence[SSAValue]], list[
     linalg_ext.ExpReductionOp: exp_reduction,
     linalg_ext.FftOp: _fft,
     linalg_ext.GroupMatmulOp: _group_matmul,
+    linalg_ext.GroupMmt4dOp: _group_mmt4d,
     linalg_ext.Im2colOp: _im2col,
     linalg_ext.MapLoadOp: _map_load,
     linalg_ext.OnlineAttentionOp: online_attention,

@@ -115,6 +115,21 @@ func.func @group_matmul(%x: tensor<9x4xf32>, %w: tensor<3x4x16xf32>, %out: tenso
   return %r : tensor<9x16xf32>
 }
 
+func.func @group_mmt4d(%x: tensor<3x2x4x1xf32>, %w: tensor<3x2x2x8x1xf32>, %out: tensor<3x2x4x8xf32>,
+    %turned: tensor<2x3x8x4xf32>) -> (tensor<3x2x4x8xf32>, tensor<2x3x8x4xf32>) {
+  %ends = arith.constant dense<[3, 3, 11]> : tensor<3xi64>
+  %base = arith.constant 1 : index
+  %stride = arith.constant 4 : index
+  %r = iree_linalg_ext.group_mmt4d ins(%x, %w, %ends, %base, %stride
+      : tensor<3x2x4x1xf32>, tensor<3x2x2x8x1xf32>, tensor<3xi64>, index, index)
+      outs(%out : tensor<3x2x4x8xf32>) -> tensor<3x2x4x8xf32>
+  %wider = arith.constant 5 : index
+  %t = iree_linalg_ext.group_mmt4d <transposed = true> ins(%x, %w, %ends, %base, %wider
+      : tensor<3x2x4x1xf32>, tensor<3x2x2x8x1xf32>, tensor<3xi64>, index, index)
+      outs(%turned : tensor<2x3x8x4xf32>) -> tensor<2x3x8x4xf32>
+  return %r, %t : tensor<3x2x4x8xf32>, tensor<2x3x8x4xf32>
+}
+
 func.func @torch(%q: tensor<2x5x8xf32>, %k: tensor<2x6x8xf32>, %mask: tensor<2x5x6xf32>, %rows: tensor<3x1x8xf32>,
     %table: tensor<4x8xf32>) -> (tensor<2x5x8xf32>, tensor<4x8xf32>, tensor<4x8xf32>, tensor<4x8xf32>) {
   %attended = tm_tensor.attention ins(%q, %k, %k, %mask : tensor<2x5x8xf32>, tensor<2x6x8xf32>, tensor<2x6x8xf32>, tensor<2x5x6xf32>)

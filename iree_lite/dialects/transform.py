@@ -8,6 +8,7 @@ from typing import Self
 from xdsl.dialects import transform as stock
 from xdsl.ir import Dialect
 from xdsl.parser import Parser
+from xdsl.printer import Printer
 
 from iree_lite.dialects.transform_settings import (
     ANY,
@@ -25,6 +26,7 @@ from iree_lite.dialects.transform_settings import (
     choice,
 )
 from iree_lite.dialects.transform_syntax import script_op, terminate
+from iree_lite.dialects.upstream import func
 from iree_lite.dialects.upstream.common import require, verify_fields, verify_types
 
 
@@ -32,6 +34,8 @@ class NamedSequenceOp(stock.NamedSequenceOp):
     """Without a body, it declares a sequence of a library."""
 
     def verify_(self) -> None:
+        has_all = self.arg_attrs is None or len(self.arg_attrs) == len(self.function_type.inputs)
+        require(has_all, "needs one attribute dictionary for each argument")
         if self.body.blocks:
             verify_fields(self)
             verify_types("the body's arguments", self.body.block.arg_types, self.function_type.inputs.data)
@@ -42,10 +46,25 @@ class NamedSequenceOp(stock.NamedSequenceOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        read = super().parse(parser)
+        read = func.FuncOp.parse(
+            parser
+        )  # xDSL's own syntax drops the attributes of a declaration's arguments.
         body = read.detach_region(read.body)
         terminate(body)
         return cls.create(properties=read.properties, attributes=read.attributes, regions=[body])
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.sym_visibility.data} " if self.sym_visibility else " ")
+        printer.print_symbol_name(self.sym_name.data)
+        names = self.body.block.args if self.body.blocks else ()
+        func.print_signature_part(printer, names, self.function_type.inputs.data, self.arg_attrs)
+        if outputs := self.function_type.outputs.data:
+            printer.print_string(" -> ")
+            func.print_signature_part(printer, (), outputs, self.res_attrs)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        if self.body.blocks:
+            printer.print_string(" ")
+            printer.print_region(self.body, print_entry_block_args=False)
 
 
 class YieldOp(stock.YieldOp):

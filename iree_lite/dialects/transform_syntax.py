@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 from xdsl.dialects import transform as stock
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     DenseArrayBase,
     UnitAttr,
     i1,
@@ -27,6 +28,7 @@ from iree_lite.dialects.upstream.common import require
 
 _BOOKKEEPING = ("operandSegmentSizes", "scalable_sizes")
 """Properties of the generic form that only describe sizes of the kinds that are refused."""
+_OLD_KEYS = {"tile_interchange": "interchange", "pack_paddings": "nofold_flags"}
 
 
 class ScriptOp(Operation):
@@ -64,7 +66,8 @@ class ScriptOp(Operation):
                 kind = self.settings[name].kind
                 require(kind.accepts(attribute), "needs {} for '{}'", kind.what, name)
             else:
-                require(name in _BOOKKEEPING, "does not support '{}'", name)
+                is_empty = isinstance(attribute, ArrayAttr) and not attribute.data  # A default.
+                require(is_empty or name in _BOOKKEEPING, "does not support '{}'", name)
         for name in self.attributes:
             require("." in name, "does not support '{}'", name)
         for name, setting in self.settings.items():
@@ -256,6 +259,9 @@ class _Reader:
 
     def _read_settings(self) -> None:
         parser = self.parser
+        for name, setting in self.cls.settings.items():  # Older MLIR gave these sizes no keyword.
+            if setting.spelling == "tile_sizes $" and parser.lexer.input.at(parser.pos) == "[":
+                self.properties[name] = SIZES.parse(parser)
         self._read_keywords()
         self._store(
             dict(parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, self._entry) or ())
@@ -265,9 +271,8 @@ class _Reader:
 
     def _entry(self) -> tuple[str, Attribute]:
         name = self.parser.parse_identifier()
-        return name, self.parser.parse_attribute() if self.parser.parse_optional_punctuation(
-            "="
-        ) else UnitAttr()
+        has_value = self.parser.parse_optional_punctuation("=")
+        return name, self.parser.parse_attribute() if has_value else UnitAttr()
 
     def _read_spelled(self, name: str, setting: Setting) -> bool:
         """Read a setting if it comes next."""
@@ -286,8 +291,9 @@ class _Reader:
         """Take the entries of a dictionary. A setting may go by its name or by its keyword."""
         settings = self.cls.settings
         names = {word: name for name in settings for word in _words(settings[name].spelling)[:1]}
+        names |= {name: name for name in settings}
         for key, attribute in entries.items():
-            name = key if key in settings else names.get(key)
+            name = names.get(_OLD_KEYS.get(key, key))
             if name is None:
                 self.attributes[key] = attribute
             elif settings[name].kind is SIZES and SIZES.accepts(attribute):

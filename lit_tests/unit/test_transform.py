@@ -204,6 +204,13 @@ OUR_OWN = {
         "%t, %l = structured.fuse %conv tile_sizes [0, 2];"
         "%v = structured.vectorize_children_and_apply_patterns %func <vectorize_padding>",
     ),
+    "older spellings": (
+        STATIC,
+        "%g, %l = structured.fuse %gen {tile_sizes = [4, 0], tile_interchange = [0, 1]};"
+        '%m = structured.match ops{["linalg.matmul"]} in %l; %t, %k = structured.tile_using_for %m [0, 0, 5];'
+        "%p, %q, %r = structured.pad %t {padding_dimensions = [2], pack_paddings = [1, 1, 0]};"
+        "loop.unroll %k {factor = 2}",
+    ),
     "fuse and reduce": (STATIC, "%t, %i, %k = structured.fuse %mm tile_sizes [4, 0, 5]"),
     "handle outlives canonicalization": (
         STATIC,

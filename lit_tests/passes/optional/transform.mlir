@@ -33,6 +33,7 @@ func.func @copies(%x: tensor<4x3xf32>, %y: tensor<4x3xf32>) -> tensor<4x3xf32> {
 }
 
 // The script stays, and the library does not join it.
+// CHECK: transform.named_sequence private @tile_rows(!transform.any_op {transform.consumed})
 // CHECK: transform.named_sequence @__transform_main
 // CHECK-NOT: @tile_too_much
 !op = !transform.any_op

@@ -65,9 +65,7 @@ def _explained(error: ParseError) -> str:
     message = summary(error.msg)
     message = _REWORDED.get(message, message)
     if found := _FRONT_END.search(message):
-        return (
-            f"{found[1]} is not supported; lower it to linalg first, with `iree-compile --compile-to=input`"
-        )
+        return f"{found[1]} is not supported; lower it to linalg first, as docs/models.md shows"
     return f"the text ends too soon: {message}" if error.span.start >= error.span.input.len else message
 
 

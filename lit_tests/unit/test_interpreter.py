@@ -38,7 +38,12 @@ def tensor(literal):
 
 
 def test_every_op_that_computes_has_a_meaning():
-    ops = [op for name, at in _DIALECTS.items() if name != "llvm" for op in _load(*at).operations]
+    ops = [
+        op
+        for name, at in _DIALECTS.items()
+        if name not in ("llvm", "transform")
+        for op in _load(*at).operations
+    ]
     registered = {op.name for op in ops if op not in OUTDATED_OPS and not hasattr(op, "modernized")}
     assert MEANINGS.keys() <= registered | {"builtin.unrealized_conversion_cast"}
     wrappers = ("hal.", "util.", "ml_program.", "flow.executable")

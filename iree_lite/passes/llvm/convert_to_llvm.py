@@ -211,8 +211,8 @@ class _Module:
             function.properties["arg_attrs"] = ArrayAttr(_flags(signature, parameters))
         if is_dispatch(op):
             function.attributes[DISPATCH] = StringAttr(signature.name)
-        if signature.returned and not signature.imported and (name := extension(signature.returned)):
-            function.properties["res_attrs"] = ArrayAttr([_FLAG[name]])
+        if signature.returned and not signature.imported and (flag := extension(signature.returned)):
+            function.properties["res_attrs"] = ArrayAttr([_FLAG[flag]])
         if signature.private:
             function.properties["linkage"] = llvm.INTERNAL
         else:

@@ -26,6 +26,7 @@ def is_tensor_arithmetic(op: Operation) -> bool:
 
 def as_generic(b: Builder, *chain: Operation) -> Sequence[SSAValue]:
     """One generic that gives the results of the last of some ops. Only these ops use the others' results."""
+    model = chain[0].operands[-1]
     last, inner = chain[-1], {result for op in chain for result in op.results}
     inputs = list(last.operands)
     if len(chain) > 1:
@@ -40,7 +41,6 @@ def as_generic(b: Builder, *chain: Operation) -> Sequence[SSAValue]:
 
     same = AffineMap.identity(len(static_shape(last.results[0])))
     scalar = AffineMap(same.num_dims, 0, ())  # The condition of a select may be one.
-    model = chain[0].operands[-1]
     outputs = [(shaped.empty_like(b, model, element_of(type)), same) for type in last.result_types]
     return shaped.generic(b, [(x, same if is_tensor(x) else scalar) for x in inputs], outputs, body).results
 

@@ -10,7 +10,7 @@ The copies are ordinary generics: tiling moves them into the loops, and their ow
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ComplexType, ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
 
@@ -63,7 +63,8 @@ def _packed(
     used = [dim for dim in schedule.ordered(range(len(sizes))) if dim in indexing.used_dims()]
     copy_loops = sorted(used, key=lambda dim: (dim not in parallel, dim == blocked_loop))
     reduction = [dim for dim in copy_loops if dim not in parallel]
-    if merged := _short_inner_loops(op, number, reduction, schedule.lanes or 1):
+    merged = _short_inner_loops(op, number, reduction, schedule.lanes or 1)
+    if merged and blocked_loop not in merged:
         kept = len(source_loops) - len(merged)
         groups = [*([axis] for axis in range(kept)), range(kept, len(source_loops))]
         source = shaped.collapse_shape(b, source, groups)
@@ -154,7 +155,9 @@ class StageOperands(Pass):
             schedule = schedule_of(op, len(op.iterators))
             if not schedule.stage:
                 continue
-            if not structured.on_tensors(op) or not schedule.vector or 0 in schedule.vector:
+            if any(isinstance(element_of(value.type), ComplexType) for value in op.operands):
+                missed(op, "complex numbers are not staged; run --split-complex first")
+            elif not structured.on_tensors(op) or not schedule.vector or 0 in schedule.vector:
                 missed(op, "staging needs tensors, and a `vector` size for every loop")
             else:
                 stage_operands(op, schedule)

@@ -12,7 +12,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, ArrayAttr, BoolAttr, ModuleOp, VectorType, i1
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    ArrayAttr,
+    BoolAttr,
+    ComplexType,
+    ModuleOp,
+    VectorType,
+    i1,
+)
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
@@ -26,7 +35,7 @@ from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder, vector_type
 from iree_lite.rewrite.editing import find, replace, users
 from iree_lite.rewrite.pads import border_at, is_uniform
-from iree_lite.support.diagnostics import remark
+from iree_lite.support.diagnostics import missed, remark
 from iree_lite.target.machines import Options
 
 MAX_ELEMENTS = 1024
@@ -212,4 +221,7 @@ class VectorizePad(Pass):
 
     def run(self, module: ModuleOp, options: Options) -> None:
         for pad in find(module, tensor.PadOp, reverse=True):
-            vectorize_pad(pad)
+            if isinstance(element_of(pad.result.type), ComplexType):
+                missed(pad, "a vector cannot hold complex numbers; run --split-complex first")
+            else:
+                vectorize_pad(pad)

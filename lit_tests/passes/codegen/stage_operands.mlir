@@ -38,3 +38,18 @@ func.func @no_vector_sizes(%a: tensor<4x4xf32>) -> tensor<4x4xf32> {
   %r = linalg.matmul {lowering_config = {stage = [1]}} ins(%a, %a : tensor<4x4xf32>, tensor<4x4xf32>) outs(%a : tensor<4x4xf32>) -> tensor<4x4xf32>
   return %r : tensor<4x4xf32>
 }
+
+// Short reduction loops are packed as one, unless one of them is across the lanes.
+// CHECK-LABEL: @lanes_on_a_short_reduction
+// CHECK: tensor.empty() : tensor<3x1x4xi32>
+func.func @lanes_on_a_short_reduction(%x: tensor<3x3xi32>, %total: tensor<i32>) -> tensor<i32> {
+  // expected-remark @+1 {{operand 0 is staged}}
+  %r = linalg.reduce {arith.addi} ins(%x : tensor<3x3xi32>) outs(%total : tensor<i32>) dimensions = [0, 1] {lowering_config = {vector = [1, 4], lane = 1, lanes = 4, stage = [0]}}
+  return %r : tensor<i32>
+}
+
+func.func @complex(%x: tensor<4x5xcomplex<f32>>) -> tensor<4x5xcomplex<f32>> {
+  // expected-remark @+1 {{complex numbers are not staged}}
+  %r = linalg.copy {lowering_config = {vector = [1, 4], lane = 1, stage = [0]}} ins(%x : tensor<4x5xcomplex<f32>>) outs(%x : tensor<4x5xcomplex<f32>>) -> tensor<4x5xcomplex<f32>>
+  return %r : tensor<4x5xcomplex<f32>>
+}

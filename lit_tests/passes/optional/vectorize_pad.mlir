@@ -106,3 +106,14 @@ func.func @index_elements(%x: tensor<3xindex>, %border: index, %e: tensor<4xinde
   %r = vector.transfer_write %v, %e[%c0] : vector<4xindex>, tensor<4xindex>
   return %r : tensor<4xindex>
 }
+
+// CHECK-LABEL: @complex
+// CHECK: tensor.pad
+func.func @complex(%x: tensor<3xcomplex<f32>>, %border: complex<f32>) -> tensor<5xcomplex<f32>> {
+  // expected-remark @+1 {{a vector cannot hold complex numbers}}
+  %p = tensor.pad %x low[1] high[1] {
+  ^bb0(%i: index):
+    tensor.yield %border : complex<f32>
+  } : tensor<3xcomplex<f32>> to tensor<5xcomplex<f32>>
+  return %p : tensor<5xcomplex<f32>>
+}

@@ -114,6 +114,7 @@ def _index_switch(machine: Machine, op: Operation, selector: Array) -> Any:
 def _forall(machine: Machine, op: Operation, *operands: Array) -> Any:
     *dynamic, shared = segments(op, operands)
     static = (integers(held(op, f"static{name}")) for name in ("LowerBound", "UpperBound", "Step"))
+    shared = list(shared)
     outputs = [value.snapshot() for value in shared]
     for value in shared:
         value.exclusive = False
@@ -122,7 +123,12 @@ def _forall(machine: Machine, op: Operation, *operands: Array) -> Any:
     for point in itertools.product(*map(_trips, *bounds)):
         insertions: Any = body(*map(index, point), *shared)
         for position, *insertion in insertions:
-            write_slice(outputs[position - len(point)], *insertion)
+            number = position - len(point)
+            write_slice(outputs[number], *insertion)
+            # IREE tiles a scatter as trips that each update the whole output in place, and insert all of it.
+            if insertion[-1].data.size == outputs[number].data.size:
+                shared[number] = outputs[number].snapshot()
+                shared[number].exclusive = False
     return results(op, outputs)
 
 

@@ -94,3 +94,19 @@ def test_topk_of_torch_mlir(build):
     }""")(x := numbers(np.float32, 2, 9), np.full((2, 3), -np.inf, np.float32), np.zeros((2, 3), np.int32))
     best = np.argsort(-x, kind="stable")[:, :3]
     assert_equal([values, positions], np.take_along_axis(x, best, 1), best)
+
+
+def test_trips_of_a_forall_that_each_update_the_whole_output_build_on_each_other(build):
+    """This is how IREE tiles a map_store."""
+    text = """func.func @f(%x: tensor<3xi32>, %init: tensor<4xi32>) -> tensor<4xi32> {
+      %r = scf.forall (%i) in (3) shared_outs(%out = %init) -> tensor<4xi32> {
+        %v = tensor.extract %x[%i] : tensor<3xi32>
+        %updated = tensor.insert %v into %out[%i] : tensor<4xi32>
+        scf.forall.in_parallel {
+          tensor.parallel_insert_slice %updated into %out[0] [4] [1] : tensor<4xi32> into tensor<4xi32>
+        }
+      }
+      return %r : tensor<4xi32>
+    }"""
+    inputs = np.int32([1, 2, 3]), np.int32([9, 9, 9, 9])
+    assert build(text)(*inputs).tolist() == [1, 2, 3, 9]

@@ -32,7 +32,8 @@ def measure(case: Case, twin: Case | None, cpu: str, rounds: int, baseline: Path
     """The contestants take turns, so that a slow spell of the machine hits them all."""
     inputs = contestants.inputs_for(case.program)
     ours, traffic = contestants.ours(case, cpu, inputs, check=case.is_checked)
-    timers = {"ours": ours, **dict(contestants.libraries(case.program, inputs) if case.threads == 1 else ())}
+    with_libraries = case.threads == 1 and baseline is None
+    timers = {"ours": ours, **dict(contestants.libraries(case.program, inputs) if with_libraries else ())}
     if case.program.flops:
         timers["limit"] = contestants.fma_peak(cpu, case.program.flops // case.threads)
     else:

@@ -88,7 +88,7 @@ print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_max
 sys.exit(bool(status))"""
 
 
-def compile_cost(tool: str, *arguments: str | Path) -> Cost:
+def compile_cost(tool: str | Path, *arguments: str | Path) -> Cost:
     command = [sys.executable, "-c", _MEASURE, TOOLS / tool, *arguments]
     return Cost(*map(float, subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()))
 
@@ -124,16 +124,26 @@ def function_name(folder: Path) -> str:
         return next(found[1] for line in lines if (found := re.search(r"func\.func @(\w+)", line)))
 
 
-def ours(folder: Path, flags: Sequence[str], cpu: str, want: np.ndarray, scratch: Path) -> Contestant:
+def ours(
+    folder: Path,
+    flags: Sequence[str],
+    cpu: str,
+    want: np.ndarray,
+    scratch: Path,
+    baseline: Path | None = None,
+) -> Contestant:
     """The plain entry point, which allocates its workspace in each call."""
-    library, got = scratch / f"{folder.name}{''.join(flags)}.so", aligned(np.zeros_like(want))
-    cost = compile_cost("iree-lite-compile", folder / "input.mlir", f"--cpu={cpu}", *flags, "-o", library)
+    name = " ".join(["baseline" if baseline else "iree-lite", *flags])
+    library, got = scratch / f"{folder.name} {name}.so", aligned(np.zeros_like(want))
+    cost = compile_cost(
+        baseline or "iree-lite-compile", folder / "input.mlir", f"--cpu={cpu}", *flags, "-o", library
+    )
     function, arrays = ctypes.CDLL(str(library))[function_name(folder)], [*inputs_for(folder.name), got]
 
     def call() -> int:
         return function(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
 
-    name, error = " ".join(["iree-lite", *flags]), inf if call() else abs(got - want).max() / abs(want).max()
+    error = inf if call() else abs(got - want).max() / abs(want).max()
     if not error <= TOLERANCE:
         sys.exit(f"{folder.name}, {name}: the result is wrong, by {error:.1e}")
     return Contestant(name, 2 if "--threads=openmp" in flags else 1, timer(call), error, cost)
@@ -168,13 +178,19 @@ def iree(folder: Path, cpu: str, reuse: bool, scratch: Path) -> Iterator[Contest
             yield Contestant(f"IREE, {setting}", threads, lambda more=more: run(*more), None, cost)
 
 
-def race(model: str, cache: Path, cpu: str, rounds: int, reuse: bool, scratch: Path) -> None:
+def race(
+    model: str, cache: Path, cpu: str, rounds: int, reuse: bool, scratch: Path, baseline: Path | None
+) -> None:
     """The contestants take turns, so that a slow spell of the machine hits them all."""
     convert(folder := cache / model, MODELS[model])
     sessions = {threads: onnx_runtime(folder, inputs_for(model), threads) for threads in (1, 2)}
     field = [Contestant("ONNX Runtime", threads, timer(run)) for threads, run in sessions.items()]
     field += [ours(folder, flags, cpu, sessions[1](), scratch) for flags in OUR_SETTINGS[model]]
-    field = sorted([*field, *iree(folder, cpu, reuse, scratch)], key=lambda each: each.threads)
+    if baseline:
+        field += [ours(folder, flags, cpu, sessions[1](), scratch, baseline) for flags in OUR_SETTINGS[model]]
+    else:
+        field += iree(folder, cpu, reuse, scratch)
+    field.sort(key=lambda each: each.threads)
     best = [min(times) for times in zip(*([each.timer() for each in field] for _ in range(rounds)))]
     click.echo(
         f"\n| {model} | Threads | ms | Speed-up | Error | Compile, s | Its CPU time, s | Its peak, MB |"
@@ -211,14 +227,21 @@ def scaling(cpu: str, scratch: Path) -> None:
 @click.option("--rounds", default=5, type=click.IntRange(1), help="How often each contestant is timed.")
 @click.option("--reuse-iree", is_flag=True, help="Keep IREE's modules and compile times from an earlier run.")
 @click.option("--cache", type=click.Path(path_type=Path), default=CACHE, help="Where the models' folders go.")
-def main(what: Sequence[str], cpu: str, rounds: int, reuse_iree: bool, cache: Path) -> None:
+@click.option(
+    "--baseline",
+    type=click.Path(path_type=Path, resolve_path=True),
+    help="Another iree-lite-compile, in place of IREE.",
+)
+def main(
+    what: Sequence[str], cpu: str, rounds: int, reuse_iree: bool, cache: Path, baseline: Path | None
+) -> None:
     compileall.compile_dir(Path(__file__).parents[1] / "iree_lite", quiet=1)  # As an installation does.
     with tempfile.TemporaryDirectory() as scratch:
         for name in what or [*MODELS, "scaling"]:
             if name == "scaling":
                 scaling(cpu, Path(scratch))
             else:
-                race(name, cache, cpu, rounds, reuse_iree, Path(scratch))
+                race(name, cache, cpu, rounds, reuse_iree, Path(scratch), baseline)
 
 
 if __name__ == "__main__":

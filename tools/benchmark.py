@@ -41,10 +41,8 @@ def measure(case: Case, twin: Case | None, cpu: str, rounds: int, baseline: Path
     with tempfile.TemporaryDirectory() as folder:
         if baseline is not None:
             case = replace(case, target=1 / 1.03)
-            timers["ours"], older = (
-                contestants.built_by(compiler, case, cpu, inputs, Path(folder))
-                for compiler in (contestants.TOOLS / "iree-lite-compile", baseline)
-            )
+            compilers = contestants.TOOLS / "iree-lite-compile", baseline
+            timers["ours"], older = contestants.built_by(compilers, case, cpu, inputs, Path(folder))
             peers = {"baseline": older}
         elif twin is not None:
             peers = {twin.name: contestants.ours(twin, cpu, inputs, check=False)[0]}

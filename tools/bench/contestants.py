@@ -83,16 +83,22 @@ def ours(case: Case, cpu: str, inputs: Sequence[np.ndarray], check: bool) -> tup
     return timer(bound.repeatable()), case.program.traffic or sum(x.nbytes for x in (*inputs, *results))
 
 
-def built_by(compiler: Path, case: Case, cpu: str, inputs: Sequence[np.ndarray], folder: Path) -> Timer:
-    """A function of static tensors, as some version's iree-lite-compile builds it."""
-    library = folder / f"{len(list(folder.iterdir()))}.so"
-    flags = [f"--cpu={cpu}", *["--winograd"] * case.winograd, *["--threads=openmp"] * (case.threads > 1)]
-    subprocess.run([compiler, "-", *flags, "-o", library], input=case.program.text.encode(), check=True)
+def built_by(
+    compilers: Sequence[Path], case: Case, cpu: str, inputs: Sequence[np.ndarray], folder: Path
+) -> Iterator[Timer]:
+    """A function of static tensors, as each version's iree-lite-compile builds it.
+
+    They share the result's buffer, since where a buffer lies in the cache can change the time by 10%.
+    """
     function = iree_lite.compile(case.program.text, cpu=cpu).only
     arrays = [*inputs, aligned(function(*inputs))]
-    entry = ctypes.CDLL(str(library))[function.name]
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
-    return timer(lambda keep=arrays: entry(*pointers))
+    flags = [f"--cpu={cpu}", *["--winograd"] * case.winograd, *["--threads=openmp"] * (case.threads > 1)]
+    for number, compiler in enumerate(compilers):
+        library = folder / f"{number}.so"
+        subprocess.run([compiler, "-", *flags, "-o", library], input=case.program.text.encode(), check=True)
+        entry = ctypes.CDLL(str(library))[function.name]
+        yield timer(lambda entry=entry, keep=arrays: entry(*pointers))
 
 
 def _iree_module(text: str, flags: Sequence[str]) -> Path | None:

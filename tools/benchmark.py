@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Check each kernel, then time it beside real IREE, and print a markdown table. Needs `tools/setup test`.
 
-Each of WHAT is a file of MLIR, or a suite: kernels (the default), shapes, dynamic, threads, configs or sweep.
-With --baseline, the peer is another version of iree-lite.
+Each of WHAT is a file of MLIR, or a suite: kernels (the default), shapes, dynamic, threads, configs, sweep or
+cliffs. With --baseline, the peer is another version of iree-lite.
 """
 
 import os
@@ -18,11 +18,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 from pathlib import Path
+from statistics import geometric_mean
 
 import click
 from bench import contestants, report
 from bench.programs import Program
-from bench.suites import SUITES, Case
+from bench.suites import MEAN_TARGETS, SUITES, Case
 
 _HOPELESS = 1.5
 """A contestant that is this much slower than the best of its kind gets no more rounds."""
@@ -49,6 +50,8 @@ def measure(case: Case, twin: Case | None, cpu: str, rounds: int, baseline: Path
         else:
             found = contestants.iree(case, cpu, inputs, Path(folder)) if case.target else ()
             peers = {f"IREE, {setting}": timer for setting, timer in found}
+            if case.is_against_numpy:
+                peers["NumPy"] = timers.pop("NumPy")
         seconds = dict.fromkeys(timers | peers, inf)
         for _ in range(rounds):
             for name, timer in (timers | peers).items():
@@ -79,6 +82,10 @@ def main(
         rows.append(measure(case, by_name.get(case.twin), cpu, rounds, baseline))
         click.echo(rows[-1])
     click.echo(f"\n{sum(row.is_short for row in rows)} of {len(rows)} miss their targets.")
+    if speedups := [row.speedup for row in rows if row.peer]:
+        target = MEAN_TARGETS.get(what[0]) if len(what) == 1 and not only and not baseline else None
+        goal = f", of a target of {target}x" if target else ""
+        click.echo(f"The geometric mean of the speed-ups is {geometric_mean(speedups):.2f}x{goal}.")
     if chart:
         chart.write_text(report.chart(rows))
 

@@ -25,7 +25,6 @@ Timer = Callable[[], float]
 TOOLS = Path(sys.executable).parent
 CACHE = Path.home() / ".cache" / "iree-lite" / "benchmark"
 BATCHES, BATCH_SECONDS = 5, 0.01
-TOLERANCE = 2e-4
 
 _DATA_TILING = ["--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=all"]
 IREE_SETTINGS = {
@@ -60,6 +59,8 @@ def aligned(array: np.ndarray, _: int = 0) -> np.ndarray:
 
 def inputs_for(program: Program) -> list[np.ndarray]:
     random, arrays = np.random.default_rng(0), []
+    if program.inputs:
+        return [aligned(array) for array in program.inputs(random)]
     for number, parameter in enumerate(iree_lite.interpret(program.text).only.interface.parameters()):
         shape = program.shapes[number] if program.shapes else parameter.shape
         is_integer = parameter.dtype.kind == "i"
@@ -68,18 +69,28 @@ def inputs_for(program: Program) -> list[np.ndarray]:
     return arrays
 
 
+def _as_tuple(result: Any) -> tuple[np.ndarray, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def _is_close(result: np.ndarray, want: np.ndarray, tolerance: float) -> bool:
+    if result.dtype.kind == "i":
+        return np.array_equal(result, want)
+    want = np.asarray(want, np.float32)
+    last_place = abs(want) * 2.0 ** (-7 if result.itemsize == 2 else -23)
+    return bool(np.all(abs(np.float32(result) - want) <= tolerance * abs(want).max() + last_place))
+
+
 def ours(case: Case, cpu: str, inputs: Sequence[np.ndarray], check: bool) -> tuple[Timer, int]:
     """Also gives the bytes that are read and written."""
     threads: dict[str, Any] = {"threads": "openmp"} if case.threads > 1 else {}
     function: Any = iree_lite.compile(case.program.text, cpu=cpu, winograd=case.winograd, **threads).only
-    result = function(*inputs)
+    results = _as_tuple(function(*inputs))
     if check:
-        want = np.float32((case.program.numpy or iree_lite.interpret(case.program.text))(*inputs))
-        last_place = abs(want) * 2.0 ** (-7 if result.itemsize == 2 else -23)
-        if not np.all(abs(np.float32(result) - want) <= TOLERANCE * abs(want).max() + last_place):
+        wanted = _as_tuple((case.program.numpy or iree_lite.interpret(case.program.text))(*inputs))
+        if not all(_is_close(*pair, case.program.tolerance) for pair in zip(results, wanted, strict=True)):
             sys.exit(f"{case.name}: the result is wrong")
     bound = function.runner.bind(function.interface.prepare(inputs), aligned)
-    results = result if isinstance(result, tuple) else [result]
     return timer(bound.repeatable()), case.program.traffic or sum(x.nbytes for x in (*inputs, *results))
 
 
@@ -91,7 +102,7 @@ def built_by(
     They share the result's buffer, since where a buffer lies in the cache can change the time by 10%.
     """
     function = iree_lite.compile(case.program.text, cpu=cpu).only
-    arrays = [*inputs, aligned(function(*inputs))]
+    arrays = [*inputs, *map(aligned, _as_tuple(function(*inputs)))]
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
     flags = [f"--cpu={cpu}", *["--winograd"] * case.winograd, *["--threads=openmp"] * (case.threads > 1)]
     for number, compiler in enumerate(compilers):

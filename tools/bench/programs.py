@@ -23,6 +23,10 @@ class Program:
     """The bytes read and written, if not all of the inputs are."""
     shapes: Sequence[Shape] = ()
     """The inputs' shapes, if the text leaves them dynamic."""
+    inputs: Callable[[np.random.Generator], list[np.ndarray]] | None = None
+    """Makes the inputs, if normal random numbers will not do."""
+    tolerance: float = 2e-4
+    """The error that a result may have, as a share of the largest."""
 
 
 def tensor(shape: Sequence[int | str], element: str = "f32") -> str:
@@ -41,6 +45,12 @@ class Function:
         self.lines.append(f"{name} = {text}")
         return name
 
+    def op_with_results(self, text: str, *types: str) -> list[str]:
+        names = [f"%t{len(self.lines)}_{number}" for number in range(len(types))]
+        self.types.update(zip(names, types))
+        self.lines.append(f"{', '.join(names)} = {text}")
+        return names
+
     def typed(self, *values: str) -> str:
         return f"{', '.join(values)} : {', '.join(self.types[value] for value in values)}"
 
@@ -56,10 +66,13 @@ class Function:
         ins, type = f"ins({self.typed(*inputs)})" if inputs else "", self.types[output]
         return self.op(f"{name} {ins} outs({self.typed(output)}) -> {type}", type)
 
-    def zeros(self, type: str) -> str:
+    def filled(self, type: str, number: str) -> str:
         element = type[7:-1].split("x")[-1]
-        zero = self.op(f"arith.constant {'0.0' if element == 'f32' else 0} : {element}", element)
-        return self.named("linalg.fill", [zero], self.empty(type))
+        value = self.op(f"arith.constant {number} : {element}", element)
+        return self.named("linalg.fill", [value], self.empty(type))
+
+    def zeros(self, type: str) -> str:
+        return self.filled(type, "0.0" if type.endswith("f32>") else "0")
 
     def pad(self, value: str, low: Shape, high: Shape, type: str) -> str:
         indices = ", ".join(f"%p{axis}: index" for axis in range(len(low)))
@@ -84,10 +97,11 @@ class Function:
         ]
         return self.op("\n    ".join(lines), type)
 
-    def returning(self, value: str) -> str:
+    def returning(self, *values: str) -> str:
         arguments = ", ".join(f"%{name}: {type}" for name, type in self.arguments.items())
-        lines = [f"func.func @kernel({arguments}) -> {self.types[value]} {{", *self.lines]
-        return "\n  ".join([*lines, f"return {self.typed(value)}"]) + "\n}\n"
+        types = ", ".join(self.types[value] for value in values)
+        lines = [f"func.func @kernel({arguments}) -> ({types}) {{", *self.lines]
+        return "\n  ".join([*lines, f"return {self.typed(*values)}"]) + "\n}\n"
 
 
 _TRUNCATE = "%y = arith.truncf %a : f32 to bf16"

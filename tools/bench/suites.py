@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench import programs as p
+from bench.cliffs import SIZES
 from bench.iree_configs import configured_dispatches, without_schedules
 
 
@@ -22,6 +23,8 @@ class Case:
     """An earlier case to compare with, in place of IREE."""
     is_checked: bool = True
     """Whether there is a quick reference for its result."""
+    is_against_numpy: bool = False
+    """Whether the peer is NumPy, where that is faster than IREE."""
 
 
 def _with_winograd(name: str, program: p.Program, direct: float, fast: float) -> Iterator[Case]:
@@ -120,6 +123,17 @@ def sweep() -> Iterator[Case]:
         yield Case(f"conv{window}x{window}_{layout} {kind}, side {shape[2]}, stride {stride}", program, 0.9)
 
 
+def cliffs() -> Iterator[Case]:
+    """None may take over 1.1x the time of the faster of IREE and NumPy."""
+    for make, sizes in SIZES.items():
+        for size in sizes:
+            name = f"{make.__name__} {'x'.join(map(str, size))}"
+            yield Case(name, make(*size), 1 / 1.1, is_against_numpy=True)
+
+
+MEAN_TARGETS = {"cliffs": 2}
+"""The geometric mean of the speed-ups that a whole suite should reach."""
+
 SUITES: dict[str, Callable[[], Iterator[Case]]] = {
-    suite.__name__: suite for suite in (kernels, shapes, dynamic, threads, configs, sweep)
+    suite.__name__: suite for suite in (kernels, shapes, dynamic, threads, configs, sweep, cliffs)
 }

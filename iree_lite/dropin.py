@@ -134,6 +134,7 @@ class Settings:
     memory: int | None = None
     """The most workgroup memory to ask for, in bytes."""
     cpu_features: str = ""
+    line_tables: bool = False
     run: Callable[[Sequence[Step], ModuleOp, Options], object] = field(default_factory=lambda: Driver().run)
 
     def _attempts(self, memory: int) -> Iterator[tuple[bool, list[Step]]]:
@@ -170,7 +171,7 @@ class Settings:
 
     def _variant(self, variant: hal.VariantOp, prefix: str) -> Variant:
         module, options = self.lowered(variant)
-        object_code = emit(module, options, "obj", prefix)
+        object_code = emit(module, replace(options, line_tables=self.line_tables), "obj", prefix)
         if imports := elf.read(object_code).undefined():
             raise CompileError(variant, f"it would call {', '.join(imports)}, which IREE does not provide")
         kernels = {kernel.name: kernel for kernel in signatures(module, prefix)}

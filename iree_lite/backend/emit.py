@@ -89,21 +89,21 @@ def link_shared(object_code: bytes) -> bytes:
         return Path(folder, "kernel.so").read_bytes()
 
 
-def compile_unit(unit: Unit, target: Target) -> elf.Object:
+def compile_unit(unit: Unit, options: Options) -> elf.Object:
     """The object of one unit. Large constants go around LLVM, which would take long over them."""
     large: list[Constant] = []
-    optimized, machine = _optimized(translate(unit, target, large), target)
+    optimized, machine = _optimized(translate(unit, options, large), options.target)
     return with_constants(elf.read(machine.emit_object(optimized)), large)
 
 
-def _object(whole: Unit, target: Target, compiled: Mapping[str, bytes]) -> bytes:
+def _object(whole: Unit, options: Options, compiled: Mapping[str, bytes]) -> bytes:
     division = Division(whole)
     main = division.main_unit()
-    parts = [compile_unit(main, target)]
+    parts = [compile_unit(main, options)]
     for dispatch in main.callees:
         name = dispatch.attributes[DISPATCH]
         code = compiled.get(name.data) if isinstance(name, StringAttr) else None
-        parts.append(elf.read(code or elf.write(compile_unit(division.dispatch_unit(dispatch), target))))
+        parts.append(elf.read(code or elf.write(compile_unit(division.dispatch_unit(dispatch), options))))
         for symbol in parts[-1].symbols:
             symbol.name = symbol.name.replace(DISPATCH_SYMBOL, main.names[llvm.symbol_name(dispatch)])
     joined = join(parts)
@@ -120,8 +120,8 @@ def emit(
     """
     whole = whole_unit(module, prefix)
     if kind in ("obj", "shared"):
-        object_code = _object(whole, options.target, compiled)
+        object_code = _object(whole, options, compiled)
         return link_shared(object_code) if kind == "shared" else object_code
     assert not compiled, "text is made from a whole module"
-    optimized, machine = _optimized(translate(whole, options.target), options.target)
+    optimized, machine = _optimized(translate(whole, options), options.target)
     return (str(optimized) if kind == "llvm" else machine.emit_assembly(optimized)).encode()

@@ -15,12 +15,13 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, SSAValue
 
 from iree_lite.backend.join import Constant
+from iree_lite.backend.line_tables import LineTables
 from iree_lite.backend.masks import accesses_to_outline
 from iree_lite.backend.units import Unit, not_llvm
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.splats import dense_bytes
-from iree_lite.target.machines import Target
+from iree_lite.target.machines import Options, Target
 
 # `{0}` is an operand with its type and `{v0}` without; `{r}` is the result's type. Other fields are
 # in `_Function.field`.
@@ -64,7 +65,7 @@ _TARGET_INTRINSICS = {
 }
 _SCALARS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double", "llvm.ptr": "ptr"}
 _LARGE_BYTES = 4096
-_ATTRIBUTES = 'noinline nounwind "no-builtins" "probe-stack"="inline-asm"'
+_ATTRIBUTES = 'noinline nounwind uwtable "no-builtins" "probe-stack"="inline-asm"'
 
 
 def _type(type: Any) -> str:
@@ -99,8 +100,9 @@ def _flags(dictionaries: Any, number: int) -> str:
 
 
 class _Function:
-    def __init__(self, op: Operation, unit: Unit, target: Target) -> None:
+    def __init__(self, op: Operation, unit: Unit, target: Target, line_tables: LineTables | None) -> None:
         self.op, self.unit, self.names, self.target = op, unit, unit.names, target
+        self.line_tables = line_tables
         self.blocks = [] if op in unit.callees else list(op.regions[0].blocks)
         self.labels = {block: f"b{number}" for number, block in enumerate(self.blocks)}
         self.texts: dict[SSAValue, str] = {}
@@ -199,6 +201,7 @@ class _Function:
 
     def _instruction(self, op: Operation) -> str:
         text = self._outlined_call(op) if op in self.outlined else self._expression(op)
+        text += self.line_tables.attachment(op) if self.line_tables else ""
         return f"  {self.texts[op.results[0]]} = {text}" if op.results else f"  {text}"
 
     def _phis(self, block: Block) -> Iterator[str]:
@@ -224,7 +227,8 @@ class _Function:
             return
         parameters = [f"{text} {self.texts[value]}" for text, value in zip(parameters, self.blocks[0].args)]
         linkage = "dso_local" if llvm.is_exported(op) else "hidden" if op is self.unit.root else "internal"
-        yield f"define {linkage}{result} {name}({', '.join(parameters)}) #0 {{"
+        scope = self.line_tables.begin_function(op, name.strip('@"')) if self.line_tables else ""
+        yield f"define {linkage}{result} {name}({', '.join(parameters)}) #0{scope} {{"
         for block in self.blocks:
             yield f"{self.labels[block]}:"
             yield from self._phis(block) if block is not self.blocks[0] else ()
@@ -261,14 +265,16 @@ def _target_attributes(target: Target) -> str:
     return " ".join(f'"{key}"="{value}"' for key, value in values.items() if value)
 
 
-def translate(unit: Unit, target: Target, large: list[Constant] | None = None) -> str:
+def translate(unit: Unit, options: Options, large: list[Constant] | None = None) -> str:
     """A unit as LLVM IR. Given a list, large constants are only declared, and their data goes in the list."""
+    target = options.target
+    line_tables = LineTables(first_number=1) if options.line_tables else None
     lines = [f'target triple = "{target.triple}"']
     helpers: dict[str, str] = {}
     for op in unit.members:
         try:
             if isinstance(op, llvm.FuncOp):
-                function = _Function(op, unit, target)
+                function = _Function(op, unit, target, line_tables)
                 lines += function.lines()
                 helpers |= function.helpers
             else:
@@ -280,4 +286,5 @@ def translate(unit: Unit, target: Target, large: list[Constant] | None = None) -
             raise CompileError(op, message) from None
     lines += helpers.values()
     lines += [f"attributes #0 = {{ {_ATTRIBUTES} {_target_attributes(target)} }}", "!0 = !{i32 1}"]
+    lines += line_tables.definitions() if line_tables else []
     return "\n".join(lines)

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,7 @@ _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 )
 @click.option("--header", metavar="FILE", help="Also write a C header.")
 @click.option("--symbol-prefix", metavar="PREFIX", default="", help="Put this before each exported symbol.")
+@click.option("-g", "line_tables", is_flag=True, help="Add line tables that point into FILE.")
 @click.option("--compile-to", type=click.Choice(list(STAGES)), help="Stop after this stage, and print MLIR.")
 @jobs_option
 @cache_option
@@ -60,6 +62,7 @@ def main(
     kind: Any,
     header: str | None,
     symbol_prefix: str,
+    line_tables: bool,
     compile_to: str | None,
     jobs: int,
     cache: str | None,
@@ -89,15 +92,16 @@ def main(
         if header or job.html or job.threads:
             raise click.UsageError("--header, --html and --threads do not go with --emit=iree.")
         choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes}
-        return compile_stubs(job, symbol_prefix, strict, jobs, cache, memory=memory, **choices)
+        return compile_stubs(
+            job, symbol_prefix, strict, jobs, cache, memory=memory, line_tables=line_tables, **choices
+        )
     if strict or memory is not None:
         raise click.UsageError("--strict and --workgroup-memory need --emit=iree.")
     job.require_distinct_outputs({"--header": header})
     with job.driver() as driver, reporting(job.file, job.remarks) as source, progress(driver):
         module = driver.read(source.text, source.name)
-        settings = resumed(
-            module, Settings(job.options(driver, module), winograd, reconfigure, tuple(tile_sizes))
-        )
+        options = replace(job.options(driver, module), line_tables=line_tables)
+        settings = resumed(module, Settings(options, winograd, reconfigure, tuple(tile_sizes)))
         run = partial(job.run_passes, driver, module=module, options=settings.options)
         if compile_to:
             run(settings.steps(compile_to))

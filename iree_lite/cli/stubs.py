@@ -88,19 +88,24 @@ def _readable(files: Sequence[str]) -> Iterator[Source]:
 
 
 def _stubs_ahead(
-    sources: Sequence[Source], stub_of: Callable[[Source], str], inputs: str, pool: Pool
+    sources: Sequence[Source], stub_of: Callable[[Source], str], inputs: Callable[[Source], str], pool: Pool
 ) -> dict[str, str]:
-    """The stub for each text that compiles without a message. `inputs` is all else that they depend on."""
+    """The stub of each file that compiles without a message. It depends on the text and on `inputs`."""
 
     def task(source: Source) -> Task:
         return Task(
-            key=lambda: digest([compiler_digest(), inputs, source.text]),
+            key=lambda: digest([compiler_digest(), inputs(source), source.text]),
             work=lambda: unless_reported(lambda: stub_of(source).encode()),
         )
 
     dumps = [source for source in sources if is_dump(source.text)]
     results = pool.results([task(source) for source in dumps])
-    return {dumps[number].text: result.decode() for number, result in results}
+    return {dumps[number].name: result.decode() for number, result in results}
+
+
+def _stub_inputs(flags: object, line_tables: bool, source: Source) -> str:
+    """Line tables hold the file's name and the working directory."""
+    return repr((flags, source.name, Path.cwd()) if line_tables else flags)
 
 
 def compile_stubs(job: Job, prefix: str, strict: bool, jobs: int, cache: str | None, **choices: Any) -> None:
@@ -130,9 +135,9 @@ def compile_stubs(job: Job, prefix: str, strict: bool, jobs: int, cache: str | N
                 target = target_for(job.cpu or "x86-64", job.cpu_features)  # A wrong flag is an error.
                 if file is files[0] and (jobs > 1 or cache) and (pool := job.pool(jobs, cache)):
                     flags = job.cpu, target.cpu, target.switches, job.strict_fp, job.workgroup_count
-                    inputs = repr((*flags, prefix, choices))
+                    inputs = partial(_stub_inputs, (*flags, prefix, choices), settings.line_tables)
                     ready = _stubs_ahead([source, *_readable(files[1:])], stub_of, inputs, pool)
-                stub = ready.get(source.text) or unless_left(source, strict, partial(stub_of, source))
+                stub = ready.get(source.name) or unless_left(source, strict, partial(stub_of, source))
                 stubs[Path(file).name] = stub
                 if not to_folder:  # IREE substitutes a source for itself like any other.
                     write_outputs({job.output: (stub or source.text).encode()})

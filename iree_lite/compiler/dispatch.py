@@ -102,5 +102,5 @@ def compile_dispatch(
     with driver.stage(BACKEND):
         division = Division(whole_unit(module))
         [lowered] = division.dispatches
-        code = compile_unit(division.dispatch_unit(lowered), settings.codegen_options.target)
+        code = compile_unit(division.dispatch_unit(lowered), settings.codegen_options)
         return CompiledDispatch(elf.write(code), packings, _workspace_bytes(function))

@@ -13,7 +13,6 @@ from iree_lite.passes.base import Pass
 from iree_lite.pipeline import BACKEND, LAST_WHOLE_PROGRAM_PASS, Driver
 from iree_lite.support.cache import Cache, digest
 from iree_lite.support.pool import Pool
-from iree_lite.support.printing import print_module
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,8 @@ class Compilation:
         if self.pool and self.pool.cache and not dispatches:  # The whole module counts as one dispatch.
             with self.driver.stage("the cache"):
                 wanted = (unlinked, prefix, str(with_header))
-                key = digest([self.settings.fingerprint(steps), *wanted, print_module(self.module)])
+                text = self.settings.cache_text(self.module)
+                key = digest([self.settings.fingerprint(steps), *wanted, text])
             code, header = _cached(self.pool.cache, key, build)
         else:
             code, header = build()

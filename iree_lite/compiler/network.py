@@ -32,7 +32,6 @@ from iree_lite.rewrite.builder import Builder
 from iree_lite.support.cache import digest
 from iree_lite.support.diagnostics import CompileError, Diagnostic, listening
 from iree_lite.support.pool import Pool, Task
-from iree_lite.support.printing import print_module
 from iree_lite.support.walking import all_ops
 
 Dispatches = Mapping[func.FuncOp, Sequence[func.CallOp]]
@@ -103,7 +102,7 @@ def compile_apart(
     def task(dispatch: func.FuncOp) -> Task:
         module = isolated(dispatch)
         return Task(
-            key=lambda: digest([fingerprint(), print_module(module)]),
+            key=lambda: digest([fingerprint(), settings.cache_text(module)]),
             work=lambda: unless_reported(lambda: compile_dispatch(module, steps, settings, timer).to_bytes()),
         )
 

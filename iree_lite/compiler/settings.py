@@ -10,11 +10,13 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, Module
 from xdsl.ir import Attribute
 
 from iree_lite.analysis.targets import TARGET, own_target, target_attribute
+from iree_lite.backend.line_tables import line_table_inputs
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import spelling
 from iree_lite.pipeline import STAGES, compile_steps, lowers_to_llvm
 from iree_lite.support.cache import digest
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.printing import print_module
 from iree_lite.target.machines import Options, Target
 
 CHECKPOINT = "iree_lite.checkpoint"
@@ -54,6 +56,10 @@ class Settings:
         """A digest of all but the IR that the result of these passes depends on."""
         options = (_describe(self.options), _describe(self.codegen_options))
         return digest([compiler_digest(), *options, *map(spelling, steps), *_plugin_sources(steps)])
+
+    def cache_text(self, module: ModuleOp) -> str:
+        """All of a module that its object depends on."""
+        return print_module(module) + (line_table_inputs(module) if self.options.line_tables else "")
 
 
 def _describe(options: Options) -> str:
@@ -125,7 +131,7 @@ def resumed(module: ModuleOp, asked: Settings) -> Settings:
     strict_fp = asked.options.strict_fp or earlier.options.strict_fp
     threads = asked.options.threads or earlier.options.threads
     merged = Settings(
-        Options(asked.options.target, strict_fp, threads),
+        replace(asked.options, strict_fp=strict_fp, threads=threads),
         asked.winograd or earlier.winograd,
         asked.reconfigure or earlier.reconfigure,
         asked.tile_sizes or earlier.tile_sizes,

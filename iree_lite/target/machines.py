@@ -1,6 +1,6 @@
 """The target, which is a triple, a CPU and features together, and the options that every pass sees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
 
@@ -44,6 +44,8 @@ class Options:
     """Neither fuse multiplies with adds, nor reorder sums, nor flush subnormals."""
     threads: Threads | None = None
     """What runs the trips of an scf.forall side by side: OpenMP's threads, or IREE's workgroups."""
+    line_tables: bool = field(default=False, compare=False, kw_only=True)
+    """Whether the object says which op each instruction is for. No pass depends on it."""
 
 
 def _architecture(triple: str) -> str:

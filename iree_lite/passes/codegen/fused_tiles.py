@@ -31,6 +31,7 @@ class FusedTileBuilder:
     def __init__(self, group: FusionGroup, root_schedule: Schedule) -> None:
         self.group, self.root, self.root_schedule = group, group.root, root_schedule
         self.b = Builder(group.members[-1].tiler.op, group.facts)
+        self.b.location = group.root.op.location  # A nest is known by the position of its root.
         self.builder_depths: list[int] = []
         """For each depth of the nest, the builder's depth, so that a producer can go outside inner loops."""
         self.tiled_ops: list[Operation] = []

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Check ResNet-18 and MiniLM against ONNX Runtime, time them beside it and IREE, and print markdown tables.
+"""Check whole networks against ONNX Runtime, time them beside it, OpenVINO and IREE, and print tables.
 
 Each of WHAT is a model, or `scaling`: compile time and memory for ten times the layers. The default is all.
-Needs `tools/setup models`.
+Needs `tools/setup models`. OpenVINO takes part if it is installed; `pip install --no-deps openvino` leaves
+out its telemetry.
 """
 
 import os
@@ -19,9 +20,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from importlib.metadata import version
-from math import inf
+from importlib.util import find_spec
 from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
 
 import click
 import numpy as np
@@ -33,30 +37,44 @@ from fetch_models import CACHE, MODELS, convert
 from iree_lite.runtime.interface import type_of
 from iree_lite.target.machines import target_for
 
-TOLERANCE = 1e-4
-CALLS = 8
-"""In each round, of which the fastest counts."""
+TOLERANCE, PEER_TOLERANCE = 1e-4, 2e-2
+"""Of the largest result. OpenVINO approximates some activations."""
+CALLS, ROUND_SECONDS = 8, 1.0
+"""A round ends after so many calls or so long. Its fastest call counts."""
+TARGET_MEAN, TARGET_WORST = 0.8, 1.0
+"""Our time over that of the faster of ONNX Runtime and OpenVINO, on one thread and without --winograd."""
 
 _CHANNELS_LAST = (
     "--iree-preprocessing-pass-pipeline=builtin.module(iree-preprocessing-convert-conv-to-channels-last)"
 )
 _TILED = ["--iree-opt-level=O3", "--iree-opt-data-tiling"]
 IREE_SETTINGS = {
-    "resnet18": {
+    "convolutions": {
         "default": [],
         "channels last": [_CHANNELS_LAST],
         "O3, data tiling, im2col": [*_TILED, "--iree-global-opt-use-im2col-for-convs"],
     },
-    "minilm": {
+    "transformer": {
         "default": [],
         "data tiling": ["--iree-opt-data-tiling"],
         "global data tiling": ["--iree-global-opt-data-tiling"],
     },
 }
-OUR_SETTINGS = {
-    "resnet18": [[], ["--winograd"], ["--threads=openmp"], ["--winograd", "--threads=openmp"]],
-    "minilm": [[], ["--threads=openmp"]],
-}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The command's options."""
+
+    cpu: str
+    rounds: int
+    threads: Sequence[int]
+    winograd: bool
+    iree: bool
+    reuse_iree: bool
+    cache: Path
+    build: Path
+    baseline: Path | None
 
 
 @dataclass(frozen=True)
@@ -99,15 +117,28 @@ def timer(work: Callable[[], object]) -> Timer:
         work()
         return time.perf_counter() - start
 
-    return lambda: min(once() for _ in range(CALLS))
+    def fastest() -> float:
+        times = [once(), once()]
+        while len(times) < CALLS and sum(times) < ROUND_SECONDS:
+            times.append(once())
+        return min(times)
+
+    return fastest
 
 
 def inputs_for(model: str) -> list[np.ndarray]:
-    random = np.random.default_rng(0)
-    if model == "resnet18":
-        return [aligned(random.normal(size=(1, 3, 224, 224)).astype(np.float32))]
-    tokens, mask = random.integers(0, 30522, (1, 128)), np.arange(128)[None] < 100
-    return [aligned(array.astype(np.int64)) for array in (tokens, mask, np.zeros((1, 128)))]
+    return [aligned(array) for array in MODELS[model].inputs().values()]
+
+
+def kind_of(model: str) -> str:
+    return "convolutions" if "image" in MODELS[model].inputs() else "transformer"
+
+
+def checked_error(name: str, got: np.ndarray, want: np.ndarray, tolerance: float) -> float:
+    error = float(abs(got - want).max() / abs(want).max())
+    if not error <= tolerance:
+        sys.exit(f"{name}: the result is wrong, by {error:.1e}")
+    return error
 
 
 def onnx_runtime(folder: Path, inputs: Sequence[np.ndarray], threads: int) -> Callable[[], np.ndarray]:
@@ -119,43 +150,62 @@ def onnx_runtime(folder: Path, inputs: Sequence[np.ndarray], threads: int) -> Ca
     return lambda: np.asarray(session.run(None, feed)[0])
 
 
+def openvino(folder: Path, inputs: Sequence[np.ndarray], threads: int, want: np.ndarray) -> Contestant:
+    """In f32, which it would not choose on a CPU with bf16 instructions."""
+    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": 1}
+    config["ENABLE_CPU_PINNING"] = False  # Or it pins the thread that the other contestants run on.
+    model = import_module("openvino").Core().compile_model(folder / "model.onnx", "CPU", config)
+    request = model.create_infer_request()
+
+    def run() -> np.ndarray:
+        return request.infer(list(inputs), share_inputs=True, share_outputs=True)[0]
+
+    error = checked_error(f"{folder.name}, OpenVINO", run(), want, PEER_TOLERANCE)
+    return Contestant("OpenVINO", threads, timer(run), error)
+
+
 def function_name(folder: Path) -> str:
     with open(folder / "plain.mlir") as lines:
         return next(found[1] for line in lines if (found := re.search(r"func\.func @(\w+)", line)))
 
 
+def built(output: Path, tool: str | Path, *arguments: str | Path, reuse: bool = True) -> Cost:
+    """Compile to a file, unless an earlier run has. What that took is kept beside it."""
+    record = output.with_suffix(".json")
+    if not (reuse and record.exists()):
+        record.write_text(json.dumps(asdict(compile_cost(tool, *arguments, "-o", output))))
+    return Cost(**json.loads(record.read_text()))
+
+
 def ours(
-    folder: Path,
-    flags: Sequence[str],
-    cpu: str,
-    want: np.ndarray,
-    scratch: Path,
-    baseline: Path | None = None,
+    folder: Path, flags: Sequence[str], want: np.ndarray, settings: Settings, baseline: Path | None = None
 ) -> Contestant:
     """The plain entry point, which allocates its workspace in each call."""
     name = " ".join(["baseline" if baseline else "iree-lite", *flags])
-    library, got = scratch / f"{folder.name} {name}.so", aligned(np.zeros_like(want))
-    cost = compile_cost(
-        baseline or "iree-lite-compile", folder / "input.mlir", f"--cpu={cpu}", *flags, "-o", library
+    library = settings.build / f"{folder.name} {settings.cpu} {name}.so"
+    cost = built(
+        library, baseline or "iree-lite-compile", folder / "input.mlir", f"--cpu={settings.cpu}", *flags
     )
+    got = aligned(np.zeros_like(want))
     function, arrays = ctypes.CDLL(str(library))[function_name(folder)], [*inputs_for(folder.name), got]
 
     def call() -> int:
         return function(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
 
-    error = inf if call() else abs(got - want).max() / abs(want).max()
-    if not error <= TOLERANCE:
-        sys.exit(f"{folder.name}, {name}: the result is wrong, by {error:.1e}")
+    if status := call():
+        sys.exit(f"{folder.name}, {name}: status {status}")
+    error = checked_error(f"{folder.name}, {name}", got, want, TOLERANCE)
     return Contestant(name, 2 if "--threads=openmp" in flags else 1, timer(call), error, cost)
 
 
-def iree(folder: Path, cpu: str, reuse: bool, scratch: Path) -> Iterator[Contestant]:
+def iree(folder: Path, settings: Settings) -> Iterator[Contestant]:
+    cpu = target_for(settings.cpu).cpu
     target = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
-    target.append(f"--iree-llvmcpu-target-cpu={target_for(cpu).cpu}")
+    target.append(f"--iree-llvmcpu-target-cpu={cpu}")
     command = [TOOLS / "iree-benchmark-module", f"--function={function_name(folder)}", "--time_unit=us"]
     command += ["--device_allocator=caching", "--benchmark_format=json", "--benchmark_min_time=1x"]
     for number, array in enumerate(inputs_for(folder.name)):
-        array.tofile(path := scratch / f"{number}.bin")
+        array.tofile(path := settings.build / f"{number}.bin")
         command.append(f"--input={type_of(array)}=@{path}")
 
     def run(*more: str) -> float:
@@ -165,32 +215,41 @@ def iree(folder: Path, cpu: str, reuse: bool, scratch: Path) -> Iterator[Contest
         runs = json.loads(done.stdout)["benchmarks"]
         return min(each["real_time"] / 1e6 for each in runs if each["run_type"] == "iteration")
 
-    for setting, flags in IREE_SETTINGS[folder.name].items():
-        stem = re.sub(r"\W+", "-", f"iree {version('iree-base-compiler')} {target_for(cpu).cpu} {setting}")
-        module, record = folder / f"{stem}.vmfb", folder / f"{stem}.json"
-        if not (reuse and record.exists()):
-            cost = compile_cost("iree-compile", folder / "input.mlir", *target, *flags, "-o", module)
-            record.write_text(json.dumps(asdict(cost)))
-        cost = Cost(**json.loads(record.read_text()))
-        devices = ["--device=local-sync"], ["--device=local-task", "--task_topology_group_count=2"]
-        for threads, device in enumerate(devices, 1):
-            more = f"--module={module}", *device
+    for setting, flags in IREE_SETTINGS[kind_of(folder.name)].items():
+        stem = re.sub(r"\W+", "-", f"iree {version('iree-base-compiler')} {cpu} {setting}")
+        module, source = folder / f"{stem}.vmfb", folder / "input.mlir"
+        cost = built(module, "iree-compile", source, *target, *flags, reuse=settings.reuse_iree)
+        devices = {1: ["--device=local-sync"], 2: ["--device=local-task", "--task_topology_group_count=2"]}
+        for threads in settings.threads:
+            more = f"--module={module}", *devices[threads]
             yield Contestant(f"IREE, {setting}", threads, lambda more=more: run(*more), None, cost)
 
 
-def race(
-    model: str, cache: Path, cpu: str, rounds: int, reuse: bool, scratch: Path, baseline: Path | None
-) -> None:
-    """The contestants take turns, so that a slow spell of the machine hits them all."""
-    convert(folder := cache / model, MODELS[model])
-    sessions = {threads: onnx_runtime(folder, inputs_for(model), threads) for threads in (1, 2)}
-    field = [Contestant("ONNX Runtime", threads, timer(run)) for threads, run in sessions.items()]
-    field += [ours(folder, flags, cpu, sessions[1](), scratch) for flags in OUR_SETTINGS[model]]
-    if baseline:
-        field += [ours(folder, flags, cpu, sessions[1](), scratch, baseline) for flags in OUR_SETTINGS[model]]
-    else:
-        field += iree(folder, cpu, reuse, scratch)
-    field.sort(key=lambda each: each.threads)
+def contestants(model: str, settings: Settings) -> list[Contestant]:
+    convert(folder := settings.cache / model, MODELS[model].make)
+    inputs, field = inputs_for(model), list[Contestant]()
+    has_winograd = settings.winograd and model.startswith("resnet")
+    for threads in settings.threads:
+        reference = onnx_runtime(folder, inputs, threads)
+        want = reference()
+        field.append(Contestant("ONNX Runtime", threads, timer(reference)))
+        if find_spec("openvino"):
+            field.append(openvino(folder, inputs, threads, want))
+        for rewrite in [[], ["--winograd"]] if has_winograd else [[]]:
+            flags = rewrite + ["--threads=openmp"] * (threads > 1)
+            field.append(ours(folder, flags, want, settings))
+            if settings.baseline:
+                field.append(ours(folder, flags, want, settings, settings.baseline))
+    if settings.iree and not settings.baseline:
+        field += iree(folder, settings)
+    return sorted(field, key=lambda each: each.threads)
+
+
+def race(model: str, field: Sequence[Contestant], rounds: int) -> dict[str, float]:
+    """The contestants take turns, so that a slow spell of the machine hits them all.
+
+    Returns the times on one thread.
+    """
     best = [min(times) for times in zip(*([each.timer() for each in field] for _ in range(rounds)))]
     click.echo(
         f"\n| {model} | Threads | ms | Speed-up | Error | Compile, s | Its CPU time, s | Its peak, MB |"
@@ -200,6 +259,22 @@ def race(
         error = "" if each.error is None else f"{each.error:.0e}"
         cells = each.name, each.threads, f"{seconds * 1e3:.1f}", f"{best[0] / seconds:.2f}x", error
         click.echo(f"| {' | '.join(map(str, cells))} | {each.cost or '| |'} |")
+    return {each.name: seconds for each, seconds in zip(field, best) if each.threads == 1}
+
+
+def summary(times: dict[str, dict[str, float]]) -> None:
+    """Our time on one thread as a share of the faster peer's, beside the targets."""
+
+    def row(name: str, peer: str, share: float, target: float) -> None:
+        click.echo(f"| {name} | {peer} | {share:.2f} | {target}{' (missed)' * (share > target)} |")
+
+    click.echo("\n| Model | The faster peer | Our share of its time | Target |\n|---|---|--:|--:|")
+    shares = []
+    for model, seconds in times.items():
+        peer = min(seconds.keys() & {"ONNX Runtime", "OpenVINO"}, key=seconds.__getitem__)
+        shares.append(seconds["iree-lite"] / seconds[peer])
+        row(model, peer, shares[-1], TARGET_WORST)
+    row("Geometric mean", "", geometric_mean(shares), TARGET_MEAN)
 
 
 def scaling(cpu: str, scratch: Path) -> None:
@@ -224,7 +299,22 @@ def scaling(cpu: str, scratch: Path) -> None:
 @click.command(help=__doc__)
 @click.argument("what", nargs=-1, type=click.Choice([*MODELS, "scaling"]))
 @click.option("--cpu", default="host", show_default=True, help="What both compilers compile for.")
-@click.option("--rounds", default=5, type=click.IntRange(1), help="How often each contestant is timed.")
+@click.option(
+    "--rounds",
+    default=5,
+    type=click.IntRange(0),
+    help="How often each contestant is timed. 0 only compiles and checks.",
+)
+@click.option(
+    "--threads", default=[1, 2], multiple=True, type=click.IntRange(1, 2), help="1 or 2. The default is both."
+)
+@click.option("--winograd/--no-winograd", default=True, help="Whether ResNets also run with --winograd.")
+@click.option("--iree/--no-iree", default=True, help="Whether IREE takes part. It is slow to compile.")
+@click.option(
+    "--build",
+    type=click.Path(path_type=Path, file_okay=False, resolve_path=True),
+    help="Keep our libraries in this folder, and use those that are there already, however old.",
+)
 @click.option("--reuse-iree", is_flag=True, help="Keep IREE's modules and compile times from an earlier run.")
 @click.option("--cache", type=click.Path(path_type=Path), default=CACHE, help="Where the models' folders go.")
 @click.option(
@@ -232,16 +322,21 @@ def scaling(cpu: str, scratch: Path) -> None:
     type=click.Path(path_type=Path, resolve_path=True),
     help="Another iree-lite-compile, in place of IREE.",
 )
-def main(
-    what: Sequence[str], cpu: str, rounds: int, reuse_iree: bool, cache: Path, baseline: Path | None
-) -> None:
+def main(what: Sequence[str], build: Path | None, **options: Any) -> None:
     compileall.compile_dir(Path(__file__).parents[1] / "iree_lite", quiet=1)  # As an installation does.
+    times = {}
     with tempfile.TemporaryDirectory() as scratch:
+        settings = Settings(build=build or Path(scratch), **options)
+        settings.build.mkdir(parents=True, exist_ok=True)
         for name in what or [*MODELS, "scaling"]:
             if name == "scaling":
-                scaling(cpu, Path(scratch))
-            else:
-                race(name, cache, cpu, rounds, reuse_iree, Path(scratch), baseline)
+                scaling(settings.cpu, Path(scratch))
+                continue
+            field = contestants(name, settings)
+            if settings.rounds:
+                times[name] = race(name, field, settings.rounds)
+    if times and 1 in settings.threads:
+        summary(times)
 
 
 if __name__ == "__main__":

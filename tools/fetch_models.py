@@ -1,15 +1,20 @@
 #!/usr/bin/env python3
-"""Fetch ResNet-18 and MiniLM from Hugging Face, and convert each to linalg on tensors.
+"""Fetch the benchmark's networks from Hugging Face, and convert each to linalg on tensors.
+
+`whisper` is the encoder of Whisper-tiny.
 
 Each model gets a folder with model.onnx (static shapes), plain.mlir (one func.func) and input.mlir
 (the same inside IREE's wrappers). Files that are there already are kept. Needs `tools/setup models`.
 """
 
+import io
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -22,6 +27,7 @@ from safetensors.numpy import load_file
 CACHE = Path.home() / ".cache" / "iree-lite" / "models"
 TOOLS = Path(sys.executable).parent
 OPSET = 17
+IMAGE = (1, 3, 224, 224)
 TO_INPUT = (
     "--compile-to=input",
     "--iree-input-demote-f64-to-f32=false",
@@ -32,51 +38,94 @@ TO_LINALG = (
 )
 
 
-def resnet(weights: Mapping[str, np.ndarray], side: int = 224) -> onnx.ModelProto:
-    """A ResNet of basic blocks, from weights with timm's names. Batch norms fold into their convolutions."""
-    nodes, constants = [], []
+class ImageNetwork:
+    """Builds the ONNX graph of a classifier from weights with timm's names."""
 
-    def node(kind: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
-        names = [each if isinstance(each, str) else constant(each) for each in inputs]
-        nodes.append(helper.make_node(kind, names, [f"{kind}_{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
+    def __init__(self, repository: str) -> None:
+        self.weights = load_file(hf_hub_download(repository, "model.safetensors"))
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
 
-    def constant(array: np.ndarray) -> str:
-        constants.append(numpy_helper.from_array(array.astype(np.float32), f"weight_{len(constants)}"))
-        return constants[-1].name
+    def node(self, kind: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        self.nodes.append(helper.make_node(kind, names, [f"{kind}_{len(self.nodes)}"], **attributes))
+        return self.nodes[-1].output[0]
 
-    def conv(x: str, name: str, norm: str, stride: int) -> str:
+    def _constant(self, array: np.ndarray) -> str:
+        name = f"weight_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(array.astype(np.float32), name))
+        return name
+
+    def has(self, layer: str) -> bool:
+        return f"{layer}.weight" in self.weights
+
+    def blocks(self, prefix: str) -> list[tuple[str, int, int]]:
+        """The name, stage and place in its stage of each block, in order."""
+        found = (re.match(rf"{re.escape(prefix)}(\d+)\.(\d+)", name) for name in self.weights)
+        return sorted({(m[0], int(m[1]), int(m[2])) for m in found if m}, key=lambda block: block[1:])
+
+    def conv(self, x: str, name: str, norm: str, stride: int = 1) -> str:
+        """A convolution, with its batch norm folded in."""
+        weights = self.weights
         scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"].astype(np.float64) + 1e-5)
         kernel = weights[f"{name}.weight"] * scale[:, None, None, None]
         bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
-        size = kernel.shape[-1]
-        return node(
-            "Conv", x, kernel, bias, kernel_shape=[size] * 2, pads=[size // 2] * 4, strides=[stride] * 2
+        filters, channels, size, _ = kernel.shape
+        window = {"kernel_shape": [size] * 2, "pads": [size // 2] * 4, "strides": [stride] * 2}
+        return self.node("Conv", x, kernel, bias, group=filters if channels == 1 else 1, **window)
+
+    def classifier(self, x: str, name: str) -> onnx.ModelProto:
+        """The whole model, which ends in a pooling of `x` and a dense layer."""
+        matrix, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        pooled = self.node("Flatten", self.node("GlobalAveragePool", x))
+        logits = self.node("Gemm", pooled, matrix, bias, transB=1)
+        graph = helper.make_graph(
+            self.nodes,
+            "main_graph",
+            [helper.make_tensor_value_info("image", TensorProto.FLOAT, IMAGE)],
+            [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, len(bias)])],
+            self.constants,
         )
-
-    x = node("Relu", conv("image", "conv1", "bn1", 2))
-    x = node("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2])
-    blocks = {name.rpartition(".conv1")[0] for name in weights if name.startswith("layer")} - {""}
-    for block in sorted(blocks, key=lambda name: [int(n) for n in name.removeprefix("layer").split(".")]):
-        stride = 2 if f"{block}.downsample.0.weight" in weights else 1
-        y = node("Relu", conv(x, f"{block}.conv1", f"{block}.bn1", stride))
-        y = conv(y, f"{block}.conv2", f"{block}.bn2", 1)
-        shortcut = conv(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if stride == 2 else x
-        x = node("Relu", node("Add", y, shortcut))
-    x = node("Flatten", node("GlobalAveragePool", x))
-    logits = node("Gemm", x, weights["fc.weight"], weights["fc.bias"], transB=1)
-    graph = helper.make_graph(
-        nodes,
-        "main_graph",
-        [helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, side, side])],
-        [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, len(weights["fc.bias"])])],
-        constants,
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=8)
 
 
-def resnet18() -> onnx.ModelProto:
-    return resnet(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+def resnet(repository: str) -> onnx.ModelProto:
+    """A ResNet of basic blocks, or of bottlenecks that stride in their middle convolution."""
+    net = ImageNetwork(repository)
+    x = net.node("Relu", net.conv("image", "conv1", "bn1", 2))
+    x = net.node("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2])
+    for block, stage, place in net.blocks("layer"):
+        stride = 2 if stage > 1 and place == 0 else 1
+        strides = [1, stride, 1] if net.has(f"{block}.conv3") else [stride, 1]
+        y = x
+        for number, step in enumerate(strides, 1):
+            y = net.conv(y, f"{block}.conv{number}", f"{block}.bn{number}", step)
+            y = net.node("Relu", y) if number < len(strides) else y
+        if net.has(f"{block}.downsample.0"):
+            x = net.conv(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+        x = net.node("Relu", net.node("Add", y, x))
+    return net.classifier(x, "fc")
+
+
+def mobilenetv2() -> onnx.ModelProto:
+    net = ImageNetwork("timm/mobilenetv2_100.ra_in1k")
+    stage_strides = 1, 2, 2, 2, 1, 2, 1
+
+    def activated(x: str, name: str, norm: str, stride: int = 1) -> str:
+        return net.node("Clip", net.conv(x, name, norm, stride), np.array(0), np.array(6))
+
+    x = activated("image", "conv_stem", "bn1", 2)
+    for block, stage, place in net.blocks("blocks."):
+        stride = stage_strides[stage] if place == 0 else 1
+        if net.has(f"{block}.conv_pwl"):
+            y = activated(x, f"{block}.conv_pw", f"{block}.bn1")
+            y = activated(y, f"{block}.conv_dw", f"{block}.bn2", stride)
+            y = net.conv(y, f"{block}.conv_pwl", f"{block}.bn3")
+        else:
+            y = activated(x, f"{block}.conv_dw", f"{block}.bn1", stride)
+            y = net.conv(y, f"{block}.conv_pw", f"{block}.bn2")
+        x = net.node("Add", y, x) if place else y
+    return net.classifier(activated(x, "conv_head", "bn2"), "classifier")
 
 
 def minilm() -> onnx.ModelProto:
@@ -87,7 +136,48 @@ def minilm() -> onnx.ModelProto:
     return model
 
 
-MODELS: dict[str, Callable[[], onnx.ModelProto]] = {"resnet18": resnet18, "minilm": minilm}
+def exported(repository: str, inputs: Mapping[str, np.ndarray], part: str = "") -> onnx.ModelProto:
+    """The last hidden state of a `transformers` model, or of one of its parts, as PyTorch exports it."""
+    torch, transformers = import_module("torch"), import_module("transformers")
+    model = transformers.AutoModel.from_pretrained(repository, return_dict=False).get_submodule(part)
+    arguments, file = tuple(map(torch.from_numpy, inputs.values())), io.BytesIO()
+    torch.onnx.export(model.eval(), arguments, file, input_names=[*inputs], opset_version=OPSET, dynamo=False)
+    return onnx.load_from_string(file.getvalue())
+
+
+def image() -> dict[str, np.ndarray]:
+    return {"image": np.random.default_rng(0).normal(size=IMAGE).astype(np.float32)}
+
+
+def text() -> dict[str, np.ndarray]:
+    """128 tokens, of which the last 28 are padding."""
+    tokens, mask = np.random.default_rng(0).integers(0, 30522, (1, 128)), np.arange(128)[None] < 100
+    return {"input_ids": tokens, "attention_mask": mask.astype(np.int64)}
+
+
+def typed_text() -> dict[str, np.ndarray]:
+    return text() | {"token_type_ids": np.zeros((1, 128), np.int64)}
+
+
+def spectrogram() -> dict[str, np.ndarray]:
+    """30 seconds."""
+    return {"input_features": np.random.default_rng(0).uniform(-1, 1, (1, 80, 3000)).astype(np.float32)}
+
+
+class Model(NamedTuple):
+    make: Callable[[], onnx.ModelProto]
+    inputs: Callable[[], dict[str, np.ndarray]]
+    """Seeded values for its arguments, in order."""
+
+
+MODELS = {
+    "resnet18": Model(lambda: resnet("timm/resnet18.a1_in1k"), image),
+    "resnet50": Model(lambda: resnet("timm/resnet50.a1_in1k"), image),
+    "mobilenetv2": Model(mobilenetv2, image),
+    "minilm": Model(minilm, typed_text),
+    "distilbert": Model(lambda: exported("distilbert/distilbert-base-uncased", text()), text),
+    "whisper": Model(lambda: exported("openai/whisper-tiny", spectrogram(), "encoder"), spectrogram),
+}
 
 
 def convert(folder: Path, make: Callable[[], onnx.ModelProto]) -> None:
@@ -111,7 +201,7 @@ def convert(folder: Path, make: Callable[[], onnx.ModelProto]) -> None:
 @click.option("--cache", type=click.Path(path_type=Path), default=CACHE, help="Where the models' folders go.")
 def main(names: tuple[str, ...], cache: Path) -> None:
     for name in names or MODELS:
-        convert(cache / name, MODELS[name])
+        convert(cache / name, MODELS[name].make)
         click.echo(cache / name)
 
 

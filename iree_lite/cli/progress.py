@@ -1,20 +1,22 @@
 """A line on the terminal that says how far a long compile is. A pipe or a file never gets it."""
 
+import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from iree_lite.pipeline import Driver
 
 _DELAY, _PERIOD = 1.0, 0.2
+_USUAL_COLUMNS = 80
 _CLEAR = "\r\x1b[K"
 
 
 @contextmanager
-def progress(driver: Driver) -> Iterator[None]:
-    """Show the driver's stage after the first second, and leave nothing behind."""
+def status_line(text: Callable[[], str]) -> Iterator[None]:
+    """Show the latest text after the first second, and leave nothing behind."""
     if not sys.stderr.isatty():
         yield
         return
@@ -22,11 +24,10 @@ def progress(driver: Driver) -> Iterator[None]:
 
     def show() -> None:
         while not done.wait(_PERIOD):
-            if (seconds := time.perf_counter() - start) >= _DELAY:
+            if time.perf_counter() - start >= _DELAY:
                 # The cursor goes back to the start of the line, so that a message takes its place.
-                sys.stderr.write(
-                    f"{_CLEAR}{seconds:.0f} s, {driver.passes_run} passes done, now in {driver.current}\r"
-                )
+                columns = os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_COLUMNS
+                sys.stderr.write(f"{_CLEAR}{text()[: columns - 1]}\r")
                 sys.stderr.flush()
 
     (thread := threading.Thread(target=show, daemon=True)).start()
@@ -37,3 +38,13 @@ def progress(driver: Driver) -> Iterator[None]:
         thread.join()
         if time.perf_counter() - start >= _DELAY:
             sys.stderr.write(_CLEAR)
+
+
+def progress(driver: Driver) -> AbstractContextManager[None]:
+    """Show the driver's stage."""
+    start = time.perf_counter()
+    return status_line(
+        lambda: (
+            f"{time.perf_counter() - start:.0f} s, {driver.passes_run} passes done, now in {driver.current}"
+        )
+    )

@@ -68,8 +68,8 @@ def _in_child(work: Callable[[], Any]) -> Any:
     return answer
 
 
-def guarded(function: NativeFunction) -> Runner:
-    """Runs the function twice: with each buffer just after a guard page, and just before one."""
+def guarded(function: NativeFunction, once: bool = False) -> Runner:
+    """Runs the function with each buffer just before a guard page. Unless `once`, also just after one."""
 
     def run(call: Call) -> Outcome:
         def work(at_end: bool) -> Any:
@@ -77,7 +77,8 @@ def guarded(function: NativeFunction) -> Runner:
             groups = [[np.array(x.data) for x in group] for group in (outcome.results, outcome.arguments)]
             return *groups, [storage.bytes for storage, _ in call.bindings.values()]
 
-        _in_child(lambda: work(at_end=False) and None)
+        if not once:
+            _in_child(lambda: work(at_end=False) and None)
         results, arguments, bindings = _in_child(lambda: work(at_end=True))
         for (storage, _), raw in zip(call.bindings.values(), bindings):
             storage.bytes[:] = raw

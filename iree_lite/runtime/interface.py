@@ -225,7 +225,7 @@ class Interface:
         for binding in {subspan.binding for subspan in layout}:
             own = [subspan for subspan in layout if subspan.binding == binding]
             start = own[0].offset // BINDING_ALIGNMENT * BINDING_ALIGNMENT
-            call.bindings[binding] = Storage.of(_aligned(max(s.end for s in own) - start)), start
+            call.bindings[binding] = Storage.of(aligned_bytes(max(s.end for s in own) - start)), start
         for subspan, array in reversed(list(zip(layout, inputs))):
             subspan.within(*call.bindings[subspan.binding]).assign(..., Array(array))
         return call
@@ -293,7 +293,7 @@ def _parameter(type: Attribute) -> Parameter:
     )
 
 
-def _aligned(size: int) -> np.ndarray:
+def aligned_bytes(size: int) -> np.ndarray:
     roomy = zeros([size + BINDING_ALIGNMENT], np.dtype(np.uint8))
     return roomy[-roomy.ctypes.data % BINDING_ALIGNMENT :][:size]
 

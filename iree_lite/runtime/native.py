@@ -2,8 +2,8 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -193,20 +193,35 @@ def require_host(options: Options) -> None:
         raise Unsupported(f"this machine cannot run code for {options.target.cpu}")
 
 
+@dataclass(frozen=True)
+class Code:
+    """An object that this machine can run, with the functions that it exports."""
+
+    object_code: bytes
+    exported: Sequence[Signature]
+
+    def load(self, imports: Mapping[str, int] | None = None) -> dict[str, NativeFunction]:
+        if uses_openmp(self.object_code):
+            jit.load_openmp()
+        library = jit.load(self.object_code, [signature.symbol for signature in self.exported], imports)
+        return {signature.name: NativeFunction(library, signature) for signature in self.exported}
+
+
+def build(module: ModuleOp, options: Options, compiled: Mapping[str, bytes] = {}) -> Code:
+    """The code of a module in the LLVM dialect. `compiled` is as for `emit`."""
+    require_host(options)
+    options = replace(options, target=within_host(options.target))
+    prefix = "iree_lite_"  # So that no function takes the place of one that the code imports.
+    exported = [signature for signature in signatures(module, prefix) if not signature.imported]
+    exported.sort(key=lambda signature: bool(signature.assertions))  # A detailed entry point is preferred.
+    return Code(emit(module, options, "obj", prefix, compiled), exported)
+
+
 def load(
     module: ModuleOp,
     options: Options,
     imports: Mapping[str, int] | None = None,
     compiled: Mapping[str, bytes] = {},
 ) -> dict[str, NativeFunction]:
-    """The functions that a module in the LLVM dialect exports, by name. `compiled` is as for `emit`."""
-    require_host(options)
-    options = replace(options, target=within_host(options.target))
-    prefix = "iree_lite_"  # So that no function takes the place of one that the code imports.
-    exported = [signature for signature in signatures(module, prefix) if not signature.imported]
-    exported.sort(key=lambda signature: bool(signature.assertions))  # A detailed entry point is preferred.
-    object_code = emit(module, options, "obj", prefix, compiled)
-    if uses_openmp(object_code):
-        jit.load_openmp()
-    library = jit.load(object_code, [signature.symbol for signature in exported], imports)
-    return {signature.name: NativeFunction(library, signature) for signature in exported}
+    """The functions that a module in the LLVM dialect exports, by name."""
+    return build(module, options, compiled).load(imports)

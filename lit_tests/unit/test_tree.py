@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 LAYERS = [
     "__init__",
     "cli",
+    "tuner",
     "runtime",
     "dropin",
     "compiler",

@@ -17,6 +17,7 @@ from iree_lite.analysis.workgroups import NoRoom
 from iree_lite.backend import elf
 from iree_lite.backend.emit import emit
 from iree_lite.backend.stub import Variant, exports, stub
+from iree_lite.compiler.added_passes import AddedPasses
 from iree_lite.dialects import hal
 from iree_lite.dialects.dispatch_tensors import WorkgroupCountOp
 from iree_lite.dialects.encoding import VALUE_ENCODINGS, PackedStorageAttr
@@ -135,6 +136,7 @@ class Settings:
     """The most workgroup memory to ask for, in bytes."""
     cpu_features: str = ""
     line_tables: bool = False
+    added: AddedPasses = field(default_factory=AddedPasses)
     run: Callable[[Sequence[Step], ModuleOp, Options], object] = field(default_factory=lambda: Driver().run)
 
     def _attempts(self, memory: int) -> Iterator[tuple[bool, list[Step]]]:
@@ -142,7 +144,7 @@ class Settings:
         large, small = memory * 3 // 4 + 1, memory // 4 + 1  # What a chunk may hold; 0 is any amount.
         ways = [(True, large, ())] * self.winograd + [(False, most, ()) for most in (0, large, small)]
         for winograd, most, skipped in (*ways, (False, 0, StageOperands), (False, 0, Configure)):
-            steps = compile_steps(self.reconfigure, self.tile_sizes, winograd, threads=True)
+            steps = compile_steps(self.reconfigure, self.tile_sizes, winograd, True, after=self.added.after)
             steps = [step for step in steps if not isinstance(step, skipped)]
             choosers = Configure | Distribute
             yield winograd, [replace(s, max_bytes=most) if isinstance(s, choosers) else s for s in steps]

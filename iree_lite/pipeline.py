@@ -12,10 +12,10 @@ from importlib import import_module
 from xdsl.dialects.builtin import ModuleOp
 
 from iree_lite.dialects import new_context
-from iree_lite.passes.base import Pass
+from iree_lite.passes.base import Pass, Plugin
 from iree_lite.passes.scripted import Host, ScriptedPass
 from iree_lite.passes.syntax import Repeat, Step, parse_steps, spelling
-from iree_lite.support.diagnostics import CompileError, listening, warning
+from iree_lite.support.diagnostics import CompileError, listening, remarking_as, warning
 from iree_lite.support.dumps import without_host_code
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
@@ -166,15 +166,18 @@ def compile_steps(
     winograd: bool = False,
     threads: bool = False,
     stages: Iterable[str] = STAGES,
-) -> list[Pass]:
-    """The passes of iree-lite-compile, or of some of its stages."""
+    after: Callable[[str], Sequence[Step]] = lambda stage: (),
+) -> list[Step]:
+    """The passes of iree-lite-compile, or of some of its stages. `after` gives more for a stage's end."""
     configure = f"configure{{reconfigure={int(reconfigure)} sizes={','.join(map(str, tile_sizes))}}}"
-    steps = (step for stage in stages for step in STAGES[stage])
-    steps = (step for step in steps if winograd or not step.startswith("conv-to-winograd"))
-    steps = (step for step in steps if reconfigure or tile_sizes or step != "drop-schedules")
-    steps = (step for step in steps if threads or step != "distribute")
-    text = ",".join(configure if step == "configure" else step for step in steps)
-    return [step for step in parse_steps(text, find_pass) if isinstance(step, Pass)]
+
+    def own(stage: str) -> list[Step]:
+        steps = (step for step in STAGES[stage] if winograd or not step.startswith("conv-to-winograd"))
+        steps = (step for step in steps if reconfigure or tile_sizes or step != "drop-schedules")
+        steps = (step for step in steps if threads or step != "distribute")
+        return parse_steps(",".join(configure if step == "configure" else step for step in steps), find_pass)
+
+    return [step for stage in stages for step in (*own(stage), *after(stage))]
 
 
 def lowers_to_llvm(step: Step) -> bool:
@@ -188,6 +191,10 @@ class InternalError(Exception):
     def __init__(self, stage: str, problem: str) -> None:
         super().__init__(f"internal error in {stage}: {problem}")
         self.stage = stage
+
+
+class PluginError(InternalError):
+    """A fault in a user's pass."""
 
 
 @dataclass
@@ -220,13 +227,16 @@ class Driver:
     """The stage that began last."""
     passes_run: int = 0
     _history: _History | None = None
+    _loaded_from: dict[str, Plugin] = field(default_factory=dict)
+    """The plugin of each of a user's passes that has run, by its flag."""
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Time a piece of work, and blame it by name for any failure that is not the input's."""
         start, self.current = time.perf_counter(), name
         try:
-            yield
+            with remarking_as(name.removeprefix("--").removeprefix("the ")):
+                yield
         except (CompileError, InternalError):
             raise
         except MemoryError:
@@ -235,13 +245,16 @@ class Driver:
             if isinstance(error, OSError) and error.errno in _STREAM_ERRORS:
                 raise
             summary = str(error).strip().partition("\n")[0][:200]
-            raise self._failure(name, f"{type(error).__name__}: {summary}") from error
+            raise self._failure(name, f"{type(error).__name__}: {summary}", error) from error
         finally:
             self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
-    def _failure(self, stage: str, problem: str) -> InternalError:
+    def _failure(self, stage: str, problem: str, cause: Exception | None = None) -> InternalError:
         self._replay()
-        error = InternalError(stage, problem)
+        if plugin := self._loaded_from.get(stage):
+            error = PluginError(stage, f"{problem} (in the plugin {plugin.place_of(cause)})")
+        else:
+            error = InternalError(stage, problem)
         self.on_failure(error)
         return error
 
@@ -299,6 +312,8 @@ class Driver:
 
     def _run_pass(self, step: Pass, module: ModuleOp, options: Options) -> None:
         label = f"--{step.name}"
+        if step.loaded_from:
+            self._loaded_from[label] = step.loaded_from
         if step.name in self.print_before or _FIRST_PART_OF.get(step.name) in self.print_before:
             self._dump("Before", step, module)
         for observer in self.before_pass:
@@ -317,7 +332,7 @@ class Driver:
         self.passes_run += 1
         if step.name in self.print_after or _LAST_PART_OF.get(step.name) in self.print_after:
             self._dump("After", step, module)
-        if self.verify_each:
+        if self.verify_each or step.loaded_from:
             self.verify_output(module, label)
         for observer in self.after_pass:
             observer(step, module)

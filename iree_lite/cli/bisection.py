@@ -4,10 +4,9 @@ import sys
 from itertools import groupby
 
 from iree_lite.cli.reporting import Source
-from iree_lite.cli.shared import did_you_mean
 from iree_lite.runtime.bisection import Trial, Verdict, bisect
 from iree_lite.runtime.history import History, histories
-from iree_lite.support.diagnostics import CompileError, Diagnostic
+from iree_lite.support.diagnostics import CompileError, Diagnostic, did_you_mean
 
 
 def _chosen(source: Source, name: str | None, needs_one: bool) -> list[History]:

@@ -11,16 +11,18 @@ from typing import Any
 import click
 
 from iree_lite.backend.emit import emit
-from iree_lite.cli.files import STANDARD_STREAM, write_outputs
+from iree_lite.cli.files import STANDARD_STREAM, make_rule, write_outputs
 from iree_lite.cli.progress import progress
 from iree_lite.cli.reporting import reporting
 from iree_lite.cli.shared import (
     SETTINGS,
     Job,
     PassCommand,
+    added_passes,
     cache_option,
     flag,
     jobs_option,
+    passes_after_option,
     shared_options,
     tile_sizes_option,
     winograd_option,
@@ -45,6 +47,8 @@ _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 @click.option("--symbol-prefix", metavar="PREFIX", default="", help="Put this before each exported symbol.")
 @click.option("-g", "line_tables", is_flag=True, help="Add line tables that point into FILE.")
 @click.option("--compile-to", type=click.Choice(list(STAGES)), help="Stop after this stage, and print MLIR.")
+@passes_after_option
+@click.option("--depfile", metavar="FILE", help="Also list the files that the output depends on, for make.")
 @jobs_option
 @cache_option
 @flag("--reconfigure", "Ignore each lowering_config in the input.")
@@ -64,6 +68,8 @@ def main(
     symbol_prefix: str,
     line_tables: bool,
     compile_to: str | None,
+    passes_after: Sequence[str],
+    depfile: str | None,
     jobs: int,
     cache: str | None,
     reconfigure: bool,
@@ -78,6 +84,9 @@ def main(
     With --emit=iree, FILE is an executable that IREE dumped, or a folder of them.
     """
     job = Job(**shared)
+    added = added_passes(job.plugins, passes_after)
+    if depfile and STANDARD_STREAM in (job.file, job.output):
+        raise click.UsageError("--depfile needs a FILE to read, and one to write with -o.")
     if compile_to and (kind or header):
         raise click.UsageError("--compile-to prints MLIR, so --emit and --header do not go with it.")
     if not (kind or compile_to):
@@ -89,29 +98,31 @@ def main(
     if kind == "iree":
         from iree_lite.cli.stubs import compile_stubs
 
-        if header or job.html or job.threads:
-            raise click.UsageError("--header, --html and --threads do not go with --emit=iree.")
-        choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes}
+        if header or depfile or job.html or job.threads:
+            raise click.UsageError("--header, --depfile, --html and --threads do not go with --emit=iree.")
+        choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes, "added": added}
         return compile_stubs(
             job, symbol_prefix, strict, jobs, cache, memory=memory, line_tables=line_tables, **choices
         )
     if strict or memory is not None:
         raise click.UsageError("--strict and --workgroup-memory need --emit=iree.")
-    job.require_distinct_outputs({"--header": header})
+    job.require_distinct_outputs({"--header": header, "--depfile": depfile})
     with job.driver() as driver, reporting(job.file, job.remarks) as source, progress(driver):
         module = driver.read(source.text, source.name)
         options = replace(job.options(driver, module), line_tables=line_tables)
-        settings = resumed(module, Settings(options, winograd, reconfigure, tuple(tile_sizes)))
+        settings = resumed(module, Settings(options, winograd, reconfigure, tuple(tile_sizes), added=added))
+        inputs = [job.file, *settings.added.files()]
+        rule = {depfile: make_rule(job.output, inputs)} if depfile else {}
         run = partial(job.run_passes, driver, module=module, options=settings.options)
         if compile_to:
             run(settings.steps(compile_to))
             with driver.stage("the printer"):
                 record(module, settings, compile_to)
                 outputs = {job.output: print_module(module).encode()}
-            return write_outputs(outputs | job.rendered(source))
+            return write_outputs(outputs | rule | job.rendered(source))
         compilation = Compilation(module, settings, driver, run, job.pool(jobs, cache))
         code, header_text = compilation.outputs(kind, symbol_prefix, bool(header))
         outputs = {header: header_text, job.output: code} if header else {job.output: code}
         with driver.stage(BACKEND):
             assembly = emit(module, settings.options, "asm", symbol_prefix).decode() if job.html else None
-        write_outputs(outputs | job.rendered(source, assembly))
+        write_outputs(outputs | rule | job.rendered(source, assembly))

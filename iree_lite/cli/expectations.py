@@ -1,7 +1,7 @@
 """--verify-diagnostics: match messages with the `expected-error {{text}}` comments of a test."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from iree_lite.support.diagnostics import CompileError, Diagnostic, Position
@@ -49,15 +49,15 @@ def _expectations(text: str, filename: str) -> Iterator[_Expectation]:
 
 
 def discrepancies(
-    text: str, filename: str, seen: Sequence[Diagnostic], all_remarks: bool
+    text: str, filename: str, seen: Sequence[Diagnostic], is_shown: Callable[[Diagnostic], bool]
 ) -> list[Diagnostic]:
     """An error for each unexpected message and each unmet expectation. A remark that nothing expects
-    counts only with `all_remarks`."""
+    counts only if it `is_shown`."""
     expected = list(_expectations(text, filename))
     unexpected = [
         Diagnostic("error", f"unexpected {d.severity}: {d.message}", d.position)
         for d in seen
-        if (all_remarks or d.severity != "remark") and not any(e.is_met_by(d) for e in expected)
+        if is_shown(d) and not any(e.is_met_by(d) for e in expected)
     ]
     unmet = [
         Diagnostic("error", f'expected {e.severity} "{e.text}" was not produced', e.written_at)

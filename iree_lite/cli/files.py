@@ -1,8 +1,9 @@
 """Reading the input, and writing outputs so that a failure leaves the old files whole."""
 
 import os
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
@@ -35,6 +36,17 @@ def read_text(path: str) -> str:
         raise CompileError(
             Position(name, len(lines), len(lines[-1]) + 1), f"this is not UTF-8 text; {cure}"
         ) from None
+
+
+def make_rule(target: str, inputs: Iterable[str | Path]) -> bytes:
+    """A depfile, as make, Ninja and CMake read it. An input that is later deleted stops no build."""
+
+    def escaped(path: str | Path) -> str:
+        return re.sub(r"([ \t#:])", r"\\\1", str(path)).replace("$", "$$")
+
+    names = [escaped(path) for path in inputs]
+    lines = [f"{escaped(target)}: {' '.join(names)}", *(f"{name}:" for name in names[1:])]
+    return os.fsencode("\n".join(lines) + "\n")
 
 
 def _is_replaceable(path: str) -> bool:

@@ -1,9 +1,7 @@
 """iree-lite-opt: run passes on MLIR text."""
 
 import inspect
-import os
 import re
-import runpy
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,11 +12,11 @@ import click
 from iree_lite.cli.expectations import discrepancies
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
 from iree_lite.cli.reporting import reporting
-from iree_lite.cli.shared import SETTINGS, Job, PassCommand, did_you_mean, flag, shared_options
+from iree_lite.cli.shared import SETTINGS, Job, PassCommand, flag, shared_options
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import PipelineError, Step, default_settings, parse_steps
 from iree_lite.pipeline import PASSES, UnknownPass, find_pass
-from iree_lite.support.diagnostics import CompileError, Diagnostic, listening
+from iree_lite.support.diagnostics import CompileError, Diagnostic, did_you_mean, listening
 from iree_lite.support.printing import print_module
 
 _SPLIT_MARKER = re.compile(r"^[ \t]*// -----(?://.*|[ \t]*)$", re.MULTILINE)
@@ -52,22 +50,6 @@ class OptCommand(PassCommand):
             formatter.write_dl(rows)
 
 
-def _load_plugins(ctx: click.Context, _: click.Parameter, paths: Sequence[str]) -> list[type[Pass]]:
-    plugins: list[type[Pass]] = []
-    ctx.meta["plugin files"] = [*map(os.path.abspath, paths)]
-    for path in paths:
-        try:
-            values = runpy.run_path(path, run_name="plugin").values()
-        except Exception as error:
-            raise click.BadParameter(f"{path}: {type(error).__name__}: {error}") from None
-        classes = [v for v in values if inspect.isclass(v) and v.__module__ == "plugin"]
-        passes = [cls for cls in classes if issubclass(cls, Pass) and hasattr(cls, "name")]
-        if not passes:
-            raise click.BadParameter(f"{path} defines no named subclass of iree_lite.passes.base.Pass")
-        plugins += passes
-    return plugins
-
-
 def _steps(ctx: click.Context, pipelines: Sequence[str], plugins: Sequence[type[Pass]]) -> list[Step]:
     try:
         return [step for text in pipelines for step in parse_steps(text, partial(find_pass, plugins=plugins))]
@@ -93,15 +75,6 @@ def _chunks(text: str) -> Iterator[str]:
 @click.option(
     "--pass-pipeline", metavar="TEXT", multiple=True, help='Such as "a,b{key=value},repeat{max=8}(c,d)".'
 )
-@click.option(
-    "--load-pass-plugin",
-    "plugins",
-    metavar="FILE.py",
-    multiple=True,
-    is_eager=True,
-    callback=_load_plugins,
-    help="Add the passes that this file defines as flags.",
-)
 @flag("--split-input-file", "Treat the pieces between `// -----` lines as separate inputs.")
 @flag("--verify-diagnostics", "Match messages with expected-error, -warning and -remark comments.")
 @flag("--allow-unregistered-dialect", "Accept unknown ops in generic form, and unknown types and attributes.")
@@ -118,7 +91,6 @@ def _chunks(text: str) -> Iterator[str]:
 def main(
     ctx: click.Context,
     pass_pipeline: Sequence[str],
-    plugins: Sequence[type[Pass]],
     split_input_file: bool,
     verify_diagnostics: bool,
     allow_unregistered_dialect: bool,
@@ -129,11 +101,10 @@ def main(
     """Read MLIR from FILE or standard input, run passes on it, and print it."""
     job = Job(**shared)
     job.require_distinct_outputs(in_place=True)
-    steps = _steps(ctx, pass_pipeline, plugins)
+    steps = _steps(ctx, pass_pipeline, job.plugins)
     printer = partial(print_module, generic=mlir_print_op_generic, locations=mlir_print_debuginfo)
-    reading = [f"--load-pass-plugin={path}" for path in ctx.meta["plugin files"]]
-    reading += ["--allow-unregistered-dialect"] * allow_unregistered_dialect
-    with job.driver(plugins, printer=printer) as driver, reporting(job.file, job.remarks) as source:
+    reading = ["--allow-unregistered-dialect"] * allow_unregistered_dialect
+    with job.driver(printer=printer) as driver, reporting(job.file, job.remarks) as source:
 
         def optimize(text: str) -> str:
             module = driver.read(text, source.name, allow_unregistered_dialect)
@@ -154,7 +125,9 @@ def main(
                     if not (split_input_file or verify_diagnostics):
                         raise
                     seen.append(error.diagnostic)
-            for error in discrepancies(text, source.name, seen, job.remarks) if verify_diagnostics else seen:
+            for error in (
+                discrepancies(text, source.name, seen, source.is_shown) if verify_diagnostics else seen
+            ):
                 source.show(error)
                 failed = True
         outputs = {job.output: "// -----\n".join(results).encode()}

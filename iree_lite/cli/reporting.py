@@ -3,7 +3,7 @@
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,7 @@ from iree_lite.support.diagnostics import CompileError, Diagnostic, listening
 
 TRACEBACK_VARIABLE = "IREE_LITE_TRACEBACK"
 _SHOWN_COLUMNS = 120
+EVERY_PASS = "all"
 
 
 @dataclass
@@ -22,7 +23,11 @@ class Source:
 
     name: str
     text: str = ""
-    remarks: bool = False
+    remarks: Collection[str] = ()
+    """The passes whose remarks are shown."""
+
+    def is_shown(self, diagnostic: Diagnostic) -> bool:
+        return diagnostic.severity != "remark" or bool({EVERY_PASS, diagnostic.origin} & {*self.remarks})
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -30,7 +35,7 @@ class Source:
 
     def show(self, diagnostic: Diagnostic) -> None:
         if diagnostic.severity == "remark":
-            if self.remarks:
+            if self.is_shown(diagnostic):
                 print(diagnostic, file=sys.stderr)
             return
         print(diagnostic, file=sys.stderr)
@@ -44,7 +49,7 @@ class Source:
 
 
 @contextmanager
-def reporting(path: str, remarks: bool = False) -> Iterator[Source]:
+def reporting(path: str, remarks: Collection[str] = ()) -> Iterator[Source]:
     """Read a file and show the messages made inside the `with` block. An error exits with status 1."""
     source = Source(display_name(path), remarks=remarks)
     try:

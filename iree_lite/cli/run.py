@@ -1,24 +1,26 @@
 """iree-lite-run: compile and run a function in this process, or interpret it."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import click
 import numpy as np
 
+from iree_lite.cli.benchmark import benchmark_lines
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
 from iree_lite.cli.progress import progress
 from iree_lite.cli.reporting import Source, reporting
 from iree_lite.cli.shared import (
     SETTINGS,
     WORD,
+    added_passes,
     cache_option,
     cpu_features_option,
-    did_you_mean,
     flag,
     jobs_option,
+    passes_after_option,
+    plugins_option,
     strict_fp_option,
     threads_option,
     tile_sizes_option,
@@ -28,6 +30,7 @@ from iree_lite.cli.shared import (
 )
 from iree_lite.cli.stubs import is_dump, is_folder, source_files
 from iree_lite.cli.survey import survey
+from iree_lite.passes.base import Pass
 from iree_lite.pipeline import Driver
 from iree_lite.runtime import program
 from iree_lite.runtime.comparison import describe, differing
@@ -39,9 +42,7 @@ from iree_lite.runtime.literals import format_literal, npy_bytes, parse_literal
 from iree_lite.runtime.native import NativeFunction
 from iree_lite.runtime.profile import Recorder, Run, chrome_trace, table
 from iree_lite.runtime.program import Function, Program
-from iree_lite.support.diagnostics import CompileError
-
-_BENCHMARK_SECONDS = 0.5
+from iree_lite.support.diagnostics import CompileError, did_you_mean
 
 
 def _chosen(functions: Program, name: str | None, needs_one: bool) -> list[Function]:
@@ -51,22 +52,6 @@ def _chosen(functions: Program, name: str | None, needs_one: bool) -> list[Funct
         found = f"choose one of {', '.join(functions)} with --function" if functions else "there is none"
         raise CompileError(None, f"expected one public function; {found}")
     return list(functions.values()) if name is None else [functions[name]]
-
-
-def _benchmark(function: Function, inputs: Sequence[np.ndarray], constants: Sequence[int]) -> str:
-    """The best time of many calls, and the rate at which it goes through its inputs and results."""
-    assert isinstance(function.runner, NativeFunction)
-    bound = function.runner.bind(function.interface.prepare(inputs, constants))
-    size = sum(np.asarray(x.data).nbytes for x in bound.run().results) + sum(x.nbytes for x in inputs)
-    times: list[float] = []
-    deadline = time.perf_counter() + _BENCHMARK_SECONDS
-    while (start := time.perf_counter()) < deadline or len(times) < 3:
-        bound.invoke()
-        times.append(time.perf_counter() - start)
-    best, median = min(times), float(np.median(times))
-    return (
-        f"{best * 1e6:.1f} us (median {median * 1e6:.1f} us, {len(times)} runs), {size / best / 1e9:.2f} GB/s"
-    )
 
 
 def _one_each(function: Function, results: Sequence[np.ndarray], values: Sequence[str], option: str) -> Any:
@@ -164,6 +149,8 @@ def _run_tests(tests: Sequence[Function], source: Source) -> None:
 @tile_sizes_option
 @winograd_option
 @workgroup_count_option
+@plugins_option
+@passes_after_option
 @jobs_option
 @cache_option
 @version_option
@@ -183,6 +170,8 @@ def main(
     profile: bool,
     trace: str | None,
     workgroup_count: Sequence[int] | None,
+    plugins: Sequence[type[Pass]],
+    passes_after: Sequence[str],
     **settings: Any,
 ) -> None:
     """Run the functions in FILE or standard input, and print their results.
@@ -194,6 +183,11 @@ def main(
     if interpret and is_quiet:
         raise click.UsageError(
             "--check, --benchmark and profiles need native code, so they do not go with --interpret."
+        )
+    added = added_passes(plugins, passes_after)
+    if passes_after and (interpret or bisect):
+        raise click.UsageError(
+            "--interpret and --bisect run no passes, so --passes-after does not go with them."
         )
     if any(output not in ("", STANDARD_STREAM) and not output.startswith("@") for output in outputs):
         raise click.BadParameter("it takes -, @FILE or nothing.", param_hint="--output")
@@ -207,6 +201,7 @@ def main(
             return bisect_dumps(source, name, trial)
     is_plain = not (name or inputs or outputs or expected or interpret or settings["threads"])
     choices = {key: value for key, value in settings.items() if key not in ("threads", "jobs", "cache")}
+    choices["added"] = added
     if is_folder(file):
         if not is_plain:
             raise click.UsageError("A folder is only checked and timed, on inputs that are made up.")
@@ -214,18 +209,17 @@ def main(
     with reporting(file) as source, Driver().stage("the run"):
         if is_plain and seed is None and not (check or benchmark) and is_dump(source.text):
             return survey([nullcontext(source)], 0, constants, **choices)
+
+        def compiled(**more: Any) -> Program:
+            with progress(driver := Driver()):
+                more |= {"filename": source.name, "workgroup_count": workgroup_count, "driver": driver}
+                return program.compile(source.text, plugins=plugins, **settings, **more)
+
         if interpret:
             functions = program.interpret(source.text, workgroup_count=workgroup_count, filename=source.name)
         else:
-            with progress(driver := Driver()):
-                functions = program.compile(
-                    source.text,
-                    filename=source.name,
-                    workgroup_count=workgroup_count,
-                    recorder=recorder,
-                    driver=driver,
-                    **settings,
-                )
+            functions = compiled(passes_after=passes_after, recorder=recorder)
+        without_passes: Mapping[str, Function] = compiled() if benchmark and passes_after else {}
         chosen = _chosen(functions, name, bool(inputs or outputs or expected))
         tests = [function for function in chosen if check and not inputs and _is_test(function)]
         _run_tests(tests, source)
@@ -243,7 +237,7 @@ def main(
                 print("check: native code agrees with the interpreter")
             results = safely.results(*(written := [array.copy() for array in arrays]), constants=words)
             if benchmark:
-                print(f"benchmark: {_benchmark(function, [array.copy() for array in arrays], words)}")
+                print(*benchmark_lines(function, without_passes.get(function.name), arrays, words), sep="\n")
             if recorder and isinstance(runner, NativeFunction):
                 bound = runner.bind(interface.prepare([array.copy() for array in arrays], words))
                 runs += (latest := recorder.record(function.name, bound.repeatable()))

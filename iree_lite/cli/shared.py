@@ -1,6 +1,5 @@
 """The options that iree-lite-opt and iree-lite-compile share, and how they set up the driver."""
 
-import difflib
 import os
 import re
 import sys
@@ -23,13 +22,14 @@ from iree_lite.analysis.targets import (
     target_attribute,
 )
 from iree_lite.cli.files import STANDARD_STREAM
-from iree_lite.cli.reporting import Source
+from iree_lite.cli.reporting import EVERY_PASS, Source
 from iree_lite.cli.reproducer import Reproducer
+from iree_lite.compiler.added_passes import AddedPasses
 from iree_lite.passes.base import Pass
-from iree_lite.passes.syntax import Step
-from iree_lite.pipeline import PASSES, Driver
+from iree_lite.passes.syntax import PipelineError, Step
+from iree_lite.pipeline import PASSES, STAGES, Driver
 from iree_lite.support.cache import Cache
-from iree_lite.support.diagnostics import CompileError, overhearing
+from iree_lite.support.diagnostics import CompileError, did_you_mean, listening, overhearing
 from iree_lite.support.pool import Pool
 from iree_lite.support.printing import print_module
 from iree_lite.target.machines import Options, Threads, target_for, with_features
@@ -40,15 +40,13 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 WORD = click.IntRange(0, 2**32 - 1)
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+_IMPLIED = {"--check-semantics": "warn", "--remarks": EVERY_PASS}
+"""The value of each flag that may stand alone. Such a flag never takes the next argument."""
+_OTHER_REMARKERS = (EVERY_PASS, "backend", "check-semantics", "stub")
 
 
 def flag(name: str, help: str) -> Callable[[Command], Command]:
     return click.option(name, is_flag=True, help=help)
-
-
-def did_you_mean(word: str, known: Collection[str]) -> str:
-    near = difflib.get_close_matches(word, known)
-    return f" Did you mean {' or '.join(near)}?" if near else ""
 
 
 class PassCommand(click.Command):
@@ -74,7 +72,7 @@ class PassCommand(click.Command):
         if argument.startswith("-o"):
             return re.sub(r"^-o=", "-o", argument)
         argument = re.sub(r"^-(?=[a-z][\w-])", "--", argument)
-        return f"{argument}=warn" if argument == "--check-semantics" else argument
+        return f"{argument}={_IMPLIED[argument]}" if argument in _IMPLIED else argument
 
 
 def _tile_sizes(ctx: click.Context, parameter: click.Parameter, text: str) -> list[int]:
@@ -101,6 +99,42 @@ workgroup_count_option = click.option(
     metavar="X,Y,Z",
     callback=_workgroup_count,
     help="The workgroups of a dispatch that IREE has distributed, if its text does not say.",
+)
+
+
+def _load_plugins(ctx: click.Context, parameter: click.Parameter, paths: Sequence[str]) -> list[type[Pass]]:
+    if not paths:
+        return []
+    from iree_lite.passes.plugins import load_plugins
+
+    try:
+        with listening(Source("").show):
+            return load_plugins(paths)
+    except PipelineError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def added_passes(plugins: Sequence[type[Pass]], pipelines: Sequence[str]) -> AddedPasses:
+    try:
+        return AddedPasses(tuple(plugins)).extended(pipelines)
+    except PipelineError as error:
+        raise click.BadParameter(str(error), param_hint="--passes-after") from None
+
+
+plugins_option = click.option(
+    "--load-pass-plugin",
+    "plugins",
+    metavar="FILE.py",
+    multiple=True,
+    is_eager=True,
+    callback=_load_plugins,
+    help="Add the passes that this file defines.",
+)
+passes_after_option = click.option(
+    "--passes-after",
+    metavar="STAGE=PIPELINE",
+    multiple=True,
+    help=f"Run these passes at the end of a stage: {', '.join(STAGES)}.",
 )
 version_option = click.version_option(package_name="iree-lite", message="%(prog)s %(version)s")
 winograd_option = flag("--winograd", "Use Winograd for the 3x3 convolutions that it should speed up.")
@@ -130,7 +164,13 @@ _SHARED = (
     strict_fp_option,
     threads_option,
     workgroup_count_option,
-    flag("--remarks", "Say what each pass did at each source line, or why it did not."),
+    plugins_option,
+    click.option(
+        "--remarks",
+        metavar="[=PASS,...]",
+        multiple=True,
+        help="Say what each pass, or each of these, did at each source line, or why it did not.",
+    ),
     flag("--verify-each", "Verify the IR after every pass."),
     click.option(
         "--check-semantics",
@@ -173,7 +213,8 @@ class Job:
     strict_fp: bool
     threads: Threads | None
     workgroup_count: Sequence[int] | None
-    remarks: bool
+    plugins: Sequence[type[Pass]]
+    remarks: Sequence[str]
     verify_each: bool
     check_semantics: str | None
     check_input: Sequence[str]
@@ -187,6 +228,12 @@ class Job:
     html: str | None
     page: "Page | None" = None
 
+    def __post_init__(self) -> None:
+        self.remarks = _pass_names(self.remarks, [*self._known_passes(), *_OTHER_REMARKERS])
+
+    def _known_passes(self) -> list[str]:
+        return [*PASSES, *(plugin.name for plugin in self.plugins)]
+
     @property
     def watches_passes(self) -> bool:
         """Whether a flag has to see the whole module at each pass."""
@@ -199,12 +246,12 @@ class Job:
         return None if self.watches_passes else Pool(jobs, Cache(cache) if cache else None)
 
     @contextmanager
-    def driver(self, plugins: Sequence[type[Pass]] = (), **settings: Any) -> Iterator[Driver]:
-        names = [*PASSES, *(plugin.name for plugin in plugins)]
+    def driver(self, **settings: Any) -> Iterator[Driver]:
+        names = self._known_passes()
         before = names if self.mlir_print_ir_before_all else _pass_names(self.mlir_print_ir_before, names)
         after = names if self.mlir_print_ir_after_all else _pass_names(self.mlir_print_ir_after, names)
         driver = Driver(
-            self.verify_each or bool(self.check_semantics), before, after, plugins=plugins, **settings
+            self.verify_each or bool(self.check_semantics), before, after, plugins=self.plugins, **settings
         )
         if self.html:
             from iree_lite.cli.page import Page
@@ -266,7 +313,9 @@ class Job:
             from iree_lite.passes.normalize.dispatches import set_workgroup_count
 
             set_workgroup_count(module, self.workgroup_count)
-        reproducer = Reproducer(self.reproducer, options, opt_flags)
+        files = dict.fromkeys(cls.loaded_from.files[0] for cls in self.plugins if cls.loaded_from)
+        loading = [f"--load-pass-plugin={file}" for file in files]
+        reproducer = Reproducer(self.reproducer, options, [*loading, *opt_flags])
         driver.before_pass, driver.after_pass = [reproducer.remember], []
         driver.on_failure = reproducer.offer
         if self.page:

@@ -19,7 +19,7 @@ from iree_lite.compiler.network import unless_reported
 from iree_lite.compiler.settings import compiler_digest
 from iree_lite.dropin import Settings
 from iree_lite.passes.syntax import Step
-from iree_lite.pipeline import InternalError
+from iree_lite.pipeline import InternalError, PluginError
 from iree_lite.runtime.semantics import Miscompile
 from iree_lite.support.cache import digest
 from iree_lite.support.diagnostics import CompileError, Diagnostic, Position
@@ -58,7 +58,7 @@ def unless_left(source: Source, strict: bool, work: Callable[[], Result]) -> Res
         raise CompileError(Position(source.name, 1, 1), problem)
     try:
         return work()
-    except Miscompile:
+    except (Miscompile, PluginError):
         raise
     except (CompileError, InternalError) as error:
         if strict:
@@ -135,7 +135,8 @@ def compile_stubs(job: Job, prefix: str, strict: bool, jobs: int, cache: str | N
                 target = target_for(job.cpu or "x86-64", job.cpu_features)  # A wrong flag is an error.
                 if file is files[0] and (jobs > 1 or cache) and (pool := job.pool(jobs, cache)):
                     flags = job.cpu, target.cpu, target.switches, job.strict_fp, job.workgroup_count
-                    inputs = partial(_stub_inputs, (*flags, prefix, choices), settings.line_tables)
+                    plain, added = choices | {"added": None}, settings.added.fingerprint()
+                    inputs = partial(_stub_inputs, (*flags, prefix, plain, added), settings.line_tables)
                     ready = _stubs_ahead([source, *_readable(files[1:])], stub_of, inputs, pool)
                 stub = ready.get(source.name) or unless_left(source, strict, partial(stub_of, source))
                 stubs[Path(file).name] = stub

@@ -44,7 +44,7 @@ def _flops(function: Operation) -> int:
 
 
 def _kernels(source: Source, settings: Settings, machine: Target) -> Iterator[Kernel]:
-    driver = Driver()
+    driver = Driver(plugins=settings.added.plugins)
 
     def run(steps: Sequence[Step], module: ModuleOp, options: Options) -> None:
         for step in steps:

@@ -17,9 +17,9 @@ from iree_lite.backend.units import Division, whole_unit
 from iree_lite.compiler.settings import Settings
 from iree_lite.dialects import new_context
 from iree_lite.dialects.upstream import func
-from iree_lite.passes.base import Pass
 from iree_lite.passes.graph.fold_constants import FoldConstants, hoist_weights
 from iree_lite.passes.graph.weights import Packing, Recipe
+from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import BACKEND, Driver
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
@@ -86,7 +86,7 @@ def _workspace_bytes(function: func.FuncOp) -> int | None:
 
 
 def compile_dispatch(
-    module: ModuleOp, steps: Sequence[Pass], settings: Settings, driver: Driver
+    module: ModuleOp, steps: Sequence[Step], settings: Settings, driver: Driver
 ) -> CompiledDispatch:
     """Compile the one dispatch of a module, which is used up. The driver only times the passes."""
     [function] = module.ops

@@ -9,7 +9,7 @@ from iree_lite.backend.emit import Kind, emit, link_shared
 from iree_lite.backend.header import c_header
 from iree_lite.compiler.network import Dispatches, compile_apart, separable_dispatches
 from iree_lite.compiler.settings import Settings
-from iree_lite.passes.base import Pass
+from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import BACKEND, LAST_WHOLE_PROGRAM_PASS, Driver
 from iree_lite.support.cache import Cache, digest
 from iree_lite.support.pool import Pool
@@ -20,22 +20,26 @@ class Compilation:
     module: ModuleOp
     settings: Settings
     driver: Driver
-    run: Callable[[Sequence[Pass]], object]
+    run: Callable[[Sequence[Step]], object]
     """Runs passes on the module."""
     pool: Pool | None
     """None keeps the module whole, for whoever looks at it after each pass. The code is the same."""
 
-    def _run_whole_program_passes(self) -> list[Pass]:
+    @property
+    def _may_divide(self) -> bool:
+        return self.pool is not None and not self.settings.added.needs_whole_module
+
+    def _run_whole_program_passes(self) -> list[Step]:
         """Returns the remaining passes, which look at one function at a time."""
         steps = self.settings.steps()
         names = [step.name for step in steps]
-        if self.pool is None or LAST_WHOLE_PROGRAM_PASS not in names:
+        if not self._may_divide or LAST_WHOLE_PROGRAM_PASS not in names:
             return steps
-        count = names.index(LAST_WHOLE_PROGRAM_PASS) + 1
+        count = len(names) - names[::-1].index(LAST_WHOLE_PROGRAM_PASS)
         self.run(steps[:count])
         return steps[count:]
 
-    def _finish(self, steps: Sequence[Pass], dispatches: Dispatches) -> dict[str, bytes]:
+    def _finish(self, steps: Sequence[Step], dispatches: Dispatches) -> dict[str, bytes]:
         compiled: dict[str, bytes] = {}
         if self.pool and dispatches:
             compiled = compile_apart(dispatches, steps, self.settings, self.driver, self.pool)
@@ -45,12 +49,12 @@ class Compilation:
     def lower(self) -> dict[str, bytes]:
         """Take the module to the LLVM dialect. Returns the object for each placeholder in it, by name."""
         steps = self._run_whole_program_passes()
-        return self._finish(steps, separable_dispatches(self.module) if self.pool else {})
+        return self._finish(steps, separable_dispatches(self.module) if self._may_divide else {})
 
     def outputs(self, kind: Kind, prefix: str, with_header: bool) -> tuple[bytes, bytes]:
         """The code, and the C header if it is wanted."""
         steps = self._run_whole_program_passes()
-        dispatches = separable_dispatches(self.module) if self.pool else {}
+        dispatches = separable_dispatches(self.module) if self._may_divide else {}
         unlinked: Kind = "obj" if kind == "shared" else kind
 
         def build() -> tuple[bytes, bytes]:

@@ -23,9 +23,9 @@ from iree_lite.analysis.values import element_of, is_array, is_static, is_tensor
 from iree_lite.compiler.dispatch import CompiledDispatch, compile_dispatch, isolated
 from iree_lite.compiler.settings import Settings
 from iree_lite.dialects.upstream import func
-from iree_lite.passes.base import Pass
 from iree_lite.passes.graph.weights import Arguments, set_arguments, weight_positions
 from iree_lite.passes.memory.workspace import WORKSPACE_BYTES
+from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import Driver, InternalError
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
@@ -90,7 +90,7 @@ def _make_placeholder(dispatch: func.FuncOp, call: func.CallOp, workspace_bytes:
 
 def compile_apart(
     dispatches: Dispatches,
-    steps: Sequence[Pass],
+    steps: Sequence[Step],
     settings: Settings,
     driver: Driver,
     pool: Pool,

@@ -1,7 +1,7 @@
 """All that decides the code besides the IR, and how --compile-to leaves it in the text to be read back."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ from xdsl.ir import Attribute
 
 from iree_lite.analysis.targets import TARGET, own_target, target_attribute
 from iree_lite.backend.line_tables import line_table_inputs
-from iree_lite.passes.base import Pass
-from iree_lite.passes.syntax import spelling
+from iree_lite.compiler.added_passes import AddedPasses
+from iree_lite.passes.syntax import PipelineError, Step, spelling
 from iree_lite.pipeline import STAGES, compile_steps, lowers_to_llvm
 from iree_lite.support.cache import digest
 from iree_lite.support.diagnostics import CompileError
@@ -36,26 +36,32 @@ class Settings:
     """The target whose instructions are used, if not the one that the code is shaped for."""
     done: str | None = None
     """The last stage that the module has already been through."""
+    added: AddedPasses = field(default_factory=AddedPasses)
+    """The user's pipelines that are still to run."""
+    ran: tuple[str, ...] = ()
+    """Those that the module has already been through, as STAGE=PIPELINE."""
 
-    def steps(self, last: str | None = None) -> list[Pass]:
+    def steps(self, last: str | None = None) -> list[Step]:
         """The passes that are still to run, up to the end of the stage `last` or of them all."""
         names = list(STAGES)
         start = names.index(self.done) + 1 if self.done else 0
         stop = names.index(last) + 1 if last else len(names)
         threads = bool(self.options.threads)
-        return compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads, names[start:stop])
+        stages, after = names[start:stop], self.added.after
+        rest = compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads, stages, after)
+        return [*(after(self.done) if self.done else ()), *rest]
 
     @cached_property
     def codegen_options(self) -> Options:
         return replace(self.options, target=self.codegen_target or self.options.target)
 
-    def options_for(self, step: Pass) -> Options:
+    def options_for(self, step: Step) -> Options:
         return self.codegen_options if lowers_to_llvm(step) else self.options
 
-    def fingerprint(self, steps: Sequence[Pass]) -> bytes:
+    def fingerprint(self, steps: Sequence[Step]) -> bytes:
         """A digest of all but the IR that the result of these passes depends on."""
         options = (_describe(self.options), _describe(self.codegen_options))
-        return digest([compiler_digest(), *options, *map(spelling, steps), *_plugin_sources(steps)])
+        return digest([compiler_digest(), *options, *map(spelling, steps), *self.added.fingerprint()])
 
     def cache_text(self, module: ModuleOp) -> str:
         """All of a module that its object depends on."""
@@ -66,12 +72,6 @@ def _describe(options: Options) -> str:
     """Text that is the same in every process, which that of a set is not."""
     target = vars(options.target) | {"features": sorted(options.target.features)}
     return repr(vars(options) | {"target": target})
-
-
-def _plugin_sources(steps: Sequence[Pass]) -> Iterator[bytes]:
-    for step in steps:
-        if not (file := Path(step.run.__code__.co_filename)).is_relative_to(_PACKAGE):
-            yield file.read_bytes()
 
 
 @cache
@@ -100,24 +100,33 @@ def record(module: ModuleOp, settings: Settings, stage: str) -> None:
     fields |= {name: UnitAttr() for name, is_set in flags.items() if is_set}
     if settings.tile_sizes:
         fields["tile_sizes"] = ArrayAttr(IntegerAttr(size, i64) for size in settings.tile_sizes)
+    past, rest = settings.added.split_after(last)
+    for name, pipelines in ("ran", (*settings.ran, *past)), ("to_run", rest):
+        if pipelines:
+            fields[name] = ArrayAttr(map(StringAttr, pipelines))
     module.attributes[CHECKPOINT] = DictionaryAttr(fields)
     module.attributes[TARGET] = target_attribute(settings.options.target)
 
 
-def _recorded(module: ModuleOp) -> Settings:
+def _recorded(module: ModuleOp) -> tuple[Settings, Sequence[str]]:
+    """The settings of the run that printed a module, and the pipelines that it did not reach."""
     checkpoint: Any = module.attributes[CHECKPOINT]
     target = own_target(module)
     try:
         fields = checkpoint.data
         version, stage = fields["version"].value.data, fields["after"].data
         sizes = tuple(size.value.data for size in fields.get("tile_sizes", ()))
+        ran, to_run = (tuple(text.data for text in fields.get(name, ())) for name in ("ran", "to_run"))
         is_valid = stage in STAGES and all(isinstance(size, int) and size >= 0 for size in sizes)
+        is_valid = is_valid and all(isinstance(text, str) for text in (*ran, *to_run))
     except (AttributeError, LookupError, TypeError):
         raise CompileError(module, f"'{CHECKPOINT}' is malformed") from None
     if version != _CHECKPOINT_VERSION or not is_valid or target is None:
         raise CompileError(module, f"'{CHECKPOINT}' is malformed, or from another version of iree-lite")
     options = Options(target, "strict_fp" in fields, "openmp" if "openmp" in fields else None)
-    return Settings(options, "winograd" in fields, "reconfigure" in fields, sizes, done=stage)
+    return Settings(
+        options, "winograd" in fields, "reconfigure" in fields, sizes, done=stage, ran=ran
+    ), to_run
 
 
 def resumed(module: ModuleOp, asked: Settings) -> Settings:
@@ -127,7 +136,12 @@ def resumed(module: ModuleOp, asked: Settings) -> Settings:
     """
     if CHECKPOINT not in module.attributes:
         return asked
-    earlier = _recorded(module)
+    earlier, to_run = _recorded(module)
+    try:
+        added = asked.added.resumed(earlier.ran, to_run)
+    except PipelineError as error:
+        problem = f"this text has yet to go through its --passes-after, which need their plugins: {error}"
+        raise CompileError(module, problem) from None
     strict_fp = asked.options.strict_fp or earlier.options.strict_fp
     threads = asked.options.threads or earlier.options.threads
     merged = Settings(
@@ -136,6 +150,7 @@ def resumed(module: ModuleOp, asked: Settings) -> Settings:
         asked.reconfigure or earlier.reconfigure,
         asked.tile_sizes or earlier.tile_sizes,
         done=earlier.done,
+        ran=earlier.ran,
     )
-    done = earlier.done if merged == earlier else None
-    return replace(merged, codegen_target=asked.codegen_target, done=done)
+    done = earlier.done if merged == earlier and not added.runs_before(earlier.done) else None
+    return replace(merged, codegen_target=asked.codegen_target, done=done, added=added)

@@ -4,9 +4,9 @@ import dataclasses
 import re
 import typing
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from iree_lite.passes.base import Pass
 
@@ -19,6 +19,7 @@ class PipelineError(ValueError):
 class Repeat:
     """Run a group of passes until the IR stops changing, at most `max` times."""
 
+    name: ClassVar[str] = "repeat"
     steps: tuple["Step", ...]
     max: int = 8
 
@@ -117,8 +118,15 @@ def default_settings(cls: type[Pass]) -> list[str]:
     return [_setting(field, field.default) for field in dataclasses.fields(cls)]
 
 
-def spelling(step: Pass) -> str:
+def passes_in(steps: Iterable[Step]) -> Iterator[Pass]:
+    for step in steps:
+        yield from passes_in(step.steps) if isinstance(step, Repeat) else [step]
+
+
+def spelling(step: Step) -> str:
     """The text that `parse_steps` reads as this pass with these options."""
+    if isinstance(step, Repeat):
+        return f"repeat{{max={step.max}}}({','.join(map(spelling, step.steps))})"
     values = ((field, getattr(step, field.name)) for field in dataclasses.fields(step))
     settings = " ".join(_setting(field, value) for field, value in values if value != field.default)
     return f"{step.name}{{{settings}}}" if settings else step.name

@@ -1,5 +1,6 @@
 """The Python API: compile or interpret MLIR text, and call its functions with NumPy arrays."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -7,11 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from iree_lite.compiler.added_passes import AddedPasses
 from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, resumed
-from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize.dispatches import set_workgroup_count
 from iree_lite.passes.normalize.unwrap import unwrap_entry_points
+from iree_lite.passes.syntax import PipelineError, Step
 from iree_lite.pipeline import BACKEND, Driver
 from iree_lite.runtime import native
 from iree_lite.runtime.comparison import Reference, undefined_element
@@ -21,7 +23,7 @@ from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
 from iree_lite.runtime.profile import Recorder
 from iree_lite.support.cache import Cache
-from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.diagnostics import CompileError, listening
 from iree_lite.support.pool import Pool
 from iree_lite.target.machines import Options, target_for, within_host
 
@@ -109,6 +111,24 @@ def interpret(
     return Program([Function(Interface(module, f), interpreted(module, f)) for f in entry_points(module)])
 
 
+def _added_passes(
+    plugins: Sequence[str | PathLike[str] | type], passes_after: Mapping[str, str] | Sequence[str]
+) -> AddedPasses:
+    if isinstance(plugins, str | PathLike | type) or isinstance(passes_after, str):
+        raise CompileError(None, "plugins takes a list, and passes_after a dict from stages to pipelines")
+    if isinstance(passes_after, Mapping):
+        passes_after = [f"{stage}={pipeline}" for stage, pipeline in passes_after.items()]
+    try:
+        if not plugins:
+            return AddedPasses().extended(passes_after)
+        from iree_lite.passes.plugins import load_plugins
+
+        with listening(lambda diagnostic: warnings.warn(str(diagnostic), stacklevel=1)):
+            return AddedPasses(tuple(load_plugins(plugins))).extended(passes_after)
+    except PipelineError as error:
+        raise CompileError(None, str(error)) from None
+
+
 def compile(
     text: str,
     *,
@@ -120,6 +140,8 @@ def compile(
     winograd: bool = False,
     threads: Literal["openmp"] | None = None,
     workgroup_count: Sequence[int] | None = None,
+    plugins: Sequence[str | PathLike[str] | type] = (),
+    passes_after: Mapping[str, str] | Sequence[str] = (),
     guard_pages: bool = False,
     jobs: int = 1,
     cache: str | PathLike[str] | None = None,
@@ -131,6 +153,7 @@ def compile(
 
     With `codegen_cpu`, tiles and vectors are shaped for `cpu`, but the instructions are this CPU's.
     `workgroup_count` is for a dispatch that IREE has distributed, if the text does not give its count.
+    `plugins` are files or classes with one's own passes, and `passes_after` gives pipelines for some stages.
     With `guard_pages`, each call runs in a child process, and an access outside a buffer raises an error.
     A network's dispatches are compiled `jobs` at a time, and kept in the folder `cache`.
     A `recorder` can then time each dispatch, and a `driver` has timed each pass.
@@ -142,7 +165,10 @@ def compile(
     options = Options(target_for(cpu, cpu_features), strict_fp, threads)
     codegen_target = within_host(target_for(codegen_cpu) if codegen_cpu else options.target)
     native.require_host(Options(codegen_target))
+    added = _added_passes(plugins, passes_after)
+    cache = cache if added.is_cacheable else None
     driver = driver or Driver()
+    driver.plugins = [*driver.plugins, *added.plugins]
     driver.after_pass += [recorder.instrument] if recorder else []
     module = driver.read(text, filename)
     if workgroup_count:
@@ -152,10 +178,12 @@ def compile(
     expectations = Expectations()
     if expectations_in(module):
         driver.run([expectations], module, options)
-    asked = Settings(options, winograd, tile_sizes=tuple(tile_sizes), codegen_target=codegen_target)
+    asked = Settings(
+        options, winograd, tile_sizes=tuple(tile_sizes), codegen_target=codegen_target, added=added
+    )
     settings = resumed(module, asked)
 
-    def run(steps: Sequence[Pass]) -> None:
+    def run(steps: Sequence[Step]) -> None:
         for step in steps:
             driver.run([step], module, settings.options_for(step))
 

@@ -1,15 +1,18 @@
 """Located messages: errors are raised, warnings and remarks go to whoever is listening."""
 
-from collections.abc import Callable, Iterator
+import difflib
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
-from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.dialects.builtin import FileLineColLoc, LocationAttr, NameLoc, StringAttr
 from xdsl.ir import Operation
 
 Severity = Literal["error", "warning", "remark"]
+_OURS = "iree_lite: "
+"""Starts the name in the location of an op that the compiler added."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,31 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def did_you_mean(word: str, known: Collection[str]) -> str:
+    near = difflib.get_close_matches(word, known)
+    return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
+def _unwrapped(location: LocationAttr) -> tuple[str | None, LocationAttr]:
+    if isinstance(location, NameLoc) and location.desc.data.startswith(_OURS):
+        return location.desc.data.removeprefix(_OURS), location.location  # pyright: ignore[reportReturnType]
+    return None, location
+
+
+def added_for(op: Operation, what: str) -> LocationAttr:
+    """The location for ops that the compiler adds on behalf of `op`. Remarks call them "our `what`"."""
+    return NameLoc(StringAttr(_OURS + what), _unwrapped(op.location)[1])
+
+
+def added_as(op: Operation) -> str | None:
+    """What an op is, if the compiler added it."""
+    return _unwrapped(op.location)[0]
+
+
 def position_of(op: Operation | None) -> Position | None:
     """Where the op was written, or else the nearest op around it that has a position."""
     while op is not None:
-        if isinstance(location := op.location, FileLineColLoc):
+        if isinstance(location := _unwrapped(op.location)[1], FileLineColLoc):
             return Position(location.filename.data, location.line.data, location.column.data)
         op = op.parent_op()
     return None
@@ -41,10 +65,13 @@ class Diagnostic:
     severity: Severity
     message: str
     position: Position | None
+    origin: str | None = None
+    """The pass that made a remark."""
 
     def __str__(self) -> str:
         prefix = f"{self.position}: " if self.position else ""
-        return f"{prefix}{self.severity}: {self.message}"
+        suffix = f" [--remarks={self.origin}]" if self.origin else ""
+        return f"{prefix}{self.severity}: {self.message}{suffix}"
 
 
 class CompileError(Exception):
@@ -57,6 +84,17 @@ class CompileError(Exception):
 
 
 _listener: ContextVar[Callable[[Diagnostic], None] | None] = ContextVar("listener", default=None)
+_origin: ContextVar[str | None] = ContextVar("origin", default=None)
+
+
+@contextmanager
+def remarking_as(origin: str) -> Iterator[None]:
+    """Name the pass that makes the remarks inside the `with` block."""
+    token = _origin.set(origin)
+    try:
+        yield
+    finally:
+        _origin.reset(token)
 
 
 @contextmanager
@@ -83,20 +121,20 @@ def overhearing(listener: Callable[[Diagnostic], None]) -> Iterator[None]:
         yield
 
 
-def _report(severity: Severity, op: Operation, message: str) -> None:
+def warning(at: Operation | Position | None, message: str) -> None:
     if listener := _listener.get():
-        listener(Diagnostic(severity, message, position_of(op)))
+        listener(Diagnostic("warning", message, position_of(at) if isinstance(at, Operation) else at))
 
 
-def warning(op: Operation, message: str) -> None:
-    _report("warning", op, message)
-
-
-def remark(op: Operation, message: str) -> None:
+def remark(at: Operation | Position | None, message: str) -> None:
     """Say what a pass did to an op."""
-    _report("remark", op, message)
+    if listener := _listener.get():
+        if isinstance(at, Operation):
+            message = f"our {what}: {message}" if (what := added_as(at)) else message
+            at = position_of(at)
+        listener(Diagnostic("remark", message, at, _origin.get()))
 
 
 def missed(op: Operation, reason: str) -> None:
     """Say why a pass left a candidate as it was."""
-    _report("remark", op, f"left unchanged: {reason}")
+    remark(op, f"left unchanged: {reason}")

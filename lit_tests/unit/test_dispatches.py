@@ -20,6 +20,7 @@ from iree_lite.backend.join import join
 from iree_lite.cli.compile import main
 from iree_lite.compiler import network
 from iree_lite.compiler import settings as settings_module
+from iree_lite.compiler.added_passes import AddedPasses
 from iree_lite.compiler.settings import Settings
 from iree_lite.pipeline import STAGES, Driver, compile_steps
 from iree_lite.support.cache import Cache
@@ -175,15 +176,9 @@ def test_a_single_kernel_is_cached_with_its_header(tmp_path):
 
 
 def test_the_key_covers_all_that_changes_the_code(tmp_path, monkeypatch):
-    def key(options, more=(), **choices):
+    def key(options, **choices):
         settings = Settings(options, **choices)
-        return settings.fingerprint([*settings.steps(), *more])
-
-    def plugin(comment):
-        source = f"class Mine(Pass):\n name = 'mine'\n def run(self, module, options): pass # {comment}"
-        (path := tmp_path / "plugin.py").write_text(source)
-        exec(compile(source, path, "exec"), names := {"Pass": iree_lite.passes.base.Pass})
-        return [names["Mine"]()]
+        return settings.fingerprint(settings.steps())
 
     plain = Options(target_for("znver4"))
     keys = [
@@ -196,13 +191,13 @@ def test_the_key_covers_all_that_changes_the_code(tmp_path, monkeypatch):
         key(plain, reconfigure=True),
         key(plain, tile_sizes=(3,)),
         key(plain, codegen_target=target_for("haswell")),
-        key(plain, plugin("one")),
-        key(plain, plugin("two")),
+        key(plain, added=AddedPasses().extended(["tile=cse"])),
+        key(plain, added=AddedPasses().extended(["vector=cse"])),
     ]
     assert len(set(keys)) == len(keys)
     monkeypatch.setattr(settings_module, "_PACKAGE", tmp_path)
     before = settings_module.compiler_digest.__wrapped__()
-    plugin("three")
+    (tmp_path / "more.py").write_text("")
     assert settings_module.compiler_digest.__wrapped__() != before
 
 

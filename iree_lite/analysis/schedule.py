@@ -54,6 +54,8 @@ class Schedule:
     """The loops whose last, partial tile moves back over the one before it, instead of being peeled."""
     chunks: Sizes = ()
     """The size of a thread's share of one parallel loop, and 0 for the others."""
+    versions: tuple[Sizes, ...] = ()
+    """For each copy of the op that serves small sizes: the most trips of each loop, or 0 for any number."""
     dot: Numbers = ()
     """The reduction loop whose trips are multiplied in pairs. The other keys count its trips in pairs."""
     widen: Numbers = ()
@@ -127,7 +129,7 @@ def _read_flag(op: Operation, key: str, attribute: Attribute) -> bool:
 
 
 def _read_numbers(op: Operation, key: str, attribute: Attribute) -> Any:
-    nesting = 2 if key == "tiles" else int(_KEYS[key] == ())
+    nesting = 2 if key in ("tiles", "versions") else int(_KEYS[key] == ())
 
     def read(item: Attribute, depth: int) -> Any:
         if depth and isinstance(item, ArrayAttr):
@@ -149,7 +151,7 @@ def _from_dictionary(op: Operation, config: DictionaryAttr) -> Schedule:
 
 
 def _check(op: Operation, schedule: Schedule, loops: int) -> None:
-    lists = [*schedule.tiles, *filter(None, [schedule.vector, schedule.chunks])]
+    lists = [*schedule.tiles, *schedule.versions, *filter(None, [schedule.vector, schedule.chunks])]
     if any(len(sizes) != loops for sizes in lists):
         raise CompileError(op, f"each list of sizes in this {KEY} needs {loops} entries, one for each loop")
     named = [*schedule.order, *([] if schedule.lane is None else [schedule.lane])]

@@ -95,6 +95,20 @@ def destination_of(value: SSAValue) -> SSAValue | None:
     return None
 
 
+def shared_destination(value: SSAValue) -> SSAValue | None:
+    """For a result of an scf.if: the tensor from outside it of which both sides yield an updated version."""
+    if not isinstance(value, OpResult) or not isinstance(branch := value.op, scf.IfOp):
+        return None
+    origins: set[SSAValue | None] = set()
+    for region in branch.regions:
+        end = region.block.last_op
+        origin = end.operands[value.index] if end else None
+        while origin is not None and branch.is_ancestor(origin.owner):
+            origin = destination_of(origin) or shared_destination(origin)
+        origins.add(origin)
+    return origins.pop() if len(origins) == 1 else None
+
+
 def _carries_in_place(loop: scf.ForOp, number: int) -> bool:
     """Whether, on every path, a loop yields an updated version of the value that it carries."""
     body = loop.body.block
@@ -368,7 +382,7 @@ class Facts:
             )
         if isinstance(value.owner, tensor.CastOp | memref.CastOp) and static_shape(value.owner.operands[0]):
             return value.owner.operands[0]
-        return destination_of(value)
+        return destination_of(value) or shared_destination(value)
 
     def _sizes_from_definition(self, value: SSAValue) -> Sequence[Index]:
         """The sizes that the defining op gives a value, or else a symbol for each dynamic one."""

@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import Position, contiguous_axis
-from iree_lite.analysis.index import Index, Symbol, apply_map, minimum
+from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum
 from iree_lite.analysis.lanewise import effects_of
 from iree_lite.analysis.schedule import STREAM, Schedule
 from iree_lite.analysis.values import bytes_of, element_of, is_array, is_tensor
@@ -127,20 +127,30 @@ class VectorNest:
         return self.width if dim == self.schedule.lane else 1
 
     def _dynamic_ranges(self, dim: int) -> Iterator[_Range]:
-        """A loop of unknown size: whole register tiles, then single vectors, then one with a mask."""
+        """A loop of unknown size: whole register tiles, then single trips or vectors, and masks last."""
         size, step, width = self.sizes[dim], self.schedule.vector[dim], self._width_of(dim)
-        steps = [step, width] if step > width and step % width == 0 else [step]
+        if size.high <= width and width > 1:
+            yield _Range(Index(), minimum(size, 1), 1, lambda _: [self._slot(dim, Index(), size)])
+            return
+
+        masks_are_free = width > 1 and self.target.has_mask_registers
+        steps = [step, width] if step > width and step % width == 0 and not masks_are_free else [step]
         start = Index()
+        if step > 1 and dim in self.schedule.overlap and self.may_repeat_trips and dim in self.outer:
+            # The last tile moves back, so that only a loop shorter than one tile is left with a tail.
+            start, steps = minimum(size, size // step * 2 * step), []
+            last = maximum(size - step, 0)
+            yield _Range(Index(), start, step, lambda at: self._slots(dim, step, minimum(at, last)))
         for count in steps:
             stop = size - size % count
             yield _Range(start, stop, count, partial(self._slots, dim, count))
             start = stop
 
         def masked_slot(index: Index) -> list[Slot]:
-            left = size - index
-            return [self._slot(dim, index, minimum(width, left) if steps[-1] > width else left)]
+            is_only_trip = steps[-1:] == [width]  # Then the mask is the same in every row.
+            return [self._slot(dim, index, size % width if is_only_trip else minimum(width, size - index))]
 
-        if steps[-1] > 1:
+        if steps[-1:] != [1]:
             yield _Range(start, size, width, masked_slot)
 
     def _static_ranges(self, dim: int) -> list[_Range]:

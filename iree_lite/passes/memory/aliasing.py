@@ -44,6 +44,8 @@ class Subset:
 
     def slice(self, shape: tuple[Index, ...], box: Slice) -> "Subset":
         """The elements in `box`, when these are arranged as `shape`."""
+        if box == Slice.whole(shape):
+            return self
         return self._slices.setdefault((shape, box), Subset(self.buffer, self))
 
     def is_within(self, other: "Subset") -> bool:

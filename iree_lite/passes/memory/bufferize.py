@@ -21,6 +21,7 @@ from iree_lite.passes.memory.aliasing import View
 from iree_lite.passes.memory.boundary import convert_boundaries
 from iree_lite.passes.memory.constants import ConstantGlobals
 from iree_lite.passes.memory.control_flow import ControlFlowBufferizer
+from iree_lite.passes.memory.dense_arguments import densify_arguments, free_copies
 from iree_lite.passes.memory.placement import RESHAPES
 from iree_lite.rewrite import shaped, views
 from iree_lite.rewrite.editing import erase_dead, find
@@ -192,15 +193,19 @@ class BufferizeFunctions(Pass):
     """Turn tensors into memrefs, in place where that is provably safe.
 
     A function of static tensors gets its results as trailing arguments; any other returns heap buffers.
+    With `dense-arguments`, it starts by copying any tensor that its caller passes with other strides.
     """
 
     name = "bufferize-functions"
+    dense_arguments: bool = True
 
     def run(self, module: ModuleOp, options: Options) -> None:
         convert_boundaries(module)
         constants = ConstantGlobals()
         for function in find(module, func.FuncOp):
+            arguments = densify_arguments(function) if self.dense_arguments else []
             bufferizer = _Bufferizer(function, constants)
             bufferizer.bufferize_op(function)
             bufferizer.commit()
+            free_copies(function, arguments)
             erase_dead([function])

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from iree_lite.analysis.values import destination_of, integers, is_static, is_tensor
+from iree_lite.analysis.values import destination_of, integers, is_static, is_tensor, shared_destination
 from iree_lite.dialects.upstream import memref, scf, tensor
 from iree_lite.passes.memory.placement import Placer, keeps_shape
 from iree_lite.rewrite import shaped, views
@@ -160,7 +160,7 @@ class ControlFlowBufferizer(Placer, ABC):
             sources = [self.view_of(end, end.operands[number]) for end in ends]
             if len(sources) > 1 and all(source.memref is sources[0].memref for source in sources):
                 self.bind(result, sources[0])
-            elif is_static(result):
+            elif is_static(result) or shared_destination(result) is not None:
                 self.bind(result, self.allocate_like(op, result))
                 for end, source in zip(ends, sources):
                     self.copy(end, source, self.views[result])
@@ -177,8 +177,10 @@ class ControlFlowBufferizer(Placer, ABC):
         origin = yielded
         while branch.is_ancestor(origin.owner) and (destination := destination_of(origin)) is not None:
             origin = destination
+        origin = shared_destination(result) or origin
         is_outer_empty = isinstance(origin.owner, tensor.EmptyOp) and not branch.is_ancestor(origin.owner)
-        if is_outer_empty and is_static(origin) and origin not in self.views:
+        has_one_shape = is_static(origin) or origin is shared_destination(result)
+        if is_outer_empty and has_one_shape and origin not in self.views:
             self.bind(origin, self.out_of_place(branch, result, self.facts.shape(origin)))
 
     def commit(self) -> None:

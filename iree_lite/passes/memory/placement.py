@@ -72,6 +72,13 @@ def _may_copy(use: Use) -> bool:
     return isinstance(use.operation, _COPYING_OPS) and not is_destination
 
 
+def _before_reshapes(buffer: SSAValue) -> SSAValue:
+    """The memref that a dense one shows in another shape, or else itself."""
+    while views.is_dense(buffer) and isinstance(buffer.owner, memref.ExpandShapeOp | memref.CollapseShapeOp):
+        buffer = buffer.owner.operands[0]
+    return buffer
+
+
 class Placer(AliasAnalysis):
     """Each method emits its ops just before the `op` that it is given."""
 
@@ -128,9 +135,9 @@ class Placer(AliasAnalysis):
         """A heap buffer that holds `value`, for `op` to pass to a new owner. `view` may already hold it."""
         owned = self.owned.setdefault(op.parent, [])
         view = view or self.view_of(op, value)
-        if op.next_op is not None or view.memref not in owned:
+        if op.next_op is not None or _before_reshapes(view.memref) not in owned:
             view = self.duplicate(op, view)
-        owned.remove(view.memref)
+        owned.remove(_before_reshapes(view.memref))
         return shaped.cast(self.before(op), view.memref, views.dense_type(value.type))
 
     def acquire(self, value: SSAValue, buffer: SSAValue, owner: Block | None) -> None:
@@ -152,6 +159,10 @@ class Placer(AliasAnalysis):
         """The part of `base` that an extract_slice or insert_slice names, in the shape of `part`."""
         b = self.before(op)
         box = self.facts.slice(slice_op)
+        if box == Slice.whole(self.facts.shape(base.memref)) and static_shape(part) == static_shape(
+            base.memref
+        ):
+            return base
         sliced = views.subview(
             b, base.memref, shaped.spellable(b, box, base.memref), kept_axes(slice_op, part)
         )
@@ -245,7 +256,9 @@ class Placer(AliasAnalysis):
                 return self.views[loop.body.block.args[use.index + 1]]
         elif isinstance(user, INSERT_SLICES) and use.index == 0:
             return self._insertion_target(op, user, lookahead)
-        elif isinstance(user, RESHAPES) and is_static(value):
+        elif isinstance(user, RESHAPES) and (
+            is_static(value) or not isinstance(user, tensor.CollapseShapeOp)
+        ):
             final = self._final_view(op, user.results[0], lookahead)
             return final and self.reshape(op, final, user, value)
         return None

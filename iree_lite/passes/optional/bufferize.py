@@ -39,4 +39,4 @@ class Bufferize(Pass):
         DecomposeWinograd().run(module, options)
         store_views(module, options, is_view_extension)
         BufferizeBindings().run(module, options)
-        BufferizeFunctions().run(module, options)
+        BufferizeFunctions(dense_arguments=False).run(module, options)

@@ -56,7 +56,8 @@ def _blocked_reduction(
     for dim in reversed(schedule.ordered(model.parallel)):
         if not panel.depends_on(dim):
             size, most = model.sizes[dim], max(rows_left, 1)
-            steps[dim] = 0 if size <= rows_left else round_up(even_step(size, most), steps[dim])
+            is_whole = model.domain[dim].high <= rows_left
+            steps[dim] = 0 if is_whole else round_up(even_step(size, most), steps[dim])
             rows_left //= size
 
     trips_left = block_bytes // row_bytes

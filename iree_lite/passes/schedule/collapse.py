@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import is_view
 from iree_lite.analysis.index import Index, product
-from iree_lite.analysis.values import Facts, is_static, static_shape
+from iree_lite.analysis.values import Facts, static_shape
 from iree_lite.dialects.upstream import linalg, scf, tensor
 from iree_lite.passes.schedule import tuning
 from iree_lite.rewrite.editing import users
@@ -30,12 +30,14 @@ def _keeps_axes_whole(neighbour: object, count: int) -> bool:
     facts = Facts()
     is_write = not neighbour.results or isinstance(neighbour, tensor.InsertSliceOp)
     box, whole = facts.slice(neighbour), facts.shape(neighbour.operands[int(is_write)])
+    if any(size.terms for size in whole[1 - count :]):  # Its type would not show that the axes are dense.
+        return False
     return box.sizes[1 - count :] == whole[1 - count :] and all(step == 1 for step in box.strides[-count:])
 
 
 def can_collapse(op: linalg.StructuredOp, count: int) -> bool:
     """Whether the last loops are of one kind, and are the last axes of every operand that has one of them."""
-    is_plain = structured.on_tensors(op) and all(map(is_static, op.operands)) and not is_view(op)
+    is_plain = structured.on_tensors(op) and not is_view(op)
     uses_indices = any(isinstance(inner, linalg.IndexOp) for inner in op.walk())
     if not is_plain or uses_indices or "library_call" in op.properties or len(set(op.iterators[-count:])) > 1:
         return False
@@ -59,12 +61,15 @@ def loops_to_collapse(op: linalg.StructuredOp, sizes: Sequence[Index], target: T
     ):  # A tile already has the shape that its nest wants.
         return None
     lanes = target.vector_bytes // 4
-    count, trips = 1, sizes[-1].high
-    while trips < tuning.FULL_LANES * round_up(trips, lanes) and count < len(sizes):
-        if sizes[-count] != op.loop_sizes[-count] or not can_collapse(op, count + 1):
+    count, trips, whole = 1, sizes[-1], structured.domain(op, Facts())
+    while count < len(sizes):
+        fills_lanes = trips.low >= tuning.FULL_LANES * round_up(trips.low, lanes)
+        if trips.multiple % lanes == 0 if trips.terms else fills_lanes:
+            break
+        if sizes[-count] != whole[-count] or not can_collapse(op, count + 1):
             break
         count += 1
-        trips *= sizes[-count].high
+        trips *= sizes[-count]
     return count if count > 1 else None
 
 

@@ -1,6 +1,7 @@
 """The register tiles that an op without a reduction could have, each with its rough cost per element."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from math import prod
 
 from iree_lite.analysis.schedule import MAX_LANES, Schedule
@@ -57,8 +58,9 @@ def _cost_and_rows(model: NestModel, lane: int, lanes: int) -> tuple[float, list
 
 def _candidate(model: NestModel, lane: int, target: Target) -> tuple[float, Schedule]:
     size = model.sizes[lane]
-    is_dynamic = any(extent.terms for extent in model.domain)
-    may_gather_rows = is_dynamic and any(_is_across_rows(access, lane) for access in model.accesses)
+    may_gather_rows = model.has_unknown_strides and any(
+        _is_across_rows(each, lane) for each in model.accesses
+    )
     lanes = min(model.lanes(lane, target), tuning.DYNAMIC_TRANSPOSE_LANES if may_gather_rows else MAX_LANES)
     vector_count = ceil_div(size, lanes)
 
@@ -80,7 +82,11 @@ def _candidate(model: NestModel, lane: int, target: Target) -> tuple[float, Sche
         lanes = _interleaved_lanes(size, lanes, target)
         vector[lane] = max(vector[lane] // lanes, 1) * lanes
     order = tuple(dim for dim in model.parallel if model.sizes[dim] > 1)
-    return cost * vector_count / size, Schedule(order=order, vector=tuple(vector), lane=lane, lanes=lanes)
+    schedule = Schedule(order=order, vector=tuple(vector), lane=lane, lanes=lanes)
+    if is_transposed:  # The tail of a dynamic loop would gather or scatter.
+        dynamic = [dim for dim, extent in enumerate(model.domain) if extent.terms and vector[dim] > 1]
+        schedule = replace(schedule, overlap=tuple(dynamic))
+    return cost * vector_count / size, schedule
 
 
 def elementwise_candidates(

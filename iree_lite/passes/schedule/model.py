@@ -12,9 +12,10 @@ from xdsl.ir import Operation, SSAValue
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import resolve
 from iree_lite.analysis.index import Index, Symbol, apply_map, linearize, loop_indices
-from iree_lite.analysis.network import is_weight
+from iree_lite.analysis.network import is_weight, window_loops
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import (
+    TYPICAL_SIZE,
     Facts,
     bytes_of,
     constant_of,
@@ -84,14 +85,32 @@ class NestModel:
 
     def __init__(self, op: linalg.StructuredOp, domain: Sequence[Index], schedule: Schedule) -> None:
         self.op, self.domain, self._schedule = op, list(domain), schedule
-        self.sizes = list(map(typical_size, domain))
         self.parallel = structured.independent_loops(op) or []
         self.reduction = [dim for dim in range(len(domain)) if dim not in self.parallel]
+        self.sizes = list(map(typical_size, domain))
+        """Of each loop, or a guess."""
+        for dim in reversed(self.parallel) if self.reduction else ():
+            if domain[dim].terms:
+                self.sizes[dim] = min(self.sizes[dim], max(TYPICAL_SIZE // self._trips_per_batch(dim), 2))
         self._loops = loop_indices(self.domain)
         self._facts = Facts()
         for inner in op.body.block.ops:
             if isinstance(inner, linalg.IndexOp):
                 self._facts.assume(inner.result, self._loops[inner.dimension])
+
+    def _trips_per_batch(self, dim: int) -> int:
+        """The trips of the inner loops that move the same operands as this one, which is then their batch.
+
+        A dynamic batch may well be 1, so that the schedule should suit the loops within it.
+        """
+
+        def moved_operands(loop: int) -> list[bool]:
+            return [loop in indexing.used_dims() for indexing in self.op.maps]
+
+        if dim in window_loops(self.op):
+            return 1
+        inner = self.parallel[self.parallel.index(dim) + 1 :]
+        return prod(self.sizes[loop] for loop in inner if moved_operands(loop) == moved_operands(dim))
 
     @cached_property
     def reads(self) -> list[MemoryAccess]:
@@ -108,6 +127,11 @@ class NestModel:
     @property
     def accesses(self) -> list[MemoryAccess]:
         return [*self.reads, *self.writes]
+
+    @property
+    def has_unknown_strides(self) -> bool:
+        """Whether the op is on memrefs of dynamic sizes. Tensors are dense."""
+        return not structured.on_tensors(self.op) and any(size.terms for size in self.domain)
 
     @cached_property
     def work(self) -> int:

@@ -197,6 +197,10 @@ class _LaneChoice:
             setup_cycles = tuning.TILE_CYCLES + rows * (vectors + tuning.ROW_ADDRESS_CYCLES)
             total += count * (reduction_trips * self._step_cycles(shape) + setup_cycles * setup_share)
         slowdown = tuning.CONFLICT_SLOWDOWN if self._has_cache_conflicts(tile) else 1
+        dynamic_loops = sum(
+            bool(self.model.domain[dim].terms) for dim, n in tile.items() if n > 1 or dim == lane
+        )
+        slowdown *= tuning.DYNAMIC_LOOP_HANDICAP**dynamic_loops
         return self.fixed_cycles + total * parallel_trips * slowdown
 
     # The search

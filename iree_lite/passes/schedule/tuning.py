@@ -116,6 +116,17 @@ TILE_OVERLAP_RATIO, REGISTER_OVERLAP_RATIO = 24, 32
 MAX_PEELS = 2
 """The most loops of one nest whose last tile is peeled. Each doubles the code."""
 
+# Dynamic sizes
+
+DYNAMIC_LOOP_HANDICAP = 1.15
+"""A register tile along a loop of unknown size counts as so much slower, since the loop may be short."""
+FEW_ROWS = 16
+"""With no more rows than this, a contraction reads its other operand too seldom to pack it."""
+MAX_VERSIONS = 3
+"""Each version of an op adds to the compile time."""
+MIN_VERSION_TRIPS, MIN_VERSION_TRIPS_IN_NETWORK = 128, 1 << 16
+"""A version for a short loop needs so many trips of the others. In a network, small ops hardly count."""
+
 # Chunks for threads
 
 MIN_CHUNKED_CYCLES = 40_000

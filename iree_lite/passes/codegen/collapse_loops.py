@@ -32,6 +32,7 @@ def _on_merged_loops(schedule: Schedule, merged: int) -> Schedule:
         schedule,
         collapse=None,
         chunks=(),
+        versions=(),
         tiles=(),
         order=renumbered(schedule.order),
         overlap=renumbered(schedule.overlap),

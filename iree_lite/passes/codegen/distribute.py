@@ -149,7 +149,7 @@ class Distribute(Pass):
     def run(self, module: ModuleOp, options: Options) -> None:
         for store in find(module, flow.TensorStoreOp):
             _make_copy_explicit(store)
-        ChunkPlanner(options, self.min_cycles, self.max_bytes).plan(module)
+        ChunkPlanner(options, self.min_cycles, self.max_bytes).plan(find(module, Operation))
         for op in find(module, Operation):
             tiler = tiler_for(op, Facts()) if KEY in op.attributes and may_be_chunked(op) else None
             group = None if tiler is None else chunk_group(tiler)

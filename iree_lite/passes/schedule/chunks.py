@@ -3,7 +3,7 @@
 Of the splits that are about the fastest on two threads, the one with the most chunks wins.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
 
@@ -23,7 +23,7 @@ from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.choose import model_of
 from iree_lite.passes.schedule.chunk_costs import ChunkCosts
 from iree_lite.passes.schedule.fusion import FusionGroup
-from iree_lite.rewrite.editing import find, users
+from iree_lite.rewrite.editing import users
 from iree_lite.rewrite.structured_tiling import StructuredTiler
 from iree_lite.rewrite.tiling import Tiler
 from iree_lite.support.integers import ceil_div
@@ -105,13 +105,13 @@ class ChunkPlanner:
     """The ops that were considered and stay whole."""
     _taken: set[Operation] = field(default_factory=set)
 
-    def plan(self, root: Operation) -> None:
-        """Plan every op under `root`.
+    def plan(self, ops: Iterable[Operation]) -> None:
+        """Plan those of the ops that can be split.
 
         Reductions and ops with several users go first, and take their consumers along. The other pointwise
         ops go from last to first, so that each takes its producers along.
         """
-        tilers = [tiler_for(op, Facts()) for op in find(root, Operation) if may_be_chunked(op)]
+        tilers = [tiler_for(op, Facts()) for op in ops if may_be_chunked(op)]
         leaders, others = [], []
         for tiler in filter(None, tilers):
             has_several_users = sum(len(users(result)) for result in tiler.op.results) > 1

@@ -4,6 +4,7 @@ An op that is planned inside another's nest gets only `fuse`. It, and the ops th
 their register tiles from a second pass, once the shapes of their tiles are known.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,7 +14,7 @@ from iree_lite.analysis.access import is_view
 from iree_lite.analysis.schedule import KEY, Schedule, set_schedule
 from iree_lite.analysis.values import Facts
 from iree_lite.dialects.upstream import linalg, scf
-from iree_lite.extensions import has_loop_nest, loop_nest_ops, tiler_for
+from iree_lite.extensions import has_loop_nest, tiler_for
 from iree_lite.passes.base import Pass
 from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.choose import complete_schedule, with_registers_only
@@ -21,6 +22,7 @@ from iree_lite.passes.schedule.chunks import ChunkPlanner, is_stored
 from iree_lite.passes.schedule.fusion import nest_group
 from iree_lite.passes.schedule.hints import schedule_from_hint
 from iree_lite.passes.schedule.registers import scalar_schedule, why_scalar
+from iree_lite.passes.schedule.versions import choose_versions
 from iree_lite.rewrite.editing import find
 from iree_lite.rewrite.structured_tiling import StructuredTiler
 from iree_lite.rewrite.tiling import Tiler
@@ -69,7 +71,7 @@ class _Scheduler:
 
     def visit(self, tiler: Tiler) -> None:
         """Schedule one op. The producers that its nest takes in lose the schedules that they got earlier."""
-        op = tiler.op
+        op, whole = tiler.op, tiler
         given = self.original_schedules[op] = tiler.schedule
         if op in self.chunks.chunk_sizes:
             tiler = tiler.resized(self.chunks.chunk_sizes[op])
@@ -79,6 +81,9 @@ class _Scheduler:
             return
 
         schedule = self._schedule(tiler, given)
+        is_open = not (given.states("versions") or given.tiles or given.vector or self.forced_sizes)
+        if is_open and op not in self.fused:
+            schedule = replace(schedule, versions=choose_versions(whole, schedule, self.options))
         if may_be_fused and not schedule.tiles and _may_merge_with_generated_op(tiler):
             schedule = _as_fused(given)
         elif op in self.fused:
@@ -123,15 +128,18 @@ class Configure(Pass):
     def run(self, module: ModuleOp, options: Options) -> None:
         if self.reconfigure or self.sizes:
             drop_schedules(module)
+        self.schedule(list(find(module, Operation)), options)
+
+    def schedule(self, ops: Sequence[Operation], options: Options) -> None:
         chunks = ChunkPlanner(options, self.min_cycles, self.max_bytes)
         if options.threads:
-            chunks.plan(module)
+            chunks.plan(ops)
             for tiler in chunks.unsplit:
                 if has_loop_nest(tiler.op):
                     set_schedule(tiler.op, replace(tiler.schedule, off=tiler.schedule.off | {"chunks"}))
 
         scheduler = _Scheduler(options, self.sizes, chunks)
-        for op in loop_nest_ops(module):
+        for op in filter(has_loop_nest, ops):
             if is_view(op) and not is_stored(op.results[0]):
                 continue
             if tiler := tiler_for(op, Facts()):

@@ -26,6 +26,7 @@ from iree_lite.dialects.linalg_ext import AttentionOp, GatherOp, SortOp
 from iree_lite.dialects.upstream import func
 from iree_lite.passes.codegen.distribute import Distribute
 from iree_lite.passes.codegen.stage import StageOperands
+from iree_lite.passes.schedule.apply import ApplyLoadedSchedules
 from iree_lite.passes.schedule.configure import Configure
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import Driver, compile_steps
@@ -137,6 +138,7 @@ class Settings:
     cpu_features: str = ""
     line_tables: bool = False
     added: AddedPasses = field(default_factory=AddedPasses)
+    schedules: ApplyLoadedSchedules | None = None
     run: Callable[[Sequence[Step], ModuleOp, Options], object] = field(default_factory=lambda: Driver().run)
 
     def _attempts(self, memory: int) -> Iterator[tuple[bool, list[Step]]]:
@@ -144,7 +146,9 @@ class Settings:
         large, small = memory * 3 // 4 + 1, memory // 4 + 1  # What a chunk may hold; 0 is any amount.
         ways = [(True, large, ())] * self.winograd + [(False, most, ()) for most in (0, large, small)]
         for winograd, most, skipped in (*ways, (False, 0, StageOperands), (False, 0, Configure)):
-            steps = compile_steps(self.reconfigure, self.tile_sizes, winograd, True, after=self.added.after)
+            apply = None if skipped else self.schedules
+            choices = self.reconfigure, self.tile_sizes, winograd
+            steps = compile_steps(*choices, threads=True, after=self.added.after, apply_schedules=apply)
             steps = [step for step in steps if not isinstance(step, skipped)]
             choosers = Configure | Distribute
             yield winograd, [replace(s, max_bytes=most) if isinstance(s, choosers) else s for s in steps]

@@ -55,6 +55,7 @@ PASSES: dict[str, str] = {
     "conv-to-winograd": "graph.conv_to_winograd.ConvToWinograd",
     "convert-narrow-operands": "codegen.narrow_products.ConvertNarrowOperands",
     "distribute": "codegen.distribute.Distribute",
+    "apply-schedules": "schedule.apply.ApplySchedules",
     "configure": "schedule.configure.Configure",
     "configure-registers": "schedule.configure.ConfigureRegisters",
     "drop-schedules": "schedule.configure.DropSchedules",
@@ -167,15 +168,21 @@ def compile_steps(
     threads: bool = False,
     stages: Iterable[str] = STAGES,
     after: Callable[[str], Sequence[Step]] = lambda stage: (),
+    apply_schedules: Pass | None = None,
 ) -> list[Step]:
     """The passes of iree-lite-compile, or of some of its stages. `after` gives more for a stage's end."""
-    configure = f"configure{{reconfigure={int(reconfigure)} sizes={','.join(map(str, tile_sizes))}}}"
+    if apply_schedules and tile_sizes:
+        raise CompileError(None, "forced tile sizes and a file of schedules do not go together")
+    drops = reconfigure and not apply_schedules  # The input's own configs are gone by then in any case.
+    configure = f"configure{{reconfigure={int(drops)} sizes={','.join(map(str, tile_sizes))}}}"
 
     def own(stage: str) -> list[Step]:
         steps = (step for step in STAGES[stage] if winograd or not step.startswith("conv-to-winograd"))
         steps = (step for step in steps if reconfigure or tile_sizes or step != "drop-schedules")
         steps = (step for step in steps if threads or step != "distribute")
-        return parse_steps(",".join(configure if step == "configure" else step for step in steps), find_pass)
+        text = ",".join(configure if step == "configure" else step for step in steps)
+        first = [apply_schedules] if apply_schedules and stage == "schedule" else []
+        return [*first, *parse_steps(text, find_pass)]
 
     return [step for stage in stages for step in (*own(stage), *after(stage))]
 

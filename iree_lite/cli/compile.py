@@ -23,12 +23,14 @@ from iree_lite.cli.shared import (
     flag,
     jobs_option,
     passes_after_option,
+    schedules_option,
     shared_options,
     tile_sizes_option,
     winograd_option,
 )
 from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, record, resumed
+from iree_lite.passes.schedule.schedule_file import ScheduleFile
 from iree_lite.pipeline import BACKEND, STAGES
 from iree_lite.support.printing import print_module
 
@@ -52,6 +54,7 @@ _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 @jobs_option
 @cache_option
 @flag("--reconfigure", "Ignore each lowering_config in the input.")
+@schedules_option
 @tile_sizes_option
 @winograd_option
 @flag("--strict", "With --emit=iree, fail rather than leave an executable to IREE.")
@@ -73,6 +76,7 @@ def main(
     jobs: int,
     cache: str | None,
     reconfigure: bool,
+    schedules: str | None,
     tile_sizes: Sequence[int],
     winograd: bool,
     strict: bool,
@@ -87,6 +91,8 @@ def main(
     added = added_passes(job.plugins, passes_after)
     if depfile and STANDARD_STREAM in (job.file, job.output):
         raise click.UsageError("--depfile needs a FILE to read, and one to write with -o.")
+    if schedules and tile_sizes:
+        raise click.UsageError("--schedules and --tile-sizes do not go together.")
     if compile_to and (kind or header):
         raise click.UsageError("--compile-to prints MLIR, so --emit and --header do not go with it.")
     if not (kind or compile_to):
@@ -101,17 +107,18 @@ def main(
         if header or depfile or job.html or job.threads:
             raise click.UsageError("--header, --depfile, --html and --threads do not go with --emit=iree.")
         choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes, "added": added}
-        return compile_stubs(
-            job, symbol_prefix, strict, jobs, cache, memory=memory, line_tables=line_tables, **choices
-        )
+        choices |= {"memory": memory, "line_tables": line_tables}
+        return compile_stubs(job, symbol_prefix, strict, jobs, cache, schedules, **choices)
     if strict or memory is not None:
         raise click.UsageError("--strict and --workgroup-memory need --emit=iree.")
-    job.require_distinct_outputs({"--header": header, "--depfile": depfile})
+    job.require_distinct_outputs({"--header": header, "--depfile": depfile, "--schedules": schedules})
     with job.driver() as driver, reporting(job.file, job.remarks) as source, progress(driver):
         module = driver.read(source.text, source.name)
         options = replace(job.options(driver, module), line_tables=line_tables)
-        settings = resumed(module, Settings(options, winograd, reconfigure, tuple(tile_sizes), added=added))
-        inputs = [job.file, *settings.added.files()]
+        tuned = None if schedules is None else ScheduleFile.read(schedules)
+        asked = Settings(options, winograd, reconfigure, tuple(tile_sizes), added=added, schedules=tuned)
+        settings = resumed(module, asked)
+        inputs = [job.file, *settings.added.files(), *filter(None, [schedules])]
         rule = {depfile: make_rule(job.output, inputs)} if depfile else {}
         run = partial(job.run_passes, driver, module=module, options=settings.options)
         if compile_to:

@@ -49,11 +49,12 @@ class Source:
 
 
 @contextmanager
-def reporting(path: str, remarks: Collection[str] = ()) -> Iterator[Source]:
-    """Read a file and show the messages made inside the `with` block. An error exits with status 1."""
-    source = Source(display_name(path), remarks=remarks)
+def reporting(path: str | Source, remarks: Collection[str] = ()) -> Iterator[Source]:
+    """Read a file, unless given a source, and show the `with` block's messages. An error exits with 1."""
+    source = path if isinstance(path, Source) else Source(display_name(path), remarks=remarks)
     try:
-        source.text = read_text(path)
+        if isinstance(path, str):
+            source.text = read_text(path)
         with listening(source.show):
             yield source
     except (CompileError, InternalError) as error:

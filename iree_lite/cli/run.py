@@ -1,7 +1,7 @@
 """iree-lite-run: compile and run a function in this process, or interpret it."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import click
@@ -21,6 +21,7 @@ from iree_lite.cli.shared import (
     jobs_option,
     passes_after_option,
     plugins_option,
+    schedules_option,
     strict_fp_option,
     threads_option,
     tile_sizes_option,
@@ -28,7 +29,7 @@ from iree_lite.cli.shared import (
     winograd_option,
     workgroup_count_option,
 )
-from iree_lite.cli.stubs import is_dump, is_folder, source_files
+from iree_lite.cli.stubs import is_dump, is_folder, shared_schedules, source_files
 from iree_lite.cli.survey import survey
 from iree_lite.passes.base import Pass
 from iree_lite.pipeline import Driver
@@ -43,6 +44,8 @@ from iree_lite.runtime.native import NativeFunction
 from iree_lite.runtime.profile import Recorder, Run, chrome_trace, table
 from iree_lite.runtime.program import Function, Program
 from iree_lite.support.diagnostics import CompileError, did_you_mean
+
+_BUDGET_SECONDS = 60
 
 
 def _chosen(functions: Program, name: str | None, needs_one: bool) -> list[Function]:
@@ -139,6 +142,11 @@ def _run_tests(tests: Sequence[Function], source: Source) -> None:
 @flag("--benchmark", "Print the time and the bandwidth of each function.")
 @flag("--profile", "Print the time, share and GFLOP/s of each dispatch of a network.")
 @click.option("--trace", metavar="FILE", help="Write the profile as a Chrome trace, for Perfetto.")
+@click.option("--tune", metavar="OUT", help="Time other schedules, and keep the fastest in this file.")
+@click.option(
+    "--budget", type=float, metavar="SECONDS", help=f"How long --tune may take. [default: {_BUDGET_SECONDS}]"
+)
+@schedules_option
 @click.option("--cpu", default="host", show_default=True, help="The CPU to compile for.")
 @cpu_features_option
 @click.option(
@@ -169,6 +177,8 @@ def main(
     benchmark: bool,
     profile: bool,
     trace: str | None,
+    tune: str | None,
+    budget: float | None,
     workgroup_count: Sequence[int] | None,
     plugins: Sequence[type[Pass]],
     passes_after: Sequence[str],
@@ -191,6 +201,19 @@ def main(
         )
     if any(output not in ("", STANDARD_STREAM) and not output.startswith("@") for output in outputs):
         raise click.BadParameter("it takes -, @FILE or nothing.", param_hint="--output")
+    if (tune is not None or settings["schedules"]) and (interpret or bisect or settings["tile_sizes"]):
+        raise click.UsageError("--tune and --schedules do not go with --interpret, --bisect or --tile-sizes.")
+    if budget is not None and (tune is None or not 0 < budget < float("inf")):
+        raise click.BadParameter("it takes a positive number of seconds for --tune.", param_hint="--budget")
+    opened = None
+    if tune is not None:
+        from iree_lite.cli import tuning
+
+        request = tuning.Request(name, inputs, constants, seed or 0, workgroup_count, added)
+        opened = tuning.tune(file, tune, budget or _BUDGET_SECONDS, request, **settings)
+        if not (is_quiet or outputs or expected):
+            return
+        settings["schedules"] = tune
     if bisect:
         from iree_lite.cli.bisection import Trial, bisect_dumps
 
@@ -200,15 +223,19 @@ def main(
             trial = Trial([*map(parse_literal, inputs)], constants, seed or 0, workgroup_count)
             return bisect_dumps(source, name, trial)
     is_plain = not (name or inputs or outputs or expected or interpret or settings["threads"])
-    choices = {key: value for key, value in settings.items() if key not in ("threads", "jobs", "cache")}
-    choices["added"] = added
+
+    def survey_dumps(sources: Iterable[AbstractContextManager[Source]]) -> None:
+        choices = {key: value for key, value in settings.items() if key not in ("threads", "jobs", "cache")}
+        with shared_schedules(settings["schedules"]) as apply:
+            survey(sources, seed or 0, constants, **choices | {"added": added, "schedules": apply})
+
     if is_folder(file):
         if not is_plain:
             raise click.UsageError("A folder is only checked and timed, on inputs that are made up.")
-        return survey(map(reporting, source_files(file)), seed or 0, constants, **choices)
-    with reporting(file) as source, Driver().stage("the run"):
+        return survey_dumps(map(reporting, source_files(file)))
+    with reporting(opened or file) as source, Driver().stage("the run"):
         if is_plain and seed is None and not (check or benchmark) and is_dump(source.text):
-            return survey([nullcontext(source)], 0, constants, **choices)
+            return survey_dumps([nullcontext(source)])
 
         def compiled(**more: Any) -> Program:
             with progress(driver := Driver()):

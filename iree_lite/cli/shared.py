@@ -150,6 +150,9 @@ jobs_option = click.option(
 cache_option = click.option(
     "--cache", metavar="DIR", help="Keep compiled dispatches here, and reuse those of earlier runs."
 )
+schedules_option = click.option(
+    "--schedules", metavar="FILE", help="Use the schedules that iree-lite-run --tune wrote to this file."
+)
 strict_fp_option = flag(
     "--strict-fp", "Neither fuse multiplies with adds, reorder sums nor flush subnormals."
 )

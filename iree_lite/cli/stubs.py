@@ -1,9 +1,10 @@
 """iree-lite-compile --emit=iree: a stub for each of the executables that IREE dumped."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ from iree_lite.cli.shared import Job
 from iree_lite.compiler.network import unless_reported
 from iree_lite.compiler.settings import compiler_digest
 from iree_lite.dropin import Settings
+from iree_lite.passes.schedule.apply import ApplyLoadedSchedules, BadEntry, warn_of_unused
+from iree_lite.passes.schedule.schedule_file import ScheduleFile, Subject
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import InternalError, PluginError
 from iree_lite.runtime.semantics import Miscompile
@@ -58,7 +61,7 @@ def unless_left(source: Source, strict: bool, work: Callable[[], Result]) -> Res
         raise CompileError(Position(source.name, 1, 1), problem)
     try:
         return work()
-    except (Miscompile, PluginError):
+    except (Miscompile, BadEntry, PluginError):
         raise
     except (CompileError, InternalError) as error:
         if strict:
@@ -87,20 +90,45 @@ def _readable(files: Sequence[str]) -> Iterator[Source]:
             yield Source(file, read_text(file))
 
 
+@contextmanager
+def shared_schedules(path: str | None) -> Iterator[ApplyLoadedSchedules | None]:
+    """The pass that applies a file to one executable after another. Unused entries get a warning after."""
+    if path is None:
+        yield None
+        return
+    with reporting(Source(path)):
+        step = ApplyLoadedSchedules(ScheduleFile.read(path), several=True)
+    yield step
+    with reporting(Source(path)):
+        warn_of_unused(step.schedules, step.seen)
+
+
 def _stubs_ahead(
-    sources: Sequence[Source], stub_of: Callable[[Source], str], inputs: Callable[[Source], str], pool: Pool
+    sources: Sequence[Source],
+    stub_of: Callable[[Source], str],
+    inputs: Callable[[Source], str],
+    pool: Pool,
+    seen: set[Subject],
 ) -> dict[str, str]:
-    """The stub of each file that compiles without a message. It depends on the text and on `inputs`."""
+    """The stub of each file that compiles without a message. It depends on the text and on `inputs`.
+
+    `stub_of` adds a file's dispatches to `seen`. They come back from the workers and the cache too.
+    """
+
+    def work(source: Source) -> bytes:
+        seen.clear()
+        return json.dumps([stub_of(source), sorted(seen)]).encode()
 
     def task(source: Source) -> Task:
         return Task(
             key=lambda: digest([compiler_digest(), inputs(source), source.text]),
-            work=lambda: unless_reported(lambda: stub_of(source).encode()),
+            work=lambda: unless_reported(partial(work, source)),
         )
 
     dumps = [source for source in sources if is_dump(source.text)]
-    results = pool.results([task(source) for source in dumps])
-    return {dumps[number].name: result.decode() for number, result in results}
+    results = {n: json.loads(result) for n, result in pool.results([task(source) for source in dumps])}
+    seen.update(Subject(*fields) for _, subjects in results.values() for fields in subjects)
+    return {dumps[number].name: stub for number, (stub, _) in results.items()}
 
 
 def _stub_inputs(flags: object, line_tables: bool, source: Source) -> str:
@@ -108,7 +136,9 @@ def _stub_inputs(flags: object, line_tables: bool, source: Source) -> str:
     return repr((flags, source.name, Path.cwd()) if line_tables else flags)
 
 
-def compile_stubs(job: Job, prefix: str, strict: bool, jobs: int, cache: str | None, **choices: Any) -> None:
+def compile_stubs(
+    job: Job, prefix: str, strict: bool, jobs: int, cache: str | None, schedules: str | None, **choices: Any
+) -> None:
     files, stubs = source_files(job.file), dict[str, str | None]()
     to_folder = is_folder(job.file) or is_folder(job.output)
     if to_folder and STANDARD_STREAM in (job.file, job.output):
@@ -118,7 +148,7 @@ def compile_stubs(job: Job, prefix: str, strict: bool, jobs: int, cache: str | N
     }
     if job.output != STANDARD_STREAM and any(Path(file).resolve() in places for file in files):
         raise click.UsageError("The stubs would overwrite their sources.")
-    with job.driver() as driver:
+    with job.driver() as driver, shared_schedules(schedules) as apply:
 
         def run(steps: Sequence[Step], module: ModuleOp, options: Options) -> None:
             job.run_passes(driver, steps, module, options)
@@ -128,7 +158,10 @@ def compile_stubs(job: Job, prefix: str, strict: bool, jobs: int, cache: str | N
             with driver.stage("the stub"):
                 return settings.stub(module, source.text, prefix)
 
-        settings = Settings(job.cpu, job.strict_fp, run=run, cpu_features=job.cpu_features, **choices)
+        settings = Settings(
+            job.cpu, job.strict_fp, run=run, cpu_features=job.cpu_features, schedules=apply, **choices
+        )
+        tuned, seen = (apply.schedules.text, apply.seen) if apply else (None, set[Subject]())
         ready: dict[str, str] = {}
         for file in files:
             with reporting(file, job.remarks) as source:
@@ -136,8 +169,10 @@ def compile_stubs(job: Job, prefix: str, strict: bool, jobs: int, cache: str | N
                 if file is files[0] and (jobs > 1 or cache) and (pool := job.pool(jobs, cache)):
                     flags = job.cpu, target.cpu, target.switches, job.strict_fp, job.workgroup_count
                     plain, added = choices | {"added": None}, settings.added.fingerprint()
-                    inputs = partial(_stub_inputs, (*flags, prefix, plain, added), settings.line_tables)
-                    ready = _stubs_ahead([source, *_readable(files[1:])], stub_of, inputs, pool)
+                    inputs = partial(
+                        _stub_inputs, (*flags, prefix, plain, added, tuned), settings.line_tables
+                    )
+                    ready = _stubs_ahead([source, *_readable(files[1:])], stub_of, inputs, pool, seen)
                 stub = ready.get(source.name) or unless_left(source, strict, partial(stub_of, source))
                 stubs[Path(file).name] = stub
                 if not to_folder:  # IREE substitutes a source for itself like any other.

@@ -33,9 +33,11 @@ class Compilation:
         """Returns the remaining passes, which look at one function at a time."""
         steps = self.settings.steps()
         names = [step.name for step in steps]
-        if not self._may_divide or LAST_WHOLE_PROGRAM_PASS not in names:
+        # Schedules from a file go into the IR first, so that the cache's keys cover them.
+        last = "apply-schedules" if "apply-schedules" in names else LAST_WHOLE_PROGRAM_PASS
+        if not self._may_divide or last not in names:
             return steps
-        count = len(names) - names[::-1].index(LAST_WHOLE_PROGRAM_PASS)
+        count = len(names) - names[::-1].index(last)
         self.run(steps[:count])
         return steps[count:]
 

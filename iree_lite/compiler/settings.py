@@ -12,6 +12,8 @@ from xdsl.ir import Attribute
 from iree_lite.analysis.targets import TARGET, own_target, target_attribute
 from iree_lite.backend.line_tables import line_table_inputs
 from iree_lite.compiler.added_passes import AddedPasses
+from iree_lite.passes.schedule.apply import ApplyLoadedSchedules
+from iree_lite.passes.schedule.schedule_file import ScheduleFile
 from iree_lite.passes.syntax import PipelineError, Step, spelling
 from iree_lite.pipeline import STAGES, compile_steps, lowers_to_llvm
 from iree_lite.support.cache import digest
@@ -21,6 +23,7 @@ from iree_lite.target.machines import Options, Target
 
 CHECKPOINT = "iree_lite.checkpoint"
 """On a module that --compile-to printed: the last stage that it went through, and the flags of that run."""
+UNSCHEDULED_STAGES = ("normalize", "graph")
 _CHECKPOINT_VERSION = 1
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("xdsl", "llvmlite")
@@ -40,6 +43,7 @@ class Settings:
     """The user's pipelines that are still to run."""
     ran: tuple[str, ...] = ()
     """Those that the module has already been through, as STAGE=PIPELINE."""
+    schedules: ScheduleFile | None = None
 
     def steps(self, last: str | None = None) -> list[Step]:
         """The passes that are still to run, up to the end of the stage `last` or of them all."""
@@ -48,7 +52,8 @@ class Settings:
         stop = names.index(last) + 1 if last else len(names)
         threads = bool(self.options.threads)
         stages, after = names[start:stop], self.added.after
-        rest = compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads, stages, after)
+        apply = ApplyLoadedSchedules(self.schedules) if self.schedules else None
+        rest = compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads, stages, after, apply)
         return [*(after(self.done) if self.done else ()), *rest]
 
     @cached_property
@@ -100,6 +105,8 @@ def record(module: ModuleOp, settings: Settings, stage: str) -> None:
     fields |= {name: UnitAttr() for name, is_set in flags.items() if is_set}
     if settings.tile_sizes:
         fields["tile_sizes"] = ArrayAttr(IntegerAttr(size, i64) for size in settings.tile_sizes)
+    if settings.schedules:
+        fields["schedules"] = ArrayAttr(map(StringAttr, (settings.schedules.name, settings.schedules.text)))
     past, rest = settings.added.split_after(last)
     for name, pipelines in ("ran", (*settings.ran, *past)), ("to_run", rest):
         if pipelines:
@@ -117,16 +124,21 @@ def _recorded(module: ModuleOp) -> tuple[Settings, Sequence[str]]:
         version, stage = fields["version"].value.data, fields["after"].data
         sizes = tuple(size.value.data for size in fields.get("tile_sizes", ()))
         ran, to_run = (tuple(text.data for text in fields.get(name, ())) for name in ("ran", "to_run"))
-        is_valid = stage in STAGES and all(isinstance(size, int) and size >= 0 for size in sizes)
-        is_valid = is_valid and all(isinstance(text, str) for text in (*ran, *to_run))
+        schedules = tuple(text.data for text in fields.get("schedules", ()))
+        is_valid = (
+            len(schedules) in (0, 2)
+            and stage in STAGES
+            and all(isinstance(size, int) and size >= 0 for size in sizes)
+        )
+        is_valid = is_valid and len(schedules) in (0, 2)
+        is_valid = is_valid and all(isinstance(text, str) for text in (*ran, *to_run, *schedules))
     except (AttributeError, LookupError, TypeError):
         raise CompileError(module, f"'{CHECKPOINT}' is malformed") from None
     if version != _CHECKPOINT_VERSION or not is_valid or target is None:
         raise CompileError(module, f"'{CHECKPOINT}' is malformed, or from another version of iree-lite")
     options = Options(target, "strict_fp" in fields, "openmp" if "openmp" in fields else None)
-    return Settings(
-        options, "winograd" in fields, "reconfigure" in fields, sizes, done=stage, ran=ran
-    ), to_run
+    settings = Settings(options, "winograd" in fields, "reconfigure" in fields, sizes, done=stage, ran=ran)
+    return replace(settings, schedules=ScheduleFile.parse(*schedules) if schedules else None), to_run
 
 
 def resumed(module: ModuleOp, asked: Settings) -> Settings:
@@ -151,6 +163,9 @@ def resumed(module: ModuleOp, asked: Settings) -> Settings:
         asked.tile_sizes or earlier.tile_sizes,
         done=earlier.done,
         ran=earlier.ran,
+        schedules=asked.schedules or earlier.schedules,
     )
+    if earlier.done in UNSCHEDULED_STAGES:
+        earlier = replace(earlier, schedules=merged.schedules)
     done = earlier.done if merged == earlier and not added.runs_before(earlier.done) else None
     return replace(merged, codegen_target=asked.codegen_target, done=done, added=added)

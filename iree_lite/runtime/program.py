@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, resumed
 from iree_lite.passes.normalize.dispatches import set_workgroup_count
 from iree_lite.passes.normalize.unwrap import unwrap_entry_points
+from iree_lite.passes.schedule.schedule_file import ScheduleFile
 from iree_lite.passes.syntax import PipelineError, Step
 from iree_lite.pipeline import BACKEND, Driver
 from iree_lite.runtime import native
@@ -23,7 +25,7 @@ from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
 from iree_lite.runtime.profile import Recorder
 from iree_lite.support.cache import Cache
-from iree_lite.support.diagnostics import CompileError, listening
+from iree_lite.support.diagnostics import CompileError, Diagnostic, is_heard, listening
 from iree_lite.support.pool import Pool
 from iree_lite.target.machines import Options, target_for, within_host
 
@@ -111,6 +113,11 @@ def interpret(
     return Program([Function(Interface(module, f), interpreted(module, f)) for f in entry_points(module)])
 
 
+def _warn(diagnostic: Diagnostic) -> None:
+    if diagnostic.severity == "warning":
+        warnings.warn(str(diagnostic), stacklevel=1)
+
+
 def _added_passes(
     plugins: Sequence[str | PathLike[str] | type], passes_after: Mapping[str, str] | Sequence[str]
 ) -> AddedPasses:
@@ -123,7 +130,7 @@ def _added_passes(
             return AddedPasses().extended(passes_after)
         from iree_lite.passes.plugins import load_plugins
 
-        with listening(lambda diagnostic: warnings.warn(str(diagnostic), stacklevel=1)):
+        with listening(_warn):
             return AddedPasses(tuple(load_plugins(plugins))).extended(passes_after)
     except PipelineError as error:
         raise CompileError(None, str(error)) from None
@@ -137,6 +144,7 @@ def compile(
     codegen_cpu: str | None = None,
     strict_fp: bool = False,
     tile_sizes: Sequence[int] = (),
+    schedules: str | PathLike[str] | None = None,
     winograd: bool = False,
     threads: Literal["openmp"] | None = None,
     workgroup_count: Sequence[int] | None = None,
@@ -152,6 +160,7 @@ def compile(
     """Compile MLIR text and load it into this process.
 
     With `codegen_cpu`, tiles and vectors are shaped for `cpu`, but the instructions are this CPU's.
+    `schedules` is a file that `iree-lite-run --tune` wrote.
     `workgroup_count` is for a dispatch that IREE has distributed, if the text does not give its count.
     `plugins` are files or classes with one's own passes, and `passes_after` gives pipelines for some stages.
     With `guard_pages`, each call runs in a child process, and an access outside a buffer raises an error.
@@ -181,11 +190,13 @@ def compile(
     asked = Settings(
         options, winograd, tile_sizes=tuple(tile_sizes), codegen_target=codegen_target, added=added
     )
-    settings = resumed(module, asked)
+    tuned = None if schedules is None else ScheduleFile.read(schedules)
+    settings = resumed(module, replace(asked, schedules=tuned))
 
     def run(steps: Sequence[Step]) -> None:
         for step in steps:
-            driver.run([step], module, settings.options_for(step))
+            with listening(_warn) if step.name == "apply-schedules" and not is_heard() else nullcontext():
+                driver.run([step], module, settings.options_for(step))
 
     is_apart = (jobs > 1 or cache) and not (driver.before_pass or driver.after_pass)
     pool = Pool(jobs, Cache(cache) if cache else None) if is_apart else None

@@ -107,6 +107,11 @@ def listening(listener: Callable[[Diagnostic], None]) -> Iterator[None]:
         _listener.reset(token)
 
 
+def is_heard() -> bool:
+    """Whether anyone is listening."""
+    return _listener.get() is not None
+
+
 @contextmanager
 def overhearing(listener: Callable[[Diagnostic], None]) -> Iterator[None]:
     """Like `listening`, but whoever was listening goes on hearing too."""

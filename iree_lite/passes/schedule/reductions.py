@@ -320,3 +320,16 @@ def reduction_candidates(
             cycles = choice.cycles(tile)
             best = min(best, cycles)
             yield cycles, choice.schedule(tile)
+
+
+def ranked_candidates(model: NestModel, options: Options) -> list[tuple[float, Schedule]]:
+    """For the tuner: the best tile of each shape, for every loop that may take the lanes. Fastest first."""
+    may_reorder = structured.may_reorder(model.op, options.strict_fp)
+    best: dict[object, tuple[float, Schedule]] = {}
+    for lane in (*reversed(model.parallel), *(model.reduction if may_reorder else ())):
+        if model.sizes[lane] > 1:
+            choice = _LaneChoice(model, lane, options, may_stage=True)
+            for tile in sorted(choice.candidate_tiles(), key=choice.cycles):
+                if (shape := (*tile, tile[lane])) not in best:
+                    best[shape] = choice.cycles(tile), choice.schedule(tile)
+    return sorted(best.values(), key=lambda each: each[0])

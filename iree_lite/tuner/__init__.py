@@ -1,0 +1,1 @@
+"""Times candidate schedules on this machine, and keeps the fastest in a file."""

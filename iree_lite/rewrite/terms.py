@@ -6,14 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import IntegerType, ModuleOp, TensorType, VectorType
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from iree_lite.analysis.values import bits_of, element_of, is_integer
-from iree_lite.dialects.upstream import arith, math, vector
+from iree_lite.dialects.upstream import arith, math, scf, vector
 from iree_lite.rewrite.builder import Builder, vector_type
 from iree_lite.rewrite.editing import erase
 from iree_lite.support.walking import all_ops
 from iree_lite.target.machines import Target
+
+_LONGEST_CHAIN = 10
+"""A longer polynomial is split into its even and odd terms, which the CPU can work on side by side."""
+_LEADING_TERMS = 3
+"""These are not split, since the two sums might cancel."""
 
 
 def _operator(on_floats: type[Operation] | None, on_integers: type[Operation] | None) -> Callable[..., Term]:
@@ -63,16 +68,25 @@ class Term:
     def __abs__(self) -> Term:
         return self.apply(math.AbsFOp)
 
+    @property
+    def has_fma(self) -> bool:
+        return "fma" in self.target.features
+
     def fma(self, factor: Term | float, addend: Term | float) -> Term:
         """`self * factor + addend`, rounded once if the target can."""
-        if "fma" in self.target.features:
+        if self.has_fma:
             return self.apply(math.FmaOp, factor, addend)
         return self * factor + addend
 
     def polynomial(self, coefficients: Sequence[float]) -> Term:
         """The coefficients are in rising order."""
-        total = self.like(coefficients[-1])
-        for coefficient in reversed(coefficients[:-1]):
+        if len(coefficients) > _LONGEST_CHAIN:
+            coefficients, upper = coefficients[:_LEADING_TERMS], coefficients[_LEADING_TERMS:]
+            square = self * self
+            total = self.fma(square.polynomial(upper[1::2]), square.polynomial(upper[::2]))
+        else:
+            coefficients, total = coefficients[:-1], self.like(coefficients[-1])
+        for coefficient in reversed(coefficients):
             total = total.fma(self, coefficient)
         return total
 
@@ -104,6 +118,36 @@ class Term:
         lanes = self.value if type == flat else self.b.pure(vector.ShapeCastOp, [self.value], flat)
         kind = vector.CombiningKindAttr(vector.CombiningKindFlag.OR)
         return self.b.pure(vector.ReductionOp, [lanes], self.element, kind=kind)
+
+    def entry(self, table: Sequence[float], position: Term) -> Term:
+        """The number at a scalar index of the table, in this value's type."""
+        numbers = self.b.constant(table, vector_type(self.element, len(table)))
+        number = self.b.insert(vector.ExtractOp(numbers, [position.value], self.element)).result
+        is_vector = isinstance(self.value.type, VectorType)
+        return self.like(self.b.pure(vector.BroadcastOp, [number], self.value.type) if is_vector else number)
+
+    def repeat(
+        self, start: Sequence[Term], step: Callable[..., Sequence[Term]], goes_on: Callable[..., Term]
+    ) -> list[Term]:
+        """Apply `step` to some values, once and then for as long as `goes_on` holds of them in any lane."""
+        types = [term.value.type for term in start]
+        body, back_edge = Block(arg_types=types), Block(arg_types=types)
+        with self.b.inside(body):
+            state = step(*map(self.like, body.args))
+            self.b.create(scf.ConditionOp, [goes_on(*state).in_any_lane(), *(term.value for term in state)])
+        with self.b.inside(back_edge):
+            self.b.create(scf.YieldOp, back_edge.args)
+        loop = self.b.create(
+            scf.WhileOp, [term.value for term in start], types, [Region(body), Region(back_edge)]
+        )
+        return [self.like(result) for result in loop.results]
+
+
+def exact_sum(x: Term, y: Term) -> tuple[Term, Term]:
+    """x + y, and what rounding lost of it (Knuth's TwoSum)."""
+    total = x + y
+    share = total - x
+    return total, (x - (total - share)) + (y - share)
 
 
 Rule = Callable[..., Term | tuple[Term, ...]]

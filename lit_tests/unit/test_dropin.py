@@ -154,7 +154,7 @@ LEFT = {
     "the body of an attention": source(CAPPED_ATTENTION),
     "orders ties in its own way": source(UNSTABLE_SORT),
     "iree_gpu": source("%r = iree_gpu.value_barrier %in : !t"),
-    "it would call exp, which": source("%r = math.exp %in : !t", "8xf64"),
+    "it would call fma, which": source("%r = math.fma %in, %in, %in : !t", "8xf64"),
     "its format is 'vulkan-spirv-fb'": source().replace("embedded-elf-x86_64", "vulkan-spirv-fb"),
     "its own number of workgroups": source().replace(
         COUNT, "\n".join(f"%{axis} = arith.constant 2 : index" for axis in "xyz")

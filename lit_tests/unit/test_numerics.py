@@ -1,15 +1,21 @@
 """16-bit floats bit for bit, and the math dialect within its documented error."""
 
-import runpy
+import sys
 from fractions import Fraction
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
-from backend_support import load
+from backend_support import load, lowered
 
-ULP = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "measure_ulp.py"))
+from iree_lite.backend import elf
+from iree_lite.backend.emit import emit
+from iree_lite.target.machines import Options, target_for
+
+sys.path.append(str(Path(__file__).parents[2] / "tools"))
+import measure_ulp
+
 NARROW = {"f16": np.float16, "bf16": ml_dtypes.bfloat16}
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -110,31 +116,80 @@ def test_a_narrow_sum_rounds_at_each_step():
     assert f(256.0, 1.0) == 256 and f(8.0, 1.0) == 12
 
 
-@pytest.mark.parametrize("cpu", ["host", "x86-64"])
-@pytest.mark.parametrize("name", ULP["REFERENCES"])
-def test_inline_math_is_within_4_ulp(name, cpu):
-    error, at = ULP["worst_error"](name, cpu, 40009)
-    assert error <= 4, at
+on_both_types = pytest.mark.parametrize("type", measure_ulp.TYPES)
+with_and_without_fma = pytest.mark.parametrize("cpu", ["host", "x86-64"])
 
 
-def test_values_that_must_be_exact():
-    def at(name, *values):
-        return elementwise("f32", "f32", f"math.{name} %x : {{x}}")(np.array(values, np.float32)).tolist()
-
-    powers = np.arange(-149, 128)
-    assert at("exp2", *powers) == (2.0**powers).tolist()
-    assert at("log2", *2.0**powers) == powers.tolist()
-    assert at("exp", 0) == at("cos", 0) == [1]
-    assert at("erf", 4.5, -1e30) == at("tanh", 10, -1e30) == [1, -1]
+def evaluated(name, type, cpu, *operands):
+    """A function of measure_ulp.py at some points."""
+    run, count = measure_ulp.compiled(name, type, Options(target_for(cpu))), len(operands[0])
+    return run(*(np.resize(x, count + -count % 8).astype(measure_ulp.TYPES[type]) for x in operands))[:count]
 
 
-def test_sine_beside_multiples_of_pi():
-    x = np.concatenate([np.arange(1, 30000) * np.pi / 2, [16367173 * 2.0**72, 16367173 * 2.0**73]]).astype(
-        np.float32
-    )
-    for name in ("sin", "cos"):
-        got = elementwise("f32", "f32", f"math.{name} %x : {{x}}")(x)
-        assert ULP["errors"](got, getattr(np, name)(x.astype(np.float64))).max() <= 4
+@with_and_without_fma
+@on_both_types
+@pytest.mark.parametrize("name", measure_ulp.REFERENCES)
+def test_inline_math_is_within_4_ulp(name, type, cpu):
+    options = Options(target_for(cpu), strict_fp=cpu == "host" and type == "f64")
+    error, at = measure_ulp.worst_error(name, type, options, 400009)
+    assert error <= (0 if name == "remf" else 4), at
+
+
+@on_both_types
+def test_values_that_must_be_exact(type):
+    def at(name, *operands):
+        return evaluated(name, type, "host", *operands).tolist()
+
+    info, small = np.finfo(measure_ulp.TYPES[type]), np.arange(11.0)
+    powers, whole = np.arange(info.minexp - info.nmant, info.maxexp), np.arange(-250.0, 250)
+    assert at("exp2", powers) == (2.0**powers).tolist()
+    assert at("log2", 2.0**powers) == powers.tolist()
+    assert at("log10", 10**small) == small.tolist()
+    assert at("cbrt", whole**3) == whole.tolist()
+    bases, exponents = (grid.ravel() for grid in np.meshgrid(np.arange(-15, 16), np.arange(7)))
+    assert at("powf", bases, exponents) == (bases**exponents).tolist()
+    assert at("exp", [0]) == at("cos", [0]) == at("cosh", [0]) == at("erfc", [0]) == [1]
+    assert at("erf", [6, -1e30]) == at("tanh", [20, -1e30]) == [1, -1]
+
+
+@with_and_without_fma
+@on_both_types
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+def test_beside_multiples_of_pi(name, type, cpu):
+    # No float is nearer than this to a multiple of pi / 2.
+    nearest = {"f32": 16367173 * 2.0**72, "f64": 6381956970095103 * 2.0**797}[type]
+    multiples = np.concatenate([np.arange(1, 22000), np.geomspace(22000, 2**32, 5000).round()])
+    x = np.append(multiples * np.pi / 2, [nearest, 2 * nearest]).astype(measure_ulp.TYPES[type])
+    exact = getattr(np, name)(x.astype(measure_ulp.WIDER[type]))
+    assert measure_ulp.errors(evaluated(name, type, cpu, x), exact).max() <= 4
+
+
+@on_both_types
+@pytest.mark.parametrize("name", ["floor", "ceil", "trunc", "round", "roundeven"])
+def test_rounding_without_its_instructions(name, type):
+    ties = np.arange(-5, 6, dtype=measure_ulp.TYPES[type]) / 2
+    x = np.concatenate([measure_ulp.edges(type), ties, np.nextafter(ties, 9), np.nextafter(ties, -9)])
+    x = np.concatenate([x, x / 2])
+    away = np.copysign(np.trunc(x) + np.trunc(2 * np.modf(x)[0]), x)
+    want = away if name == "round" else getattr(np, "rint" if name == "roundeven" else name)(x)
+    assert_same(evaluated(name, type, "x86-64", x), want)
+
+
+def test_fma_rounds_once_without_its_instruction():
+    """The products are ties, which the tiny addend decides. A sum that was rounded in f64 would lose it."""
+    f = elementwise("f32", "f32", "math.fma %x, %x, %y : {x}", "x86-64")
+    got = f(np.full(3, 1 + 2**-12, np.float32), np.array([2**-80, -(2**-80), np.inf], np.float32))
+    assert got.tolist() == [1 + 2**-11 + 2**-23, 1 + 2**-11, np.inf]
+
+
+@pytest.mark.parametrize(("type", "cpu"), [("f32", "x86-64"), ("bf16", "x86-64"), ("f64", "aarch64")])
+def test_no_math_op_imports_libm(type, cpu):
+    names = [*measure_ulp.REFERENCES, "floor", "ceil", "trunc", "round", "roundeven", "sqrt"]
+    lines = [f"math.{name} %x{', %x' * (name in measure_ulp.BINARY)}" for name in names if name != "fpowi"]
+    lines = [line.replace("math.remf", "arith.remf") for line in lines] + ["math.fma %x, %x, %x"]
+    body = "".join(f"%x{n + 1} = {line.replace('%x', f'%x{n}')} : {type}\n" for n, line in enumerate(lines))
+    text = f"func.func @f(%x0: {type}) -> {type} {{\n{body} return %x{len(lines)} : {type}\n}}"
+    assert not elf.read(emit(*lowered(text, cpu), "obj")).undefined()
 
 
 @pytest.mark.parametrize(

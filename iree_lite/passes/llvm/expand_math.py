@@ -3,58 +3,28 @@
     %y = math.exp %x : vector<16xf32>   =>   %n = round(%x / ln 2)
                                              %y = polynomial(%x - %n * ln 2) * 2^%n
 
-What is left is an instruction or a function of libm on f64. Narrow floats go by way of f32.
+`formulas/` has the arithmetic, for f32 and f64 alike. Narrow floats go by way of f32. What is left is an
+instruction, except for an f64 `math.fma` on a CPU that has none.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from math import inf, nan
+from math import inf
 
-from xdsl.dialects.builtin import ModuleOp, f32, f64, i1
+from xdsl.dialects.builtin import ModuleOp, f32, f64
 from xdsl.ir import Operation, SSAValue
 
-from iree_lite.analysis.values import bits_of, constant_of, element_of, is_integer
+from iree_lite.analysis.values import bits_of, element_of, is_integer
 from iree_lite.dialects.upstream import arith, math
 from iree_lite.passes.base import Pass
-from iree_lite.passes.llvm import elementary
+from iree_lite.passes.llvm.formulas import exponential, floats, logarithm, power, trigonometric
+from iree_lite.passes.normalize.rare_arith import sum_rounded_to_odd
 from iree_lite.rewrite.terms import Term, expand
 from iree_lite.target.elements import find_element
 from iree_lite.target.machines import Options
 
-
-def _small_power(x: Term, y: Term) -> Term | None:
-    """A few multiplications, if the exponent is a constant for which they lose at most 2 ulp."""
-    match constant_of(y.value):
-        case -1:
-            return x.like(1) / x
-        case 1:
-            return x
-        case 2:
-            return x * x
-        case 3:
-            return x * x * x
-        case _:
-            return None
-
-
-def _signed_power(x: Term, y: Term, is_odd: Term) -> Term:
-    """|x| to the power of an f64, with the sign of x where that is odd."""
-    magnitude = elementary.positive_power(abs(x), y) if x.element == f32 else abs(x).apply(math.PowFOp, y)
-    return magnitude.unless(is_odd, magnitude.apply(math.CopySignOp, x))
-
-
-def _powf(x: Term, y: Term) -> Term:
-    if (result := _small_power(x, y)) is not None:
-        return result
-    half, whole = y * 0.5, y.apply(math.TruncOp)
-    is_odd = y.test("oeq", whole) & half.test("one", half.apply(math.TruncOp))
-    has_no_root = x.test("olt", 0) & x.test("ogt", -inf) & y.test("une", whole)
-    return _signed_power(x, y.to(arith.ExtFOp, f64), is_odd).unless(has_no_root, nan)
-
-
-def _fpowi(x: Term, n: Term) -> Term:
-    return _small_power(x, n) or _signed_power(x, n.to(arith.SIToFPOp, f64), n.to(arith.TruncIOp, i1))
+Formula = Callable[..., Term]
 
 
 def _ipowi(x: Term, n: Term) -> Term:
@@ -67,43 +37,55 @@ def _ipowi(x: Term, n: Term) -> Term:
     return power.unless(n.test("slt", 0) & x.test("ne", 1) & x.test("ne", -1), 0)
 
 
-_FOR_ANY_TYPE: dict[str, Callable[..., Term]] = {
+def _single_fma(x: Term, y: Term, z: Term) -> Term:
+    """The product is exact in f64. A sum that is rounded to odd there may be rounded once more."""
+    x, y, z = (term.to(arith.ExtFOp, f64) for term in (x, y, z))
+    return sum_rounded_to_odd(x * y, z).to(arith.TruncFOp, f32)
+
+
+def _named(module: object, names: str) -> dict[str, Formula]:
+    return {f"math.{name}": getattr(module, name) for name in names.split()}
+
+
+_RULES: dict[str, Formula] = {
+    **_named(exponential, "exp exp2 expm1 sinh cosh tanh erf erfc"),
+    **_named(logarithm, "log2 log10 log1p asinh acosh atanh"),
+    **_named(trigonometric, "sin cos tan asin acos atan atan2"),
+    **_named(power, "powf fpowi cbrt"),
+    "math.log": logarithm.log_e,
+    "arith.remf": power.remf,
     "math.rsqrt": lambda x: x.like(1) / x.apply(math.SqrtOp),
     "math.clampf": Term.clamped,
     "math.isnan": lambda x: x.test("uno", x),
     "math.isinf": lambda x: abs(x).test("oeq", inf),
     "math.isfinite": lambda x: abs(x).test("olt", inf),
-    "math.fpowi": _fpowi,
     "math.ipowi": _ipowi,
 }
-_FOR_F32: dict[str, Callable[..., Term]] = {
-    **{f"math.{name}": getattr(elementary, name) for name in ("exp", "exp2", "expm1", "log2", "log1p")},
-    **{f"math.{name}": getattr(elementary, name) for name in ("tanh", "erf", "sin", "cos")},
-    "math.log": elementary.log_e,
-    "math.powf": _powf,
-    **_FOR_ANY_TYPE,
-}
+_ROUNDINGS = {**_named(floats, "floor ceil trunc roundeven"), "math.round": floats.round_half_away}
 
 
-def _by_way_of_f32(rule: Callable[..., Term], *operands: Term) -> Term:
+def _by_way_of_f32(rule: Formula, *operands: Term) -> Term:
     result = rule(*(x if is_integer(x.element) else x.to(arith.ExtFOp, f32) for x in operands))
     return result if is_integer(result.element) else result.to(arith.TruncFOp, operands[0].element)
 
 
-def _rule_for(op: Operation) -> Callable[..., Term] | None:
-    if op.name not in _FOR_F32:
+def _rule_for(options: Options, op: Operation) -> Formula | None:
+    target, rule = options.target, _RULES.get(op.name)
+    if op.name in _ROUNDINGS and not floats.has_rounding_instructions(target):
+        rule = _ROUNDINGS[op.name]
+    is_fused = op.name == "math.fma" or (op.name == "vector.fma" and options.strict_fp)
+    if is_fused and "fma" not in target.features and element_of(op.results[0].type) == f32:
+        return _single_fma
+    if rule is None or (row := find_element(op.operands[0].type)) is None:
         return None
-    element = element_of(op.operands[0].type)
-    if (row := find_element(element)) and row.compute == "f32":
-        return partial(_by_way_of_f32, _FOR_F32[op.name])
-    return _FOR_ANY_TYPE.get(op.name)
+    return partial(_by_way_of_f32, rule) if row.compute == "f32" else rule
 
 
 @dataclass(frozen=True)
 class ExpandMath(Pass):
-    """Turn exp, log, erf, sin and their kin on f32 into inline arithmetic."""
+    """Turn exp, log, erf, sin and their kin into inline arithmetic."""
 
     name = "expand-math"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        expand(module, options.target, _rule_for)
+        expand(module, options.target, partial(_rule_for, options))

@@ -16,7 +16,7 @@ from xdsl.ir import Attribute, Operation
 from iree_lite.analysis.values import bits_of, element_of
 from iree_lite.dialects.upstream import arith, math
 from iree_lite.dialects.upstream.rounding import RoundedOp
-from iree_lite.rewrite.terms import Rule, Term, expand
+from iree_lite.rewrite.terms import Rule, Term, exact_sum, expand
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.target.elements import find_element
 from iree_lite.target.machines import Target
@@ -62,13 +62,11 @@ def _truncated(x: Term, element: Attribute, mode: str) -> Term:
     return wide.unless(x.test("uno", x), x).to(arith.TruncFOp, element)
 
 
-def _sum_rounded_to_odd(x: Term, y: Term, mode: str) -> Term:
+def sum_rounded_to_odd(x: Term, y: Term, mode: str = "to_nearest_even") -> Term:
     """The f64 sum, with its last bit set if it is inexact. A second rounding of any kind is then right."""
-    total = x + y
+    total, error = exact_sum(x, y)
     if mode == "downward":  # Terms that cancel then give -0.
         total = total.unless(total.test("oeq", 0), -(-x + -y))
-    y_share = total - x
-    error = (x - (total - y_share)) + (y - y_share)  # Knuth's TwoSum.
     bits = total.bits()
     toward_zero = bits.unless((bits ^ error.bits()).test("slt", 0), bits - 1)
     return bits.unless(error.test("one", 0), toward_zero | 1).as_float(f64)
@@ -84,9 +82,9 @@ def _with_mode(name: str, element: Attribute, mode: str, *operands: Term) -> Ter
     if name in ("arith.mulf", "arith.divf"):
         wide = x * y if name == "arith.mulf" else x / y
     elif addend:
-        wide = _sum_rounded_to_odd(x * y, addend[0], mode)
+        wide = sum_rounded_to_odd(x * y, addend[0], mode)
     else:
-        wide = _sum_rounded_to_odd(x, y if name == "arith.addf" else -y, mode)
+        wide = sum_rounded_to_odd(x, y if name == "arith.addf" else -y, mode)
     return _truncated(wide, element, mode)
 
 

@@ -39,9 +39,24 @@ func.func @square(%x: f32) -> f32 {
   return %y : f32
 }
 
-// CHECK-LABEL: @f64_is_left_to_libm
-// CHECK-NEXT: math.exp
-func.func @f64_is_left_to_libm(%x: f64) -> f64 {
+// CHECK-LABEL: @f64_is_inline_too
+// CHECK-NOT: math.exp
+// CHECK: math.fma {{.*}} : f64
+// CHECK-NOT: math.exp
+// CHECK: return
+func.func @f64_is_inline_too(%x: f64) -> f64 {
   %y = math.exp %x : f64
   return %y : f64
+}
+
+// CHECK-LABEL: @large_angles_take_a_branch
+// CHECK: %[[ANY:.*]] = vector.reduction <or>
+// CHECK: scf.if %[[ANY]]
+// CHECK: scf.while
+// CHECK: } else {
+// CHECK-NEXT: scf.yield
+// CHECK-NOT: math.tan
+func.func @large_angles_take_a_branch(%x: vector<2x8xf32>) -> vector<2x8xf32> {
+  %y = math.tan %x : vector<2x8xf32>
+  return %y : vector<2x8xf32>
 }

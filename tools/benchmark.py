@@ -25,6 +25,8 @@ from bench import contestants, report
 from bench.programs import Program
 from bench.suites import MEAN_TARGETS, SUITES, Case
 
+from iree_lite.runtime import limits
+
 _HOPELESS = 1.5
 """A contestant that is this much slower than the best of its kind gets no more rounds."""
 
@@ -36,9 +38,9 @@ def measure(case: Case, twin: Case | None, cpu: str, rounds: int, baseline: Path
     with_libraries = case.threads == 1 and baseline is None
     timers = {"ours": ours, **dict(contestants.libraries(case.program, inputs) if with_libraries else ())}
     if case.program.flops:
-        timers["limit"] = contestants.fma_peak(cpu, case.program.flops // case.threads)
+        timers["limit"] = limits.fma_peak(cpu, case.program.flops // case.threads)
     else:
-        timers["limit"] = contestants.memcpy(traffic)
+        timers["limit"] = limits.memcpy(traffic)
     with tempfile.TemporaryDirectory() as folder:
         if baseline is not None:
             case = replace(case, target=1 / 1.03)

@@ -89,11 +89,16 @@ def link_shared(object_code: bytes) -> bytes:
         return Path(folder, "kernel.so").read_bytes()
 
 
+def compile_llvm_ir(text: str, target: Target) -> bytes:
+    optimized, machine = _optimized(text, target)
+    return machine.emit_object(optimized)
+
+
 def compile_unit(unit: Unit, options: Options) -> elf.Object:
     """The object of one unit. Large constants go around LLVM, which would take long over them."""
     large: list[Constant] = []
-    optimized, machine = _optimized(translate(unit, options, large), options.target)
-    return with_constants(elf.read(machine.emit_object(optimized)), large)
+    object_code = compile_llvm_ir(translate(unit, options, large), options.target)
+    return with_constants(elf.read(object_code), large)
 
 
 def _object(whole: Unit, options: Options, compiled: Mapping[str, bytes]) -> bytes:

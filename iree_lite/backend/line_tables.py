@@ -6,7 +6,8 @@ the symbols, which a dispatch gets only when it is joined to its callers.
 
 import os
 
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import LocationAttr, NameLoc, StringAttr
+from xdsl.ir import Attribute, Operation
 
 from iree_lite.support.diagnostics import position_of
 from iree_lite.support.walking import all_ops
@@ -19,6 +20,22 @@ _MAX_COLUMN = 2**16 - 1
 
 def _quoted(path: str) -> str:
     return '"\\' + os.fsencode(path).hex("\\") + '"' if path else '""'
+
+
+def numbered(location: LocationAttr, number: int) -> LocationAttr:
+    """The location with a number, which the tables keep as its discriminator. A profile tells ops by it."""
+    if isinstance(location, NameLoc):  # What says that the compiler added an op stays outermost.
+        return NameLoc(location.desc, NameLoc(StringAttr(str(number)), location.location))
+    return NameLoc(StringAttr(str(number)), location)
+
+
+def number_of(location: Attribute) -> int:
+    """The number that a location was given, or else 0."""
+    while isinstance(location, NameLoc):
+        if location.desc.data.isdecimal():
+            return int(location.desc.data)
+        location = location.location
+    return 0
 
 
 def line_table_inputs(root: Operation) -> str:
@@ -61,10 +78,11 @@ class LineTables:
 
     def attachment(self, op: Operation) -> str:
         """What to attach to the instruction of an op."""
-        position, scope = position_of(op), self._function
-        if position and position.file != self._function_file:
-            file = self._file(position.file)
-            scope = self._node(f"!DILexicalBlockFile(scope: {scope}, file: {file}, discriminator: 0)")
+        position, number, scope = position_of(op), number_of(op.location), self._function
+        path = position.file if position else self._function_file
+        if number or path != self._function_file:
+            file = self._file(path)
+            scope = self._node(f"!DILexicalBlockFile(scope: {scope}, file: {file}, discriminator: {number})")
         line, column = (position.line, position.column) if position else (0, 0)
         column = column if column <= _MAX_COLUMN else 0
         return ", !dbg " + self._node(f"!DILocation(line: {line}, column: {column}, scope: {scope})")

@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from iree_lite.runtime.generation import is_count
+from iree_lite.runtime.interface import type_of
+from iree_lite.runtime.literals import format_literal
 from iree_lite.runtime.native import NativeFunction
 from iree_lite.runtime.program import Function
 
@@ -48,3 +51,16 @@ def benchmark_lines(
     if baseline:
         yield f"without --passes-after: {timers[1]}"
         yield f"speed-up from the passes: {min(timers[1].times) / min(timers[0].times):.2f}x"
+
+
+def made_up_sizes(
+    function: Function, inputs: Sequence[np.ndarray], words: Sequence[int], given_words: Sequence[int]
+) -> str | None:
+    """Random inputs as the flags that would give their sizes, or None if the function's types say it all."""
+    parameters = function.interface.parameters(words)
+    counts = {number for number, parameter in enumerate(parameters) if is_count(parameter)}
+    is_dynamic = any(size < 0 for parameter in parameters for size in parameter.shape)
+    if not (is_dynamic or counts or (words and not given_words)):
+        return None
+    values = [format_literal(x) if n in counts else f"{type_of(x)}=1" for n, x in enumerate(inputs)]
+    return " ".join([*(f"--constant={word}" for word in words), *(f"--input={value}" for value in values)])

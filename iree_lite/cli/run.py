@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from iree_lite.cli.benchmark import benchmark_lines
+from iree_lite.cli.benchmark import benchmark_lines, made_up_sizes
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
 from iree_lite.cli.progress import progress
 from iree_lite.cli.reporting import Source, reporting
@@ -41,7 +41,6 @@ from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Parameter, type_of
 from iree_lite.runtime.literals import format_literal, npy_bytes, parse_literal
 from iree_lite.runtime.native import NativeFunction
-from iree_lite.runtime.profile import Recorder, Run, chrome_trace, table
 from iree_lite.runtime.program import Function, Program
 from iree_lite.support.diagnostics import CompileError, did_you_mean
 
@@ -140,7 +139,7 @@ def _run_tests(tests: Sequence[Function], source: Source) -> None:
 @flag("--check", "Compare native code with the interpreter, and evaluate check.expect_* ops.")
 @flag("--bisect", "Find the pass that changes a result, in the output of IREE's --mlir-print-ir-after-all.")
 @flag("--benchmark", "Print the time and the bandwidth of each function.")
-@flag("--profile", "Print the time, share and GFLOP/s of each dispatch of a network.")
+@flag("--profile", "Print the time and the rates of each dispatch and loop nest.")
 @click.option("--trace", metavar="FILE", help="Write the profile as a Chrome trace, for Perfetto.")
 @click.option("--tune", metavar="OUT", help="Time other schedules, and keep the fastest in this file.")
 @click.option(
@@ -188,8 +187,12 @@ def main(
 
     Given only an executable that IREE dumped, or a folder of them, check and time each kernel.
     """
-    recorder, runs = Recorder() if profile or trace else None, list[Run]()
-    is_quiet = bool(check or benchmark or recorder)
+    profiler = None
+    if profile or trace:
+        from iree_lite.cli.profiling import Profiler
+
+        profiler = Profiler(trace, uses_openmp=bool(settings["threads"]))
+    is_quiet = bool(check or benchmark or profiler)
     if interpret and is_quiet:
         raise click.UsageError(
             "--check, --benchmark and profiles need native code, so they do not go with --interpret."
@@ -234,7 +237,7 @@ def main(
             raise click.UsageError("A folder is only checked and timed, on inputs that are made up.")
         return survey_dumps(map(reporting, source_files(file)))
     with reporting(opened or file) as source, Driver().stage("the run"):
-        if is_plain and seed is None and not (check or benchmark) and is_dump(source.text):
+        if is_plain and seed is None and not is_quiet and is_dump(source.text):
             return survey_dumps([nullcontext(source)])
 
         def compiled(**more: Any) -> Program:
@@ -245,7 +248,7 @@ def main(
         if interpret:
             functions = program.interpret(source.text, workgroup_count=workgroup_count, filename=source.name)
         else:
-            functions = compiled(passes_after=passes_after, recorder=recorder)
+            functions = compiled(passes_after=passes_after, recorder=profiler.recorder if profiler else None)
         without_passes: Mapping[str, Function] = compiled() if benchmark and passes_after else {}
         chosen = _chosen(functions, name, bool(inputs or outputs or expected))
         tests = [function for function in chosen if check and not inputs and _is_test(function)]
@@ -259,17 +262,17 @@ def main(
             else:
                 arrays = interface.accept([*map(parse_literal, inputs)], constants)
             print(f"EXEC @{function.name}")
+            is_timed_on_random = (benchmark or profiler) and not inputs
+            if is_timed_on_random and (flags := made_up_sizes(function, arrays, words, constants)):
+                print(f"made-up sizes: {flags}")
             if check:
                 safely.check(*arrays, constants=words)
                 print("check: native code agrees with the interpreter")
             results = safely.results(*(written := [array.copy() for array in arrays]), constants=words)
             if benchmark:
                 print(*benchmark_lines(function, without_passes.get(function.name), arrays, words), sep="\n")
-            if recorder and isinstance(runner, NativeFunction):
-                bound = runner.bind(interface.prepare([array.copy() for array in arrays], words))
-                runs += (latest := recorder.record(function.name, bound.repeatable()))
-                print(table(latest))
-                write_outputs({trace: chrome_trace(runs)} if trace else {})
+            if profiler:
+                profiler.show(function, arrays, words)
             if is_quiet and not (outputs or expected):
                 continue
             if not interface.is_dispatch:

@@ -59,7 +59,7 @@ def _random(parameter: Parameter, low: int, high: int, random: np.random.Generat
     return np.asarray(random.integers(low, high, parameter.shape)).astype(parameter.dtype)
 
 
-def _is_count(parameter: Parameter) -> bool:
+def is_count(parameter: Parameter) -> bool:
     return parameter.is_scalar and not parameter.shape and parameter.dtype.kind in "iu"
 
 
@@ -74,7 +74,7 @@ def _attempt(interface: Interface, given: Sequence[int] | None, low: int, high: 
         return numbers[key]
 
     def make(position: int, parameter: Parameter, random: np.random.Generator) -> np.ndarray:
-        if _is_count(parameter):
+        if is_count(parameter):
             return np.asarray(number(position, odd) % high).astype(parameter.dtype)
         last = len(parameter.shape) - 1
         shape = (

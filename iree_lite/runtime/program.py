@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -23,11 +23,13 @@ from iree_lite.runtime.expectations import Expectations, expectations_in
 from iree_lite.runtime.generation import generated
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
-from iree_lite.runtime.profile import Recorder
 from iree_lite.support.cache import Cache
 from iree_lite.support.diagnostics import CompileError, Diagnostic, is_heard, listening
 from iree_lite.support.pool import Pool
 from iree_lite.target.machines import Options, target_for, within_host
+
+if TYPE_CHECKING:
+    from iree_lite.runtime.profile import Recorder
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ def compile(
     guard_pages: bool = False,
     jobs: int = 1,
     cache: str | PathLike[str] | None = None,
-    recorder: Recorder | None = None,
+    recorder: "Recorder | None" = None,
     driver: Driver | None = None,
     filename: str = "<text>",
 ) -> Program:
@@ -165,20 +167,20 @@ def compile(
     `plugins` are files or classes with one's own passes, and `passes_after` gives pipelines for some stages.
     With `guard_pages`, each call runs in a child process, and an access outside a buffer raises an error.
     A network's dispatches are compiled `jobs` at a time, and kept in the folder `cache`.
-    A `recorder` can then time each dispatch, and a `driver` has timed each pass.
+    A `recorder` can then time each loop nest, and a `driver` has timed each pass.
     """
     if threads not in (None, "openmp"):
         raise CompileError(None, f"threads must be 'openmp' or None, not {threads!r}")
     if jobs < 1:
         raise CompileError(None, f"jobs must be at least 1, not {jobs}")
-    options = Options(target_for(cpu, cpu_features), strict_fp, threads)
+    options = Options(target_for(cpu, cpu_features), strict_fp, threads, line_tables=recorder is not None)
     codegen_target = within_host(target_for(codegen_cpu) if codegen_cpu else options.target)
     native.require_host(Options(codegen_target))
     added = _added_passes(plugins, passes_after)
     cache = cache if added.is_cacheable else None
     driver = driver or Driver()
     driver.plugins = [*driver.plugins, *added.plugins]
-    driver.after_pass += [recorder.instrument] if recorder else []
+    driver.before_pass += [recorder.instrument] if recorder else []
     module = driver.read(text, filename)
     if workgroup_count:
         set_workgroup_count(module, workgroup_count)
@@ -203,7 +205,10 @@ def compile(
     compiled = Compilation(module, settings, driver, run, pool).lower()
     with driver.stage(BACKEND):
         imports = expectations.imports | (recorder.imports if recorder else {})
-        loaded = native.load(module, settings.codegen_options, imports, compiled)
+        code = native.build(module, settings.codegen_options, compiled)
+        loaded = code.load(imports)
+    if recorder:
+        recorder.object_code = code.object_code
     for function in loaded.values():
         function.after_call = expectations.settle
     functions = entry_points(original)

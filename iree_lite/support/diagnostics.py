@@ -54,7 +54,10 @@ def added_as(op: Operation) -> str | None:
 def position_of(op: Operation | None) -> Position | None:
     """Where the op was written, or else the nearest op around it that has a position."""
     while op is not None:
-        if isinstance(location := _unwrapped(op.location)[1], FileLineColLoc):
+        location = op.location
+        while isinstance(location, NameLoc):
+            location = location.location
+        if isinstance(location, FileLineColLoc):
             return Position(location.filename.data, location.line.data, location.column.data)
         op = op.parent_op()
     return None

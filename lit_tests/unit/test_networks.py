@@ -111,7 +111,7 @@ def test_the_example_classifies_an_image_on_a_small_stack(tmp_path):
 
 
 def test_the_profile_and_the_trace_name_each_dispatch(tmp_path, monkeypatch):
-    monkeypatch.setattr("iree_lite.runtime.profile._SECONDS", 0)
+    monkeypatch.setattr("iree_lite.runtime.profile.recorder._SECONDS", 0)
     flags = ["--input=8x16xf32=1", "--profile", f"--trace={tmp_path / 'trace.json'}"]
     result = CliRunner().invoke(run_command, flags, perceptron(Network((8, 16)), [16, 16, 4]))
     square, last = "network_dispatch_0_matmul_like_8x16x16_f32", "network_dispatch_1_matmul_like_8x4x16_f32"

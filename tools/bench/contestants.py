@@ -5,9 +5,7 @@ import hashlib
 import json
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,12 +17,11 @@ import iree_lite
 from bench.programs import Program
 from bench.suites import Case
 from iree_lite.runtime.interface import type_of
+from iree_lite.runtime.limits import BATCH_SECONDS, BATCHES, Timer, aligned, timer
 from iree_lite.target.machines import target_for
 
-Timer = Callable[[], float]
 TOOLS = Path(sys.executable).parent
 CACHE = Path.home() / ".cache" / "iree-lite" / "benchmark"
-BATCHES, BATCH_SECONDS = 5, 0.01
 
 _DATA_TILING = ["--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=all"]
 IREE_SETTINGS = {
@@ -33,28 +30,6 @@ IREE_SETTINGS = {
     "im2col": [*_DATA_TILING, "--iree-global-opt-use-im2col-for-convs"],
     "fused pads": ["--iree-dispatch-creation-enable-fuse-padding-into-linalg-consumer-ops"],
 }
-
-
-def timer(work: Callable[[], object]) -> Timer:
-    def batch(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            work()
-        return (time.perf_counter() - start) / count
-
-    def best() -> float:
-        count = int(BATCH_SECONDS / min(batch(1), batch(1))) + 1
-        return min(batch(count) for _ in range(BATCHES))
-
-    return best
-
-
-def aligned(array: np.ndarray, _: int = 0) -> np.ndarray:
-    """A copy that starts on a cache line, as IREE's buffers do."""
-    room = np.empty(array.nbytes + 64, np.uint8)
-    copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 def inputs_for(program: Program) -> list[np.ndarray]:
@@ -163,40 +138,3 @@ def libraries(program: Program, inputs: Sequence[np.ndarray]) -> Iterator[tuple[
         torch.set_num_threads(1)
         tensors = [torch.from_numpy(array) for array in inputs]
         yield "PyTorch", timer(lambda: torch_version(torch, *tensors))
-
-
-def memcpy(total_bytes: int) -> Timer:
-    """Reads and writes so many bytes in all."""
-    source, destination = (aligned(np.ones(total_bytes // 2, np.uint8)) for _ in range(2))
-    return timer(lambda: np.copyto(destination, source))
-
-
-@cache
-def _fma_chains(cpu: str) -> tuple[Callable[[], object], int]:
-    """Independent chains of multiply-adds in registers, and how many operations they make."""
-    lanes, chains, trips = target_for(cpu).vector_bytes // 4, range(12), 100_000
-    vector, memory = f"vector<{lanes}xf32>", f"memref<{len(chains) + 1}x{lanes}xf32>"
-    types, each = ", ".join([vector] * len(chains)), "\n".join
-    text = f"""func.func @peak(%m: {memory}) {{
-      {each(f"%c{n} = arith.constant {n} : index" for n in (*chains, len(chains), trips))}
-      {each(f"%v{n} = vector.load %m[%c{n}, %c0] : {memory}, {vector}" for n in (*chains, len(chains)))}
-      %r:{len(chains)} = scf.for %i = %c0 to %c{trips} step %c1
-          iter_args({", ".join(f"%a{n} = %v{n}" for n in chains)}) -> ({types}) {{
-        {each(f"%b{n} = vector.fma %v12, %v12, %a{n} : {vector}" for n in chains)}
-        scf.yield {", ".join(f"%b{n}" for n in chains)} : {types}
-      }}
-      {each(f"vector.store %r#{n}, %m[%c{n}, %c0] : {memory}, {vector}" for n in chains)}
-      return
-    }}"""
-    function: Any = iree_lite.compile(text, cpu=cpu).only
-    values = np.random.default_rng(0).uniform(0.001, 0.002, (len(chains) + 1, lanes)).astype(np.float32)
-    bound = function.runner.bind(function.interface.prepare([values]))
-    return bound.repeatable(), 2 * lanes * len(chains) * trips
-
-
-def fma_peak(cpu: str, flops: int) -> Timer:
-    """The time of so many operations at the peak. A long kernel is compared with an equally long run."""
-    run, each = _fma_chains(cpu)
-    count = flops // each + 1
-    best = timer(lambda: [run() for _ in range(count)])
-    return lambda: best() * flops / (count * each)

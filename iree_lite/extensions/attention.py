@@ -30,8 +30,8 @@ from iree_lite.dialects.upstream.linalg.named import projection
 from iree_lite.extensions.base import AxisExtension
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.conversions import converted
 from iree_lite.rewrite.editing import inline
-from iree_lite.rewrite.floats import converted
 from iree_lite.rewrite.tiling import Spans, box_of
 from iree_lite.support.integers import dividing_step, round_up
 from iree_lite.target.machines import Target

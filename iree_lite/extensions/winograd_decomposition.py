@@ -29,7 +29,7 @@ from iree_lite.dialects.linalg_ext import (
 from iree_lite.dialects.upstream import arith
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.floats import converted
+from iree_lite.rewrite.conversions import converted
 
 Matrix = Sequence[Sequence[float]]
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)

@@ -12,6 +12,7 @@ from iree_lite.interpreter import (  # noqa: F401
     expectations,
     host,
     linalg_ext,
+    quantization,
     relayouts,
     rounding,
     structured,

@@ -193,8 +193,10 @@ def _to_float(machine: Machine, op: Operation) -> Step:
 @direct("arith.fptosi", "arith.fptoui", lanewise=True)
 def _to_integer(machine: Machine, op: Operation, value: Array) -> Array:
     type, whole = op.results[0].type, np.trunc(value.data.astype(np.float64))
-    span = 2.0 ** width_of(type)
-    low, wide = (-span / 2, np.int64) if op.name == "arith.fptosi" else (0, np.uint64)
+    # Importers rely on a narrow result being the low bits of an i32, where MLIR would call it poison.
+    is_narrow = width_of(type) < 32
+    span = 2.0 ** max(width_of(type), 32)
+    low, wide = (-span / 2, np.int64) if op.name == "arith.fptosi" or is_narrow else (0, np.uint64)
     result = computed(wrapper(type)(whole.astype(wide)), (value,))
     return _poisoned(machine, op, result, ~((low <= whole) & (whole < low + span)))
 

@@ -18,6 +18,7 @@ from iree_lite.dialects.linalg_ext.fft import FftOp
 from iree_lite.dialects.linalg_ext.im2col import Im2colOp
 from iree_lite.dialects.linalg_ext.indexed import GatherOp, IndexedOp, ScatterOp
 from iree_lite.dialects.linalg_ext.mapped import MapLoadOp, MappedOp, MapStoreOp
+from iree_lite.dialects.linalg_ext.quantization import DequantizeAffineOp, QuantizationOp, QuantizeAffineOp
 from iree_lite.dialects.linalg_ext.rows import ArgCompareOp, RowOp, ScanOp, SortOp, TopkOp, TopkV2Op
 from iree_lite.dialects.linalg_ext.winograd import (
     INPUT_TILE,
@@ -46,7 +47,7 @@ LinalgExt = Dialect(
         *(WinogradInputOp, WinogradFilterOp, WinogradOutputOp),
         *(AttentionOp, GatherOp, ScatterOp, ScanOp, SortOp, TopkOp, ArgCompareOp, IndexOp, YieldOp),
         *(OnlineAttentionOp, ExpReductionOp, TopkV2Op, FftOp, Im2colOp, MapLoadOp, MapStoreOp),
-        *(CustomOp, GroupMatmulOp, GroupMmt4dOp),
+        *(CustomOp, GroupMatmulOp, GroupMmt4dOp, QuantizeAffineOp, DequantizeAffineOp),
     ],
     [IteratorTypeAttr, SplitReductionMappingAttr],
 )

@@ -14,7 +14,9 @@ from xdsl.dialects.builtin import (
     ShapedType,
     Signedness,
     TensorType,
+    UnitAttr,
     VectorType,
+    i64,
 )
 from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import IRDLOperation
@@ -49,20 +51,24 @@ def _shown(value: object) -> str:
 
 
 def parse_properties(parser: Parser) -> dict[str, Attribute]:
-    """`<name = value, ...>`, or nothing."""
+    """`<name = value, flag, ...>`, or nothing."""
 
     def entry() -> tuple[str, Attribute]:
         name = parser.parse_identifier()
-        parser.parse_punctuation("=")
-        return name, parser.parse_attribute()
+        return name, parser.parse_attribute() if parser.parse_optional_punctuation("=") else UnitAttr()
 
     return dict(parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, entry) or ())
 
 
 def print_properties(printer: Printer, op: Operation, names: Sequence[str]) -> None:
     def entry(name: str) -> None:
-        printer.print_string(f"{name} = ")
-        printer.print_attribute(op.properties[name])
+        value = op.properties[name]
+        printer.print_string(name)
+        if isinstance(value, IntegerAttr) and value.type == i64:
+            printer.print_string(f" = {value.value.data}")
+        elif not isinstance(value, UnitAttr):
+            printer.print_string(" = ")
+            printer.print_attribute(value)
 
     if present := [name for name in names if name in op.properties]:
         printer.print_string(" ")

@@ -32,8 +32,8 @@ from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.conversions import converted
 from iree_lite.rewrite.editing import find, replace
-from iree_lite.rewrite.floats import converted
 from iree_lite.rewrite.generics import why_pinned
 from iree_lite.support.diagnostics import missed, remark
 from iree_lite.target.machines import Options, Target

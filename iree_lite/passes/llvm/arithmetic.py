@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 from xdsl.ir.affine import AffineBinaryOpKind, AffineConstantExpr, AffineDimExpr, AffineSymExpr
 
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.values import CMPF, CMPI, element_of
+from iree_lite.analysis.values import CMPF, CMPI, bits_of, element_of
 from iree_lite.dialects.upstream.common import is_sign_cast
 from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.lowering import Lowered, Lowering, Unsupported, lanes_of, llvm_type, lowers
@@ -211,7 +211,11 @@ def _convert(lower: Lowering, op: Operation) -> Value:
         return b.cast("fpext", b.cast("bitcast", lower.value(source), "f16"), "f32")
     if lower.options.target.converts_f16 and elements == ("f32", "f16"):
         return b.cast("bitcast", b.cast("fptrunc", lower.value(source), "f16"), "i16")
-    return b.cast(_CASTS[_suffix(op)], wide_operands(lower, op)[0], llvm_type(result.type).element)
+    value, element = wide_operands(lower, op)[0], llvm_type(result.type).element
+    if _suffix(op) in ("fptosi", "fptoui") and bits_of(result.type) < 32:
+        # Importers rely on the low bits of a number that does not fit, such as a zero point of 200 as an i8.
+        return b.cast("trunc", b.cast("fptosi", value, "i32"), element)
+    return b.cast(_CASTS[_suffix(op)], value, element)
 
 
 @lowers("arith.index_cast", "arith.index_castui")

@@ -19,6 +19,7 @@ from iree_lite.dialects.upstream import arith, linalg, math, vector
 from iree_lite.dialects.upstream.linalg.contractions import signature_maps
 from iree_lite.dialects.upstream.linalg.named import projection
 from iree_lite.passes.normalize.online_softmax import exp_reduction, online_attention
+from iree_lite.passes.normalize.quantization import dequantize, quantize
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import find, inline, replace
@@ -296,6 +297,7 @@ def _as_index(b: Builder, number: SSAValue) -> SSAValue:
 
 _RULES: dict[type[Operation], Callable[[Builder, Any, Sequence[SSAValue]], list[SSAValue]]] = {
     linalg_ext.CustomOp: _custom_op,
+    linalg_ext.DequantizeAffineOp: dequantize,
     linalg_ext.ExpReductionOp: exp_reduction,
     linalg_ext.FftOp: _fft,
     linalg_ext.GroupMatmulOp: _group_matmul,
@@ -303,6 +305,7 @@ _RULES: dict[type[Operation], Callable[[Builder, Any, Sequence[SSAValue]], list[
     linalg_ext.Im2colOp: _im2col,
     linalg_ext.MapLoadOp: _map_load,
     linalg_ext.OnlineAttentionOp: online_attention,
+    linalg_ext.QuantizeAffineOp: quantize,
     linalg_ext.TopkV2Op: _topk_v2,
 }
 

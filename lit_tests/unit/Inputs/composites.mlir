@@ -173,3 +173,27 @@ func.func @contract(%a: tensor<20xf32>, %b: tensor<20x17xf32>, %c: tensor<6x17xf
   %sum = linalg.add ins(%r, %c : tensor<6x17xf32>, tensor<6x17xf32>) outs(%new : tensor<6x17xf32>) -> tensor<6x17xf32>
   return %r, %sum : tensor<6x17xf32>, tensor<6x17xf32>
 }
+
+func.func @quantize(%x: tensor<5x24xf32>, %zeros: tensor<24xi8>) -> (tensor<24x5xi8>, tensor<5x24xi16>) {
+  %scale = arith.constant 0.0234375 : f32
+  %bytes = tensor.empty() : tensor<24x5xi8>
+  %a = iree_linalg_ext.quantize_affine <indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> ()>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (j, i)>],
+      quant_min = 0, quant_max = 255, storage_unsigned, zp_unsigned>
+      ins(%x, %scale, %zeros : tensor<5x24xf32>, f32, tensor<24xi8>) outs(%bytes : tensor<24x5xi8>) -> tensor<24x5xi8>
+  %words = tensor.empty() : tensor<5x24xi16>
+  %b = iree_linalg_ext.quantize_affine <indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> ()>, affine_map<(i, j) -> (i, j)>], quant_min = -8, quant_max = 7>
+      ins(%x, %scale : tensor<5x24xf32>, f32) outs(%words : tensor<5x24xi16>) -> tensor<5x24xi16>
+  return %a, %b : tensor<24x5xi8>, tensor<5x24xi16>
+}
+
+func.func @dequantize(%x: tensor<5x24xi8>, %scales: tensor<24xf32>, %zeros: tensor<24xi8>)
+    -> (tensor<5x24xf32>, tensor<24x5xf32>) {
+  %same = tensor.empty() : tensor<5x24xf32>
+  %a = iree_linalg_ext.dequantize_affine <indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i, j)>], input_unsigned>
+      ins(%x, %scales, %zeros : tensor<5x24xi8>, tensor<24xf32>, tensor<24xi8>)
+      outs(%same : tensor<5x24xf32>) -> tensor<5x24xf32>
+  %turned = tensor.empty() : tensor<24x5xf32>
+  %b = iree_linalg_ext.dequantize_affine <indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (j, i)>], quant_min = -128, quant_max = 127>
+      ins(%x, %scales : tensor<5x24xi8>, tensor<24xf32>) outs(%turned : tensor<24x5xf32>) -> tensor<24x5xf32>
+  return %a, %b : tensor<5x24xf32>, tensor<24x5xf32>
+}

@@ -48,7 +48,8 @@ def _without(shape: Sequence[int], axis: int) -> list[int]:
 
 def _comparator(w: Writer) -> Callable[..., Value]:
     def compare(x: Value, y: Value, *_: Value) -> Value:
-        op = f"cmpf {w.one('olt', 'ogt')}" if x.element in EXACT else f"cmpi {w.one('slt', 'sgt', 'ult')}"
+        floats, integers = ("olt", "ogt", "ole", "uge"), ("slt", "sgt", "ult", "sge")
+        op = f"cmpf {w.one(*floats)}" if x.element in EXACT else f"cmpi {w.one(*integers)}"
         return Value(w.op(f"arith.{op}, {x.name}, {y.name} : {x.element}"), "i1")
 
     return compare

@@ -5,7 +5,9 @@
 
 An op on the weights of a dispatch is computed for each call, and its result becomes a new argument.
 One that depends on the trip of an scf.forall is computed for each trip, and the results are stacked.
-Fills, broadcasts and reductions are left to run: they would make the object larger or the compiler slow.
+
+A large constant never grows, except by a pad or a Winograd transform. So narrow weights are transposed and
+packed here, but widened when they are used. Of reductions, only those that read a constant about once fold.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,12 +27,13 @@ from xdsl.traits import is_side_effect_free
 from iree_lite.analysis.access import is_view
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.network import WEIGHT, calls_by_callee, is_weight
-from iree_lite.analysis.structured import is_elementwise
+from iree_lite.analysis.structured import independent_loops, is_elementwise
 from iree_lite.analysis.values import (
     RESHAPES,
     Facts,
     Slice,
     bits_of,
+    bytes_of,
     has_index_meaning,
     is_array,
     is_static,
@@ -61,6 +64,13 @@ from iree_lite.target.machines import Options
 MAX_GROWTH = 8
 """How many times larger than its largest constant a result may be. A Winograd filter grows by 64 / 9."""
 MAX_TRIPS = 256
+SMALL_BYTES = 4096
+"""A result of up to a page may take more room than its constants."""
+MAX_SUM_LENGTH = 1 << 14
+"""The interpreter takes a step of Python for each term of a reduction."""
+
+_CHUNK_OVERLAP = 1.5
+"""The chunks of an scf.forall may share some of a constant. This is less than any widening would take."""
 
 _FREE = arith.ConstantOp | tensor.EmptyOp | tensor.ExtractSliceOp | RESHAPES
 
@@ -71,8 +81,18 @@ class Origin:
 
     elements: int = 0
     """Of the largest constant whose elements differ."""
+    bytes: int = 0
+    """The room that the largest one takes, with the growth by pads and Winograd transforms since."""
     counter: SSAValue | None = None
     """The induction variable of an scf.forall."""
+
+    @staticmethod
+    def of(constant: SSAValue, counter: SSAValue | None = None) -> "Origin":
+        return Origin(_count(constant), _count(constant) * bytes_of(constant.type), counter)
+
+
+def _count(value: SSAValue) -> int:
+    return prod(static_shape(value))
 
 
 def _trips(loop: Operation | None) -> range:
@@ -86,10 +106,13 @@ def _trips(loop: Operation | None) -> range:
     return range(0) if trips[MAX_TRIPS:] else trips
 
 
-def _unpacks(op: Operation) -> bool:
-    """Whether an op reads narrow elements out of a table. Packed weights are to stay packed."""
-    is_narrow = isinstance(op, linalg.StructuredOp) and bits_of(op.results[0].type) in (2, 4)
-    return is_narrow and any(isinstance(inner, tensor.ExtractOp) for inner in op.regions[0].block.ops)
+def _is_cheap_reduction(op: linalg.StructuredOp, elements: int) -> bool:
+    """Whether a reduction reads a constant of that many elements about once, as a sum of columns does."""
+    parallel = independent_loops(op)
+    if parallel is None or not all(size > 0 for size in op.loop_sizes):
+        return False
+    length = prod(size for dim, size in enumerate(op.loop_sizes) if dim not in parallel)
+    return length <= MAX_SUM_LENGTH and prod(op.loop_sizes) <= MAX_GROWTH * elements
 
 
 def _is_work(op: object) -> bool:
@@ -100,10 +123,7 @@ def _is_work(op: object) -> bool:
 def _is_computable(op: Operation) -> bool:
     if not op.results or not (_is_work(op) or isinstance(op, _FREE) or has_index_meaning(op)):
         return False
-    if _unpacks(op):
-        return False
-    is_reduction = isinstance(op, linalg.StructuredOp) and not is_elementwise(op)
-    return not is_reduction and all(is_tensor(v) and is_static(v) for v in op.results if is_array(v))
+    return all(is_tensor(v) and is_static(v) for v in op.results if is_array(v))
 
 
 class Folder:
@@ -112,21 +132,30 @@ class Folder:
     def __init__(self, function: func.FuncOp, weights: Iterable[int]) -> None:
         self.function, self.entry = function, function.body.first_block or Block()
         arguments = (self.entry.args[position] for position in weights)
-        self.known: dict[SSAValue, Origin] = {value: Origin(prod(static_shape(value))) for value in arguments}
+        self.known: dict[SSAValue, Origin] = {value: Origin.of(value) for value in arguments}
 
     def _learn(self, op: Operation) -> None:
         if _trips(op):
             counter = op.regions[0].block.args[0]
-            self.known[counter] = Origin(0, counter)
+            self.known[counter] = Origin(counter=counter)
         if not _is_computable(op) or not all(value in self.known for value in needed_values(op)):
             return
         origins = [self.known[value] for value in needed_values(op)]
         if table_of(op.results[0]) is not None:
-            origins.append(Origin(prod(static_shape(op.results[0]))))
+            origins.append(Origin.of(op.results[0]))
         counters = {origin.counter for origin in origins} - {None}
-        if len(counters) < 2 and is_side_effect_free(op):
-            elements = max((origin.elements for origin in origins), default=0)
-            self.known |= dict.fromkeys(op.results, Origin(elements, next(iter(counters), None)))
+        if len(counters) > 1 or not is_side_effect_free(op):
+            return
+        counter = next(iter(counters), None)
+        elements = max((origin.elements for origin in origins), default=0)
+        room = max((origin.bytes for origin in origins), default=0)
+        if isinstance(op, linalg.StructuredOp) and not is_elementwise(op):
+            if _is_cheap_reduction(op, elements):
+                self.known |= {result: Origin.of(result, counter) for result in op.results}
+            return
+        if role_of(op) is Role.PREPARES_WEIGHTS:
+            room = max(room, -(-room * _count(op.results[0]) // max(_count(op.operands[0]), 1)))
+        self.known |= dict.fromkeys(op.results, Origin(elements, room, counter))
 
     def _is_worth_storing(self, op: Operation) -> bool:
         origin = self.known[op.results[0]]
@@ -135,7 +164,10 @@ class Folder:
         if origin.counter and not all(map(static_shape, op.results)):
             return False
         copies = len(_trips(origin.counter.owner.parent_op())) if origin.counter else 1
-        count = copies * sum(prod(static_shape(result)) for result in op.results)
+        count = copies * sum(map(_count, op.results))
+        size = copies * max(_count(result) * bytes_of(result.type) for result in op.results)
+        if size > max(origin.bytes * _CHUNK_OVERLAP if origin.counter else origin.bytes, SMALL_BYTES):
+            return False
         is_plain = all(bits_of(result.type) in (8, 16, 32, 64) for result in op.results)
         is_plain &= all(signless(type) is type for type in op.result_types)  # As arith.constant must be.
         return is_plain and 0 < count <= MAX_GROWTH * origin.elements

@@ -74,3 +74,39 @@ func.func @chunks(%x: tensor<6x2xi32>) -> tensor<6x2xi32> {
   }
   return %r : tensor<6x2xi32>
 }
+
+// Narrow weights are transposed, and their columns summed, but they are not widened.
+// CHECK-LABEL: @narrow
+// CHECK-SAME: tensor<64x32xi8> {iree_lite.weight}, %{{.*}}: tensor<64xi32> {iree_lite.weight})
+// CHECK-NOT: linalg.transpose
+// CHECK: linalg.copy
+// CHECK-NEXT: return
+func.func private @narrow(%w: tensor<32x64xi8> {iree_lite.weight}) -> (tensor<64x32xf32>, tensor<64xi32>)
+    attributes {iree_lite.dispatch} {
+  %e = tensor.empty() : tensor<64x32xi8>
+  %t = linalg.transpose ins(%w : tensor<32x64xi8>) outs(%e : tensor<64x32xi8>) permutation = [1, 0]
+  %f = tensor.empty() : tensor<64x32xf32>
+  %wide = linalg.copy ins(%t : tensor<64x32xi8>) outs(%f : tensor<64x32xf32>) -> tensor<64x32xf32>
+  %zeros = arith.constant dense<0> : tensor<64xi32>
+  %sums = linalg.reduce ins(%w : tensor<32x64xi8>) outs(%zeros : tensor<64xi32>) dimensions = [0]
+    (%q: i8, %sum: i32) {
+      %term = arith.extsi %q : i8 to i32
+      %next = arith.addi %sum, %term : i32
+      linalg.yield %next : i32
+    }
+  return %wide, %sums : tensor<64x32xf32>, tensor<64xi32>
+}
+
+func.func @quantized() -> (tensor<64x32xf32>, tensor<64xi32>) {
+  %row = arith.constant dense<"0x000102030405060708090A0B0C0D0E0F101112131415161718191A1B1C1D1E1F202122232425262728292A2B2C2D2E2F303132333435363738393A3B3C3D3E3F404142434445464748494A4B4C4D4E4F505152535455565758595A5B5C5D5E5F606162636465666768696A6B6C6D6E6F707172737475767778797A7B7C7D7E7F808182838485868788898A8B8C8D8E8F909192939495969798999A9B9C9D9E9FA0A1A2A3A4A5A6A7A8A9AAABACADAEAFB0B1B2B3B4B5B6B7B8B9BABBBCBDBEBFC0C1C2C3C4C5C6C7C8C9CACBCCCDCECFD0D1D2D3D4D5D6D7D8D9DADBDCDDDEDFE0E1E2E3E4E5E6E7E8E9EAEBECEDEEEFF0F1F2F3F4F5F6F7F8F9FAFBFCFDFEFF"> : tensor<256xi8>
+  %e = tensor.empty() : tensor<32x64xi8>
+  %w = linalg.generic {indexing_maps = [affine_map<(i, j) -> (6 * i + j)>, affine_map<(i, j) -> (i, j)>],
+                       iterator_types = ["parallel", "parallel"]}
+      ins(%row : tensor<256xi8>) outs(%e : tensor<32x64xi8>) {
+  ^bb0(%q: i8, %out: i8):
+    %square = arith.muli %q, %q : i8
+    linalg.yield %square : i8
+  } -> tensor<32x64xi8>
+  %r:2 = call @narrow(%w) : (tensor<32x64xi8>) -> (tensor<64x32xf32>, tensor<64xi32>)
+  return %r#0, %r#1 : tensor<64x32xf32>, tensor<64xi32>
+}

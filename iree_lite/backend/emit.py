@@ -1,6 +1,6 @@
 """From the LLVM dialect to LLVM IR, assembly, an object or a shared library."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, Literal
 
@@ -114,6 +114,16 @@ def _object(whole: Unit, options: Options, compiled: Mapping[str, bytes]) -> byt
     joined = join(parts)
     localize(joined)
     return elf.write(joined)
+
+
+def commented_assembly(module: ModuleOp, options: Options) -> Iterator[str]:
+    """The assembly of each unit of a module's object, with LLVM's comments on loops and spills."""
+    division = Division(whole_unit(module))
+    main = division.main_unit()
+    for unit in (main, *map(division.dispatch_unit, main.callees)):
+        optimized, machine = _optimized(translate(unit, options, []), options.target)
+        machine.set_asm_verbosity(True)
+        yield machine.emit_assembly(optimized)
 
 
 def emit(

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -37,6 +38,12 @@ from iree_lite.support.printing import print_module
 _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
 
 
+def _print_cmake_dir(ctx: click.Context, parameter: click.Parameter, is_set: bool) -> None:
+    if is_set:
+        print(Path(__file__).parents[1] / "cmake")
+        ctx.exit()
+
+
 @click.command(cls=PassCommand, context_settings=SETTINGS)
 @shared_options
 @click.option(
@@ -65,6 +72,14 @@ _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
     metavar="BYTES",
     help="With --emit=iree, the most scratch that a workgroup may take. [default: the CPU's L2 cache]",
 )
+@click.option(
+    "--cmake-dir",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_cmake_dir,
+    help="Print the folder of the CMake module, and exit.",
+)
 def main(
     kind: Any,
     header: str | None,
@@ -87,7 +102,7 @@ def main(
 
     With --emit=iree, FILE is an executable that IREE dumped, or a folder of them.
     """
-    job = Job(**shared)
+    job = Job(**shared, reads_code=True)
     added = added_passes(job.plugins, passes_after)
     if depfile and STANDARD_STREAM in (job.file, job.output):
         raise click.UsageError("--depfile needs a FILE to read, and one to write with -o.")

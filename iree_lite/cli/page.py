@@ -1,4 +1,4 @@
-"""--html: one page that shows the source with its remarks, what each pass changed, and the assembly.
+"""--html: one page that shows the source with its remarks, what each pass changed, and the code.
 
 The page has no script and loads nothing. A link shows its section through CSS's `:target`.
 """
@@ -13,11 +13,16 @@ from importlib.resources import files
 
 from xdsl.dialects.builtin import ModuleOp
 
+from iree_lite.analysis.schedule import KEY
 from iree_lite.cli.reporting import Source
+from iree_lite.compiler.inner_loops import InnerLoop, Origin
+from iree_lite.dialects.upstream import func
 from iree_lite.passes.base import Pass
+from iree_lite.passes.schedule.configure import Configure
+from iree_lite.passes.schedule.words import nests_in_words
 from iree_lite.passes.syntax import spelling
 from iree_lite.pipeline import Driver
-from iree_lite.support.diagnostics import Diagnostic
+from iree_lite.support.diagnostics import Diagnostic, added_as, position_of
 from iree_lite.support.walking import all_ops
 
 _MAX_COLUMNS = 1000  # A longer line holds weights.
@@ -38,12 +43,23 @@ class _Stage:
     messages: list[Diagnostic] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _Nest:
+    place: str
+    words: str
+    attribute: str
+
+
 class Page:
     """Watches a driver's passes, and renders what it saw."""
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._stages: list[_Stage] = []
+        self._nests: dict[str, list[_Nest]] = defaultdict(list)
+        self._code_remarks: list[Diagnostic] = []
+        self.loops: Sequence[InnerLoop] = ()
+        """Those of the machine code, heaviest first."""
         self._latest: tuple[ModuleOp, list[str]] | None = None
 
     def before_pass(self, step: Pass, module: ModuleOp) -> None:
@@ -55,9 +71,21 @@ class Page:
         stage.seconds = self._driver.latest_pass_seconds
         stage.after, stage.ops = self._print(module), len(all_ops(module))
         self._latest = module, stage.after
+        if step.name == Configure.name:
+            self._note_schedules(module)
+
+    def _note_schedules(self, module: ModuleOp) -> None:
+        self._nests.clear()
+        for function in (op for op in all_ops(module) if isinstance(op, func.FuncOp)):
+            for op, words in nests_in_words(function):
+                place = str(Origin("", position_of(op), added_as(op)))
+                nest = _Nest(place, words, f"{KEY} = {op.attributes[KEY]}".replace(" : i64", ""))
+                self._nests[function.sym_name.data].append(nest)
 
     def hear(self, message: Diagnostic) -> None:
-        if self._stages:
+        if message.origin == "backend":
+            self._code_remarks.append(message)
+        elif self._stages:
             self._stages[-1].messages.append(message)
 
     def _print(self, module: ModuleOp) -> list[str]:
@@ -68,6 +96,10 @@ class Page:
         stages = {f"pass{number}": stage for number, stage in enumerate(self._stages, start=1)}
         links = [_link("source", "Source and remarks")]
         sections = []
+        if names := list(dict.fromkeys([*self._nests, *(loop.origin.function for loop in self.loops)])):
+            links.append(_link("dispatches", "Schedules and hot loops"))
+            body = "".join(_dispatch(name, self._nests[name], self.loops) for name in names)
+            sections.append(_section("dispatches", "Schedules and hot loops", body))
         for anchor, stage in stages.items():
             figures = f"{stage.ops:,} ops", f"{stage.seconds * 1000:.1f} ms"
             links.append(_link(anchor, stage.title, *figures, idle=stage.before == stage.after))
@@ -77,7 +109,8 @@ class Page:
             sections.append(_section("assembly", "Assembly", _code(map(_row, _lines(assembly)))))
         links.append(_link("timings", "Timings"))
         sections.append(_section("timings", "Timings", _timings(self._driver.seconds)))
-        sections.append(_section("source", source.name, _code(_annotated(source, stages))))
+        speakers = stages | {"dispatches": _Stage("backend", [], messages=self._code_remarks)}
+        sections.append(_section("source", source.name, _code(_annotated(source, speakers))))
         views = (
             f'<label><input type="radio" name="view" id="{key}"{" checked" * (key == "changes")}>'
             f"{text}</label>"
@@ -123,6 +156,21 @@ def _code(rows: Iterable[str]) -> str:
 
 def _row(text: str, kind: str = "") -> str:
     return f'<pre class="{kind}">{escape(text)}</pre>\n' if kind else f"<pre>{escape(text)}</pre>\n"
+
+
+def _dispatch(name: str, nests: Sequence[_Nest], loops: Sequence[InnerLoop]) -> str:
+    """A function's schedules, and the loop in which it should spend the most time."""
+    parts = [f"<h2>@{escape(name)}</h2>\n"]
+    for nest in nests:
+        parts.append(f'<p class="remark">{escape(f"{nest.place}: {nest.words}")}</p>\n')
+        parts.append(_row(nest.attribute, "schedule"))
+    if own := [loop for loop in loops if loop.origin.function == name]:
+        hot, share = own[0], own[0].weight / sum(loop.weight for loop in own)
+        size = f"{len(hot.code.instructions)} instructions, about {share:.0%} of those that its loops run"
+        parts.append(f"<h3>{escape(f'Hot loop, from {hot.origin}: {size}')}</h3>\n")
+        parts += [f'<p class="warning">It {escape(flaw)}.</p>\n' for flaw in hot.code.flaws()]
+        parts.append(_code(map(_row, hot.code.listing)))
+    return "".join(parts)
 
 
 def _annotated(source: Source, stages: Mapping[str, _Stage]) -> Iterator[str]:

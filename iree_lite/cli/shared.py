@@ -229,6 +229,8 @@ class Job:
     mlir_print_ir_after_all: bool
     mlir_timing: bool
     html: str | None
+    reads_code: bool = False
+    """Whether the remarks and the page also cover the machine code."""
     page: "Page | None" = None
 
     def __post_init__(self) -> None:
@@ -328,7 +330,14 @@ class Job:
             driver.after_script_step = [self._checker(driver, module, reproducer)]
             driver.after_pass += driver.after_script_step
         with overhearing(self.page.hear) if self.page else nullcontext():
-            driver.run(steps, module, options)
+            if self.reads_code and (self.page or {EVERY_PASS, "backend"} & {*self.remarks}):
+                from iree_lite.compiler.inner_loops import run_and_read_loops
+
+                loops = run_and_read_loops(driver, steps, module, options)
+                if self.page:
+                    self.page.loops = loops
+            else:
+                driver.run(steps, module, options)
 
     def _checker(
         self, driver: Driver, module: ModuleOp, reproducer: Reproducer

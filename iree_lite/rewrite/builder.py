@@ -34,6 +34,7 @@ from iree_lite.analysis.index import Atom, Call, Index, Symbol, to_affine, wrapp
 from iree_lite.analysis.values import CMPF, CMPI, Facts, bits_of, constant_of, element_of
 from iree_lite.dialects.upstream import affine, arith, memref, scf, tensor, vector
 from iree_lite.dialects.upstream.common import signless, vector_type, with_element
+from iree_lite.support.diagnostics import added_for
 
 INDEX = IndexType()
 Number = int | float
@@ -77,6 +78,13 @@ class Builder:
     def move_before(self, op: Operation) -> None:
         """Go on before a later op of the same block, still sharing what was built so far."""
         self.location, self._scopes[0].before = op.location, op
+
+    @contextmanager
+    def adding(self, op: Operation, what: str) -> Iterator[None]:
+        """What is built in the `with` block is not the user's: remarks call it "our `what`", at `op`."""
+        outer, self.location = self.location, added_for(op, what)
+        yield
+        self.location = outer
 
     def insert(self, op: Op) -> Op:
         op.location = self.location

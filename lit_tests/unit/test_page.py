@@ -9,6 +9,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from test_commands import PLUGIN, invoke
+from test_dispatches import perceptron
 
 from iree_lite.cli import compile, opt
 
@@ -82,3 +83,17 @@ def test_the_tutorial_works_as_written(tmp_path):
     plugin = folder / "my_pass.py"
     plugin.write_text(plugin.read_text().replace("1 / divisor", "2 / divisor"))
     assert b"--div-to-mul changed the meaning of @f" in lit().stdout
+
+
+def test_the_page_has_each_dispatchs_schedule_and_hot_loop(tmp_path):
+    path = tmp_path / "page.html"
+    result = invoke(compile, "--emit=asm", f"--html={path}", text=perceptron([40, 16]))
+    assert (result.exit_code, result.stderr) == (0, "")
+    text = "\n".join(text for _, text in Page(path).sections["dispatches"])
+    dispatches = [each for each in text.split("\n@")[1:] if "_dispatch_" in each.partition("\n")[0]]
+    assert len(dispatches) == 2
+    for dispatch, trips in zip(dispatches, ["4x40x24", "4x16x40"]):
+        schedule, _, loop = dispatch.partition("Hot loop")
+        assert f"schedule for loops of {trips}: " in schedule and "lowering_config = {" in schedule
+        steps = [line.split()[0] for line in loop.splitlines() if line.startswith(("vfmadd", "j"))]
+        assert len(steps) > 4 and set(steps[:-1]) == {"vfmadd231ps"}, "the products, then the branch back"

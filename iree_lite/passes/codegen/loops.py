@@ -120,6 +120,7 @@ class NestBuilder(FusedTileBuilder):
 
     def _streaming_copy(self, tile: SSAValue) -> SSAValue:
         """A copy that writes whole cache lines one after another, as stores that pass the caches must."""
-        copy = shaped.copy(self.b, tile, shaped.empty_like(self.b, tile))
+        with self.b.adding(self.group.root.op, "streaming copy of the result"):
+            copy = shaped.copy(self.b, tile, shaped.empty_like(self.b, tile))
         set_schedule(copy, Schedule(stream=True))
         return copy.results[0]

@@ -78,7 +78,10 @@ def _replace_inputs(
 
 def multiply_in_pairs(op: linalg.StructuredOp, axes: Sequence[int], schedule: Schedule) -> None:
     b = Builder(op)
-    pairs = [_paired(b, *each) for each in zip(op.inputs, axes, widenings_of(op), _FILLERS)]
+    pairs: list[SSAValue] = []
+    for number, each in enumerate(zip(op.inputs, axes, widenings_of(op), _FILLERS)):
+        with b.adding(op, f"paired copy of operand {number}"):
+            pairs.append(_paired(b, *each))
 
     def body(elements: list[SSAValue]) -> list[SSAValue]:
         lhs, rhs, total = elements
@@ -92,7 +95,8 @@ def widen_beforehand(op: linalg.StructuredOp, schedule: Schedule) -> None:
     b, inputs = Builder(op), list(op.inputs)
     moved = {number: widening for number, widening in enumerate(widenings_of(op)) if number in schedule.widen}
     for number, widening in moved.items():
-        inputs[number] = _widened(b, inputs[number], widening)
+        with b.adding(op, f"widened copy of operand {number}"):
+            inputs[number] = _widened(b, inputs[number], widening)
 
     def body(elements: list[SSAValue]) -> list[SSAValue]:
         mapping: dict[SSAValue, SSAValue] = dict(zip(op.body.block.args, elements))

@@ -119,11 +119,13 @@ def stage_operands(op: linalg.StructuredOp, schedule: Schedule) -> None:
     for number in dict.fromkeys(schedule.stage):
         value, indexing = operands[number]
         if number < input_count and is_tensor(value):
-            operands[number] = _staged_input(b, op, number, schedule)
+            with b.adding(op, f"copy of operand {number}"):
+                operands[number] = _staged_input(b, op, number, schedule)
         elif number >= input_count and (order := _lanes_last(op, number, schedule.lane)):
             output_orders[number - input_count] = order
             reordered = AffineMap(indexing.num_dims, 0, tuple(indexing.results[axis] for axis in order))
-            operands[number] = shaped.transpose(b, value, order), reordered
+            with b.adding(op, f"copy of operand {number}"):
+                operands[number] = shaped.transpose(b, value, order), reordered
         else:
             continue
         remark(op, f"operand {number} is staged")
@@ -140,7 +142,8 @@ def stage_operands(op: linalg.StructuredOp, schedule: Schedule) -> None:
     results: list[SSAValue] = list(new.results)
     for number, order in output_orders.items():
         inverse = [order.index(axis) for axis in range(len(order))]
-        results[number] = shaped.transpose(b, results[number], inverse)
+        with b.adding(op, f"copy of result {number}"):
+            results[number] = shaped.transpose(b, results[number], inverse)
     editing.replace(op, results)
 
 

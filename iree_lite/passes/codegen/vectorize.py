@@ -23,7 +23,7 @@ from iree_lite.passes.schedule.registers import legal_registers, scalar_schedule
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, erase_dead, find, is_dead, replace
-from iree_lite.support.diagnostics import missed, remark
+from iree_lite.support.diagnostics import added_for, missed, remark
 from iree_lite.target.machines import Options
 
 
@@ -68,7 +68,7 @@ def vectorize(op: linalg.StructuredOp, options: Options) -> None:
 def _store_pad(op: Operation, options: Options) -> None:
     """Make a pad's users read a vectorized copy of it, which needs no pad in memory."""
     b, [padded] = Builder(op.next_op or op), op.results
-    b.location = op.location
+    b.location = added_for(op, "copy of the pad")
     copy = shaped.copy(b, padded, shaped.empty_like(b, padded))
     padded.replace_uses_with_if(
         shaped.cast(b, copy.results[0], padded.type), lambda use: use.operation is not copy

@@ -23,6 +23,7 @@ from iree_lite.passes.schedule.fusion import nest_group
 from iree_lite.passes.schedule.hints import schedule_from_hint
 from iree_lite.passes.schedule.registers import scalar_schedule, why_scalar
 from iree_lite.passes.schedule.versions import choose_versions
+from iree_lite.passes.schedule.words import remark_on_schedules
 from iree_lite.rewrite.editing import find
 from iree_lite.rewrite.structured_tiling import StructuredTiler
 from iree_lite.rewrite.tiling import Tiler
@@ -129,6 +130,7 @@ class Configure(Pass):
         if self.reconfigure or self.sizes:
             drop_schedules(module)
         self.schedule(list(find(module, Operation)), options)
+        remark_on_schedules(module)
 
     def schedule(self, ops: Sequence[Operation], options: Options) -> None:
         chunks = ChunkPlanner(options, self.min_cycles, self.max_bytes)

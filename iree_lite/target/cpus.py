@@ -100,7 +100,12 @@ _FAMILIES: dict[str, Core] = {
     "btver2": Core(_F16C, 32 * KIB, 256 * KIB, streams_well=True),
     "bdver2 bdver3": Core(_FMA, 16 * KIB, 1 * MIB, streams_well=True),
     "bdver4": Core(_AVX2, 32 * KIB, 256 * KIB, streams_well=True),
-    "znver1 znver2 znver3": Core(_AVX2, 32 * KIB, 512 * KIB, streams_well=True),
+    "znver1": Core(  # Its units are 128 bits wide, so each takes two cycles over a vector.
+        _AVX2, 32 * KIB, 512 * KIB, l3_bytes=8 * MIB, l2_bytes_per_cycle=16, streams_well=True,
+        fma_ports=1, load_ports=1, shuffle_ports=1, fma_latency=5,
+    ),
+    "znver2": Core(_AVX2, 32 * KIB, 512 * KIB, streams_well=True, fma_latency=5),
+    "znver3": Core(_AVX2, 32 * KIB, 512 * KIB, streams_well=True),
     "znver4": Core(_BF16, 32 * KIB, 1 * MIB, streams_well=True),
     "znver5": Core(_BF16, 48 * KIB, 1 * MIB, streams_well=True),
     # Intel, without AVX-512

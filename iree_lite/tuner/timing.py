@@ -18,14 +18,18 @@ class Contestant:
     call: Callable[[], object]
     prepare: Callable[[], object] | None = None
     """Puts the caches as each call would find them. Without it, calls run back to back."""
+    clock: Callable[[], float] = time.thread_time
+    """A thread's clock stops while other programs have the core. Several threads need the wall clock."""
 
     def sample(self) -> float:
         """The seconds of one call."""
         (self.prepare or self.call)()
-        start, count = time.perf_counter(), 0
+        start, count = self.clock(), 0
         while True:
-            self.call()
-            seconds, count = time.perf_counter() - start, count + 1
+            calls = count // 4 + 1  # Reading the clock may take as long as a short call.
+            for _ in range(calls):
+                self.call()
+            seconds, count = self.clock() - start, count + calls
             if self.prepare or seconds >= _SAMPLE_SECONDS:
                 return seconds / count
 

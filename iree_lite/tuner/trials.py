@@ -1,5 +1,6 @@
 """Compiles one workload with some schedules, checks the code against the interpreter, and readies it."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -88,7 +89,9 @@ class Trials:
             raise CompileError(self.workload.source, f"it differs from the interpreter: {problem}")
         numbers = count()
         bound = function.bind(self._call, lambda raw, _: self._shared(next(numbers), raw))
-        return Contestant(bound.repeatable(), self._cool_weights if self.workload.cold_bytes else None)
+        prepare = self._cool_weights if self.workload.cold_bytes else None
+        clock = time.perf_counter if self.workload.settings.options.threads else time.thread_time
+        return Contestant(bound.repeatable(), prepare, clock)
 
     def _shared(self, number: int, raw: np.ndarray) -> np.ndarray:
         """All versions work on the same buffers, since where one lies can change the time by 10%."""

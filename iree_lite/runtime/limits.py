@@ -24,12 +24,17 @@ _LEAST_COPY, _LARGEST_COPY = 2**15, 2**28
 """Calling NumPy would outweigh a smaller copy, and a larger one is in no cache either."""
 
 
-def timer(work: Callable[[], object], batches: int = BATCHES, seconds: float = BATCH_SECONDS) -> Timer:
+def timer(
+    work: Callable[[], object], batches: int = BATCHES, seconds: float = BATCH_SECONDS, on_cpu: bool = False
+) -> Timer:
+    """`on_cpu` counts only the time that this thread runs, which a busy machine disturbs less."""
+    clock = time.thread_time if on_cpu else time.perf_counter
+
     def batch(count: int) -> float:
-        start = time.perf_counter()
+        start = clock()
         for _ in range(count):
             work()
-        return (time.perf_counter() - start) / count
+        return (clock() - start) / count
 
     def best() -> float:
         count = int(seconds / min(batch(1), batch(1))) + 1

@@ -22,6 +22,8 @@ from iree_lite.target.machines import target_for
 
 TOOLS = Path(sys.executable).parent
 CACHE = Path.home() / ".cache" / "iree-lite" / "benchmark"
+IREE_SECONDS = 120
+"""IREE counts as failing if it takes longer to compile a program, or to time it."""
 
 _DATA_TILING = ["--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=all"]
 IREE_SETTINGS = {
@@ -87,13 +89,21 @@ def built_by(
         yield timer(lambda entry=entry, keep=arrays: entry(*pointers))
 
 
+def _output(command: Sequence[str | Path], text: str = "") -> bytes:
+    """What one of IREE's tools prints, or nothing if it fails."""
+    try:
+        done = subprocess.run(command, input=text.encode(), capture_output=True, timeout=IREE_SECONDS)
+    except subprocess.TimeoutExpired:
+        return b""
+    return b"" if done.returncode else done.stdout
+
+
 def _iree_module(text: str, flags: Sequence[str]) -> Path | None:
     """IREE's module, compiled once. None if IREE fails."""
     key = hashlib.sha256(repr((version("iree-base-compiler"), text, flags)).encode()).hexdigest()[:24]
     if not (path := CACHE / f"{key}.vmfb").exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        done = subprocess.run([TOOLS / "iree-compile", "-", *flags], input=text.encode(), capture_output=True)
-        path.write_bytes(b"" if done.returncode else done.stdout)
+        path.write_bytes(_output([TOOLS / "iree-compile", "-", *flags], text))
     return path if path.stat().st_size else None
 
 
@@ -102,6 +112,7 @@ def iree_modules(case: Case, cpu: str) -> dict[str, Path]:
     text, modules = (case.peer or case.program).text, {}
     flags = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
     flags += [f"--iree-llvmcpu-target-cpu={target_for(cpu).cpu}", "--iree-opt-level=O3"]
+    flags += ["--iree-input-demote-f64-to-f32=false"] * ("f64" in text)
     needs = {"data tiling": ("matmul", "conv_2d"), "im2col": ("linalg.conv",), "fused pads": ("tensor.pad",)}
     for name, more in IREE_SETTINGS.items():
         if any(op in text for op in needs.get(name, [""])) and (path := _iree_module(text, flags + more)):
@@ -109,7 +120,10 @@ def iree_modules(case: Case, cpu: str) -> dict[str, Path]:
     return modules
 
 
-def iree(case: Case, cpu: str, inputs: Sequence[np.ndarray], folder: Path) -> Iterator[tuple[str, Timer]]:
+def iree(
+    case: Case, cpu: str, inputs: Sequence[np.ndarray], folder: Path, on_cpu: bool = False
+) -> Iterator[tuple[str, Timer]]:
+    """An input that is a NumPy scalar is passed as a scalar. A timer gives infinity if IREE fails."""
     name = iree_lite.interpret((case.peer or case.program).text).only.name
     command = [str(TOOLS / "iree-benchmark-module"), f"--function={name}", "--device_allocator=caching"]
     command += [f"--benchmark_repetitions={BATCHES}", f"--benchmark_min_time={BATCH_SECONDS}s"]
@@ -117,13 +131,14 @@ def iree(case: Case, cpu: str, inputs: Sequence[np.ndarray], folder: Path) -> It
     workers = ["--device=local-task", f"--task_topology_group_count={case.threads}"]
     command += workers if case.threads > 1 else ["--device=local-sync"]
     for number, array in enumerate(inputs):
-        array.tofile(folder / f"{number}.bin")
-        command.append(f"--input={type_of(array)}=@{folder / f'{number}.bin'}")
+        array.tofile(path := folder / f"{number}.bin")
+        command.append(f"--input={array if np.isscalar(array) else f'{type_of(array)}=@{path}'}")
+    clock = "cpu_time" if on_cpu else "real_time"
 
     def run(module: Path) -> float:
-        done = subprocess.run([*command, f"--module={module}"], capture_output=True)
-        runs = [] if done.returncode else json.loads(done.stdout)["benchmarks"]
-        return min((r["real_time"] / 1e6 for r in runs if r["run_type"] == "iteration"), default=np.inf)
+        output = _output([*command, f"--module={module}"])
+        runs = json.loads(output)["benchmarks"] if output else []
+        return min((r[clock] / 1e6 for r in runs if r["run_type"] == "iteration"), default=np.inf)
 
     for setting, module in iree_modules(case, cpu).items():
         yield setting, lambda module=module: run(module)

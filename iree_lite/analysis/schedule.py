@@ -53,7 +53,7 @@ class Schedule:
     overlap: Numbers = ()
     """The loops whose last, partial tile moves back over the one before it, instead of being peeled."""
     chunks: Sizes = ()
-    """The size of a thread's share of one parallel loop, and 0 for the others."""
+    """The trips of each loop in a chunk, which one thread computes. 0 leaves a loop whole."""
     versions: tuple[Sizes, ...] = ()
     """For each copy of the op that serves small sizes: the most trips of each loop, or 0 for any number."""
     dot: Numbers = ()
@@ -164,8 +164,8 @@ def _check(op: Operation, schedule: Schedule, loops: int) -> None:
     for key in ("stage", "widen"):
         if any(number >= len(op.operands) for number in getattr(schedule, key)):
             raise CompileError(op, f"'{key}' in this {KEY} must name operands below {len(op.operands)}")
-    if len(schedule.dot) > 1 or sum(map(bool, schedule.chunks)) > 1:
-        raise CompileError(op, f"'dot' and 'chunks' in a {KEY} each apply to one loop only")
+    if len(schedule.dot) > 1:
+        raise CompileError(op, f"'dot' in a {KEY} applies to one loop only")
     if schedule.lanes is not None and not 1 <= schedule.lanes <= MAX_LANES:
         raise CompileError(op, f"'lanes' in a {KEY} must be from 1 to {MAX_LANES}")
     if schedule.block == 0:

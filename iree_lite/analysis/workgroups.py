@@ -15,11 +15,13 @@ from iree_lite.analysis.values import Facts, bytes_of, is_static, static_shape
 from iree_lite.dialects import hal
 from iree_lite.dialects.upstream import memref, scf
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.integers import ceil_div
 from iree_lite.target.machines import LINE_BYTES
 
 STACK_BYTES = 64 << 10
 """Half of a worker's stack. The rest is for spills, and for the runtime's own frames."""
-_MAX_COUNT = 64
+_MAX_COUNT = 192
+"""Two for each core of the largest machines, whose workers take them as they become free."""
 _UNKNOWN_TRIPS = 16
 _REPEATED_SHARE = 8
 """What all workgroups repeat may add an eighth to the work."""
@@ -71,6 +73,12 @@ def _trips(op: Operation, facts: Facts) -> int:
     return prod(count if count < 1 << 24 else _UNKNOWN_TRIPS for count in counts)
 
 
+def _count(loop: Operation, facts: Facts) -> int:
+    """How many workgroups share a loop. If it has too many trips, each gets about as many of them."""
+    trips = _trips(loop, facts)
+    return ceil_div(trips, ceil_div(trips, _MAX_COUNT))
+
+
 def _work(op: Operation, facts: Facts) -> int:
     """Roughly how many ops run."""
     inside = (inner for region in op.regions for block in region.blocks for inner in block.ops)
@@ -85,7 +93,7 @@ def _shared_loop(function: Operation, facts: Facts) -> Operation | None:
     if not is_traced or len(statements) != 1 or not isinstance(loop := statements.pop(), scf.ForallOp):
         return None
     repeated = sum(_work(op, facts) for op in body.ops if op is not loop and op.regions)
-    is_cheap = repeated * min(_trips(loop, facts), _MAX_COUNT) * _REPEATED_SHARE <= _work(loop, facts)
+    is_cheap = repeated * _count(loop, facts) * _REPEATED_SHARE <= _work(loop, facts)
     return loop if is_cheap else None
 
 
@@ -120,5 +128,5 @@ def workgroups_of(function: Operation) -> Workgroups:
             offsets[op], start = start, start + _size(op)
     end = _place(function.regions[0].block, start, offsets)
     loop = _shared_loop(function, facts)
-    count = min(_trips(loop, facts), _MAX_COUNT) if loop else 1
+    count = _count(loop, facts) if loop else 1
     return Workgroups(count, loop, offsets, end + LINE_BYTES if offsets else 0)

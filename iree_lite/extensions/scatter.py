@@ -24,6 +24,8 @@ from iree_lite.extensions.indexed import IndexedExtension, index_positions, is_s
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import inline, users
+from iree_lite.rewrite.parallel import forall
+from iree_lite.support.diagnostics import remark
 from iree_lite.target.machines import Target
 
 _MIN_STRIP_VECTORS = 4
@@ -39,6 +41,11 @@ class Scatter(IndexedExtension[ScatterOp]):
 
     def may_reorder(self, strict_fp: bool) -> bool:
         return bool(self.op.unique_indices.value.data)
+
+    def independent_updates(self) -> list[int]:
+        """With unique indices, no two updates meet. One that is masked off may have any index, though."""
+        has_mask = len(self.op.inputs) > 2
+        return self.reduction if self.op.unique_indices.value.data and not has_mask else []
 
     def tile_hint(self, target: Target) -> Schedule:
         """A batch of updates at a time. Strips of the table only pay if a consumer reads all of it anyway."""
@@ -64,7 +71,7 @@ class Scatter(IndexedExtension[ScatterOp]):
             box = Slice.dense([*start, *[Index()] * len(inner)], [*[Index(1)] * len(start), *inner])
             return box, to_map([*[Index()] * len(start), *loops], len(inner))
 
-        def update(point: Sequence[Index], table: SSAValue) -> SSAValue:
+        def updated_slice(point: Sequence[Index], table: SSAValue) -> tuple[SSAValue, Slice]:
             picks = [b.facts.of(shaped.load(b, indices, position)) for position in index_positions(op, point)]
             (source, reading), (target, writing) = part(point), part(picks)
             combined = shaped.generic(
@@ -73,7 +80,11 @@ class Scatter(IndexedExtension[ScatterOp]):
                 [(shaped.extract_slice(b, table, target), writing)],
                 lambda elements: inline(b, block, dict(zip(block.args, elements))),
             )
-            return shaped.insert_slice(b, combined.results[0], table, target)
+            return combined.results[0], target
+
+        def update(point: Sequence[Index], table: SSAValue) -> SSAValue:
+            value, target = updated_slice(point, table)
+            return shaped.insert_slice(b, value, table, target)
 
         def visit(point: list[Index], tables: list[SSAValue]) -> list[SSAValue]:
             if not masks:
@@ -81,4 +92,7 @@ class Scatter(IndexedExtension[ScatterOp]):
             moves = is_set(b, shaped.load(b, masks[0], point))
             return b.branch(moves, lambda: [update(point, tables[0])], lambda: tables)
 
+        if schedule.chunks and any(schedule.chunks[dim] for dim in self.independent_updates()):
+            remark(op, "its updates are shared between threads, one by one")
+            return forall(b, batch, [1] * len(batch), [original], lambda at, outs: [updated_slice(at, *outs)])
         return b.loops(batch, [original], visit)

@@ -60,6 +60,10 @@ class Tiler(ABC, Generic[Op]):
         """Whether the trips of the reduction loops may run in any order."""
         return False
 
+    def independent_updates(self) -> list[int]:
+        """The reduction loops whose trips update different elements. `decompose` obeys their `chunks`."""
+        return []
+
     def box(self, spans: Spans) -> Slice:
         """The box of loops that has these spans, and all of every other loop."""
         return box_of([spans.get(dim, (Index(), size)) for dim, size in enumerate(self.sizes)])

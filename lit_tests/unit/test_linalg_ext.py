@@ -187,4 +187,4 @@ def test_threads_do_not_compute_the_same_scores():
         (Path(__file__).parents[2] / "tools/kernels/attention.mlir").read_text(), "test.mlir"
     )
     Distribute().run(module, Options(target_for("znver4")))
-    assert re.search(r"scf.forall.*attention .*} -> tensor<\dx512x64xf32>", print_module(module), re.DOTALL)
+    assert re.search(r"scf.forall.*attention .*} -> tensor<\dx\d+x64xf32>", print_module(module), re.DOTALL)

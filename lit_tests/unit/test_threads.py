@@ -87,6 +87,59 @@ def test_convolution(winograd):
     np.testing.assert_allclose(function(x, w, c), c + np.einsum("chwyx,fcyx->fhw", windows, w), atol=5e-3)
 
 
+def on_threads(count, function, *arguments):
+    ctypes.CDLL("libgomp.so.1").omp_set_num_threads(count)
+    return function(*arguments)
+
+
+@pytest.mark.parametrize("length", [300_007, "?"])
+def test_a_sum_does_not_depend_on_the_number_of_threads(length):
+    row = f"tensor<{length}xf32>"
+    function, remarks = threaded(f"""func.func @f(%x: {row}, %start: tensor<f32>) -> tensor<f32> {{
+      %r = linalg.dot ins(%x, %x : {row}, {row}) outs(%start : tensor<f32>) -> tensor<f32>
+      return %r : tensor<f32>
+    }}""")
+    assert "split into chunks" in remarks
+    for size in [300_007, *[0, 1, 4097] * (length == "?")]:
+        x, start = np.random.default_rng(0).standard_normal(size, np.float32), np.array(1000, np.float32)
+        [total] = {float(on_threads(count, function, x, start)) for count in (1, 2, 7)}
+        assert total == pytest.approx(1000 + np.square(x, dtype=float).sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize(("is_unique", "width"), [(True, 3), (True, 256), (False, 256)])
+def test_scatter(is_unique, width):
+    updates, indices, table = f"tensor<3000x{width}xi32>", "tensor<3000xi32>", f"tensor<4000x{width}xi32>"
+    text = f"""func.func @f(%u: {updates}, %i: {indices}, %t: {table}) -> {table} {{
+      %r = iree_linalg_ext.scatter dimension_map = [0] unique_indices({str(is_unique).lower()})
+          ins(%u, %i : {updates}, {indices}) outs(%t : {table}) {{
+      ^bb0(%new: i32, %old: i32):
+        %next = arith.subi %new, %old : i32
+        iree_linalg_ext.yield %next : i32
+      }} -> {table}
+      return %r : {table}
+    }}"""
+    function, remarks = threaded(text)
+    assert ("between threads, one by one" if is_unique else "along loop 1") in remarks
+    random = np.random.default_rng(0)
+    u, t = (random.integers(-99, 99, (rows, width), np.int32) for rows in (3000, 4000))
+    i, want = random.choice(4000, 3000, replace=not is_unique).astype(np.int32), t.copy()
+    for row, update in zip(i, u):
+        want[row] = update - want[row]
+    np.testing.assert_array_equal(function(u, i, t), want)
+
+
+def test_a_dynamic_elementwise_op_is_split_whichever_size_is_long():
+    any_matrix = "tensor<?x?xf32>"
+    function, remarks = threaded(f"""func.func @f(%x: {any_matrix}) -> {any_matrix} {{
+      %r = arith.negf %x : {any_matrix}
+      return %r : {any_matrix}
+    }}""")
+    assert "along loop 0" in remarks and "along loop 1" not in remarks
+    for shape in [(50_001, 1), (1, 50_001), (223, 227), (0, 5)]:
+        x = np.random.default_rng(0).standard_normal(shape, np.float32)
+        np.testing.assert_array_equal(function(x), -x)
+
+
 def test_each_trip_runs_once_and_failures_come_back():
     function, _ = threaded(BY_HAND)
     for rows in (0, 1, 2, 8):

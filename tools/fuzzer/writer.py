@@ -284,6 +284,8 @@ class Writer:
         entries = [f"tiles = {[level(0, 0, 1, 2, 3, 4, 5, 8, 16) for _ in range(self.one(0, 1, 1, 2))]}"]
         entries += [f"order = {self.shuffled(range(loops))}"] * self.chance(0.4)
         entries += [flag for flag in ("static_tiles", "stream") if self.chance(0.3)]
+        entries += [f"chunks = {level(0, 1, 2, 3, 8)}"] * self.chance(0.4)
+        entries += [f"versions = {[level(0, 0, 1, 4, 16) for _ in range(self.one(1, 2))]}"] * self.chance(0.3)
         if operands and self.chance(0.7):
             vector, lane, lanes = [1] * loops, self.between(0, loops - 1), self.one(1, 2, 4, 8, 16)
             vector[self.between(0, loops - 1)] = self.one(1, 2, 3, 4)

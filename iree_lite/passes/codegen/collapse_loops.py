@@ -41,7 +41,7 @@ def _on_merged_loops(schedule: Schedule, merged: int) -> Schedule:
     )
 
 
-def collapse_loops(op: linalg.StructuredOp, count: int, schedule: Schedule) -> None:
+def collapse_loops(op: linalg.StructuredOp, count: int, schedule: Schedule) -> linalg.GenericOp:
     b, merged = Builder(op), len(op.iterators) - count
 
     def groups(value: SSAValue) -> list[list[int]]:
@@ -66,6 +66,7 @@ def collapse_loops(op: linalg.StructuredOp, count: int, schedule: Schedule) -> N
         for result, old in zip(new.results, op.results)
     ]
     editing.replace(op, results)
+    return new
 
 
 @dataclass(frozen=True)

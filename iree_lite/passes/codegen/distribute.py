@@ -7,31 +7,48 @@
 
 A chunk holds its own producers, and later passes tile it like any other op, so chunks share no scratch.
 Where the last chunk has another shape, an scf.if gives it code of its own, and all shapes stay static.
+The chunks of a reduction loop give partial results, which are totalled in order afterwards.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineMap
 
+from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index, Symbol, minimum
-from iree_lite.analysis.schedule import KEY
-from iree_lite.analysis.values import Facts, Slice
+from iree_lite.analysis.schedule import KEY, schedule_of, set_schedule
+from iree_lite.analysis.values import Facts, Slice, element_of, static_shape
 from iree_lite.dialects import flow
-from iree_lite.dialects.upstream import scf, tensor
+from iree_lite.dialects.upstream import linalg, scf
 from iree_lite.extensions import tiler_for
 from iree_lite.passes.base import Pass
+from iree_lite.passes.codegen.collapse_loops import collapse_loops
 from iree_lite.passes.codegen.fused_tiles import Computed, FusedTileBuilder
 from iree_lite.passes.schedule import tuning
-from iree_lite.passes.schedule.chunks import ChunkPlanner, chunk_group, may_be_chunked
+from iree_lite.passes.schedule.chunks import (
+    ChunkPlanner,
+    chunk_group,
+    is_merged_first,
+    may_be_chunked,
+    splittable_reductions,
+)
+from iree_lite.passes.schedule.collapse import can_collapse
 from iree_lite.passes.schedule.fusion import FusionGroup
 from iree_lite.rewrite import shaped
-from iree_lite.rewrite.builder import INDEX, Builder
+from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, find, users
+from iree_lite.rewrite.parallel import forall
+from iree_lite.rewrite.structured_tiling import StructuredTiler
 from iree_lite.rewrite.tiling import Spans
-from iree_lite.support.diagnostics import remark
+from iree_lite.support.diagnostics import missed, remark
 from iree_lite.target.machines import Options
+
+Offsets = Mapping[int, Index]
+"""Where a chunk starts in each loop that is split."""
 
 
 def _updated_load(result: SSAValue, group: FusionGroup, spans: Spans) -> SSAValue | None:
@@ -62,24 +79,51 @@ def _make_copy_explicit(store: flow.TensorStoreOp) -> None:
         store.operands[0] = shaped.cast(b, copy.results[0], value.type)
 
 
+def _sparse_table(group: FusionGroup) -> SSAValue | None:
+    """The output that a lone op changes only in places, so that its chunks should not copy the rest."""
+    *inputs, table = group.root.op.operands
+    is_alone = len(group.members) == 1 and len(group.root.op.operands) - 1 not in group.members[0].producers
+    return table if group.root.is_sparse and is_alone and table not in inputs else None
+
+
 class _ForallBuilder(FusedTileBuilder):
     def __init__(self, group: FusionGroup) -> None:
         schedule = group.root.schedule
         super().__init__(group, replace(schedule, chunks=()))
-        [self.dim] = group.loops
-        self.step, self.size = schedule.chunks[self.dim], self.root.sizes[self.dim]
+        self.steps = {dim: schedule.chunks[dim] for dim in group.loops}
         self.results = group.exported
-        any_offset = Index.of(Symbol("chunk", 0, max(self.size.high - 1, self.step), self.step))
-        self.updated = [_updated_load(result, group, self._spans(any_offset)) for result in self.results]
 
-    def _spans(self, offset: Index) -> Spans:
-        divides = not self.size.terms and self.size.offset % self.step == 0
-        return {self.dim: (offset, Index(self.step) if divides else minimum(self.step, self.size - offset))}
+    def _spans(self, offsets: Offsets) -> Spans:
+        spans: Spans = {}
+        for dim, step in self.steps.items():
+            size = self.root.sizes[dim]
+            divides = step == 1 or (not size.terms and size.offset % step == 0)
+            spans[dim] = offsets[dim], Index(step) if divides else minimum(step, size - offsets[dim])
+        return spans
 
-    def _chunk(self, offset: Index, places: Sequence[SSAValue]) -> list[SSAValue]:
-        """The results of the chunk at this offset. `places` are its slices of the outputs."""
-        self.builder_depths = [self.b.depth] * 2
-        boxes, result_boxes = self.group.member_boxes(self._spans(offset))
+    @cached_property
+    def updated(self) -> list[SSAValue | None]:
+        """For each result, the tensor that the chunks update in place, if there is one."""
+        if table := _sparse_table(self.group):
+            return [table]
+        any_offsets = {
+            dim: Index.of(Symbol(("chunk", dim), 0, max(self.root.sizes[dim].high - 1, step), step))
+            for dim, step in self.steps.items()
+        }
+        return [_updated_load(result, self.group, self._spans(any_offsets)) for result in self.results]
+
+    def _outputs(self) -> list[SSAValue]:
+        """The tensors into which the chunks write."""
+        return [old or shaped.empty_like(self.b, result) for old, result in zip(self.updated, self.results)]
+
+    def _boxes(self, offsets: Offsets) -> list[Slice]:
+        """Where in the outputs the chunk at these offsets goes."""
+        _, result_boxes = self.group.member_boxes(self._spans(offsets))
+        return [result_boxes[result] for result in self.results]
+
+    def _chunk(self, offsets: Offsets, places: Sequence[SSAValue]) -> list[SSAValue]:
+        """The results of the chunk at these offsets. `places` are its slices of the outputs."""
+        boxes, result_boxes = self.group.member_boxes(self._spans(offsets))
         computed = Computed(boxes=result_boxes)
         for old, result, place in zip(self.updated, self.results, places):
             if old is not None:
@@ -88,55 +132,125 @@ class _ForallBuilder(FusedTileBuilder):
             computed.tiles.update(zip(member.tiler.op.results, self.tile(member, box, computed)))
         return [shaped.fitted(self.b, computed.tiles[x], result_boxes[x].sizes) for x in self.results]
 
-    def _whole_or_last_chunk(self, index: Index, places: Sequence[SSAValue]) -> list[SSAValue]:
-        """A branch between the code of a whole chunk and that of the shorter last one."""
+    def _whole_or_last_chunk(
+        self, ragged: Sequence[int], offsets: Offsets, places: Sequence[SSAValue]
+    ) -> list[SSAValue]:
+        """For each ragged loop, a branch between the code of a whole chunk and that of the shorter last."""
         b = self.b
-        last = (self.size.offset - 1) // self.step * self.step
+        if not ragged:
+            self.builder_depths = [b.depth] * (len(self.steps) + 1)
+            return self._chunk(offsets, places)
+        dim, *others = ragged
+        index, step = offsets[dim], self.steps[dim]
+        last = (self.root.sizes[dim].offset - 1) // step * step
 
         def version(offset: Index) -> list[SSAValue]:
-            parts = zip(self._chunk(offset, places), places)
+            parts = zip(self._whole_or_last_chunk(others, {**offsets, dim: offset}, places), places)
+            if others:
+                return [value for value, _ in parts]
             return [shaped.insert_slice(b, x, place, Slice.whole(b.facts.shape(x))) for x, place in parts]
 
         is_whole = b.all_nonnegative([last - 1 - index])
-        return b.branch(
-            is_whole, lambda: version(minimum(index, last - self.step)), lambda: version(Index(last))
-        )
+        return b.branch(is_whole, lambda: version(minimum(index, last - step)), lambda: version(Index(last)))
 
-    def _body(self, index: Index, outputs: Sequence[SSAValue]) -> None:
-        b = self.b
-        _, result_boxes = self.group.member_boxes(self._spans(index))
-        boxes = [result_boxes[result] for result in self.results]
+    def _body(self, counters: list[Index], outputs: list[SSAValue]) -> list[tuple[SSAValue, Slice]]:
+        b, offsets = self.b, dict(zip(self.steps, counters))
+        boxes = self._boxes(offsets)
         for box in boxes:  # If a chunk's place is known before the chunk, it can be computed right there.
             shaped.dynamic_values(b, [*box.offsets, *box.sizes])
         places = [shaped.extract_slice(b, output, box) for output, box in zip(outputs, boxes)]
 
-        shapes_differ = any(size.terms and size.low != size.high for box in boxes for size in box.sizes)
-        is_static = not any(size.terms for size in self.root.sizes)
-        values = (self._whole_or_last_chunk if shapes_differ and is_static else self._chunk)(index, places)
-        with b.inside(insertions := Block()):
-            for value, output, box in zip(values, outputs, boxes):
-                shaped.slice_op(b, tensor.ParallelInsertSliceOp, [value, output], box, [])
-        b.create(scf.InParallelOp, [], [], [Region(insertions)])
+        sizes = [size for _, size in self._spans(offsets).values()]
+        sizes += [size for box in boxes for size in box.sizes]
+        varying = {symbol for size in sizes if size.low != size.high for symbol in size.symbols()}
+        ragged = [
+            dim for dim, at in offsets.items() if at.symbols() & varying and not self.root.sizes[dim].terms
+        ]
+        return list(zip(self._whole_or_last_chunk(ragged, offsets, places), boxes))
+
+    def _finished(self, outputs: list[SSAValue]) -> list[SSAValue]:
+        """The group's results, given what the chunks wrote."""
+        return outputs
 
     def build(self) -> None:
-        b = self.b
-        inits = [old or shaped.empty_like(b, result) for old, result in zip(self.updated, self.results)]
-        stop = b.index(self.size) if self.size.terms else self.size.offset
-        block = Block(arg_types=[INDEX, *(init.type for init in inits)])
-        counter, *outputs = block.args
-        index = b.facts.counter(counter, Index(), self.size, Index(self.step))
-        for output, init in zip(outputs, inits):
-            b.facts.same_shape(output, init)
-        with b.inside(block):
-            self._body(index, outputs)
-        loop = b.insert(scf.ForallOp([0], [stop], [self.step], inits, Region(block)))
-        self.replace_group(self.results, loop.results)
-        erase_dead(block.ops)
+        sizes = [self.root.sizes[dim] for dim in self.steps]
+        outputs = forall(self.b, sizes, list(self.steps.values()), self._outputs(), self._body)
+        loop = outputs[0].owner
+        assert isinstance(loop, scf.ForallOp)
+        self.replace_group(self.results, self._finished(outputs))
+        erase_dead(loop.body.block.ops)
+
+
+class _PartialsBuilder(_ForallBuilder):
+    """Each chunk of a reduction loop gives a partial result. They are totalled in order, on one thread."""
+
+    def __init__(self, group: FusionGroup) -> None:
+        super().__init__(group)
+        assert isinstance(self.root, StructuredTiler)
+        self.op: linalg.StructuredOp = self.root.op
+        self.results, self.combiners = list(self.op.results), structured.combiners(self.op) or []
+        self.reductions = [dim for dim in self.steps if dim not in self.root.parallel]
+        """Each adds a leading axis to the partial results."""
+
+    def _outputs(self) -> list[SSAValue]:
+        b, counts = self.b, [self.root.sizes[dim].ceildiv(self.steps[dim]) for dim in self.reductions]
+        return [shaped.empty(b, [*counts, *b.facts.shape(x)], element_of(x.type)) for x in self.results]
+
+    def _boxes(self, offsets: Offsets) -> list[Slice]:
+        numbers = [offsets[dim] // self.steps[dim] for dim in self.reductions]
+        ones = [Index(1)] * len(numbers)
+        return [Slice.dense([*numbers, *box.offsets], [*ones, *box.sizes]) for box in super()._boxes(offsets)]
+
+    def _chunk(self, offsets: Offsets, places: Sequence[SSAValue]) -> list[SSAValue]:
+        b, box, added = self.b, self.root.box(self._spans(offsets)), len(self.reductions)
+        inits = {}
+        for number, combiner in enumerate(self.combiners):
+            blank = self.root.empty_result(b, number, box)
+            identity = b.constant(combiner.identity, element_of(blank.type))
+            inits[len(self.op.inputs) + number] = shaped.fill(b, identity, blank)
+
+        partials = []
+        for value in self.tile(self.group.members[0], box, Computed(), inits):
+            sizes = b.facts.shape(value)
+            groups = [range(added + 1), *([added + axis] for axis in range(1, len(sizes)))][: len(sizes)]
+            partials.append(shaped.expand_shape(b, value, groups, [*[Index(1)] * added, *sizes]))
+        return partials
+
+    def _finished(self, outputs: list[SSAValue]) -> list[SSAValue]:
+        b, totals = self.b, []
+        for partials, init, combiner in zip(outputs, self.op.outputs, self.combiners):
+            iterators = [*["reduction"] * len(self.reductions), *["parallel"] * len(static_shape(init))]
+            each = AffineMap.identity(len(iterators))
+            output = init, each.drop_results([kind == "reduction" for kind in iterators])
+
+            def merge(pair: list[SSAValue], op: type[Operation] = combiner.merge) -> list[SSAValue]:
+                return [b.binary(op, *pair)]
+
+            totals += shaped.generic(b, [(partials, each)], [output], merge, iterators).results
+        return totals
+
+
+def _split(op: Operation, options: Options) -> None:
+    tiler = tiler_for(op, Facts())
+    if tiler is None or not any(steps := tiler.schedule.chunks):
+        return
+    if isinstance(tiler, StructuredTiler) and is_merged_first(tiler) and can_collapse(tiler.op, len(steps)):
+        merged = collapse_loops(tiler.op, len(steps), tiler.schedule)
+        set_schedule(merged, replace(schedule_of(merged, 1), chunks=steps[-1:]))
+        return _split(merged, options)
+
+    allowed = {*tiler.parallel, *tiler.independent_updates(), *splittable_reductions(tiler, options)}
+    for dim in (dim for dim, step in enumerate(steps) if step and dim not in allowed):
+        missed(op, f"loop {dim} is not split between threads: its trips have to run in order")
+    if (group := chunk_group(tiler, options)) and group.exported:
+        spelled = ", and ".join(f"{steps[dim]} along loop {dim}" for dim in group.loops)
+        remark(op, f"split into chunks of {spelled}")
+        (_PartialsBuilder if group.is_reduction else _ForallBuilder)(group).build()
 
 
 @dataclass(frozen=True)
 class Distribute(Pass):
-    """Split each large op, with its producers and consumers, into an scf.forall of a few independent chunks.
+    """Split each large op, with its producers and consumers, into an scf.forall of independent chunks.
 
     The size comes from the `chunks` of its lowering_config. Where that is left open, ops that should take
     under `min-cycles` stay whole, and with `max-bytes` a chunk's data is at most so large.
@@ -151,9 +265,5 @@ class Distribute(Pass):
             _make_copy_explicit(store)
         ChunkPlanner(options, self.min_cycles, self.max_bytes).plan(find(module, Operation))
         for op in find(module, Operation):
-            tiler = tiler_for(op, Facts()) if KEY in op.attributes and may_be_chunked(op) else None
-            group = None if tiler is None else chunk_group(tiler)
-            if group is not None and group.exported:
-                builder = _ForallBuilder(group)
-                remark(op, f"split into chunks of {builder.step} along loop {builder.dim}")
-                builder.build()
+            if KEY in op.attributes and may_be_chunked(op):
+                _split(op, options)

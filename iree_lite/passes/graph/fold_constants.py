@@ -84,7 +84,7 @@ class Origin:
     bytes: int = 0
     """The room that the largest one takes, with the growth by pads and Winograd transforms since."""
     counter: SSAValue | None = None
-    """The induction variable of an scf.forall."""
+    """An induction variable of an scf.forall."""
 
     @staticmethod
     def of(constant: SSAValue, counter: SSAValue | None = None) -> "Origin":
@@ -95,12 +95,12 @@ def _count(value: SSAValue) -> int:
     return prod(static_shape(value))
 
 
-def _trips(loop: Operation | None) -> range:
-    """The values that the one induction variable of an scf.forall takes, if they are known."""
-    if not isinstance(loop, scf.ForallOp):
-        return range(0)
-    bounds = [form for forms in Facts().forall_bounds(loop) for form in forms]
-    if len(bounds) != 3 or any(form.terms for form in bounds) or bounds[2].offset <= 0:
+def _trips(counter: SSAValue) -> range:
+    """The values that an induction variable of an scf.forall takes, if they are known."""
+    loop = counter.owner.parent_op()
+    assert isinstance(counter, BlockArgument) and isinstance(loop, scf.ForallOp)
+    bounds = [forms[counter.index] for forms in Facts().forall_bounds(loop)]
+    if any(form.terms for form in bounds) or bounds[2].offset <= 0:
         return range(0)
     trips = range(*(form.offset for form in bounds))
     return range(0) if trips[MAX_TRIPS:] else trips
@@ -135,9 +135,9 @@ class Folder:
         self.known: dict[SSAValue, Origin] = {value: Origin.of(value) for value in arguments}
 
     def _learn(self, op: Operation) -> None:
-        if _trips(op):
-            counter = op.regions[0].block.args[0]
-            self.known[counter] = Origin(counter=counter)
+        if isinstance(op, scf.ForallOp):
+            counters = op.body.block.args[: len(op.body.block.args) - len(op.results)]
+            self.known |= {counter: Origin(counter=counter) for counter in counters if _trips(counter)}
         if not _is_computable(op) or not all(value in self.known for value in needed_values(op)):
             return
         origins = [self.known[value] for value in needed_values(op)]
@@ -163,7 +163,7 @@ class Folder:
             return False
         if origin.counter and not all(map(static_shape, op.results)):
             return False
-        copies = len(_trips(origin.counter.owner.parent_op())) if origin.counter else 1
+        copies = len(_trips(origin.counter)) if origin.counter else 1
         count = copies * sum(map(_count, op.results))
         size = copies * max(_count(result) * bytes_of(result.type) for result in op.results)
         if size > max(origin.bytes * _CHUNK_OVERLAP if origin.counter else origin.bytes, SMALL_BYTES):
@@ -204,14 +204,14 @@ class Folder:
         function = func.FuncOp("fold", (block.arg_types, op.result_types), Region(block))
         positions = [value.index if value.block is self.entry else None for value in parameters]
         counter = self.known[op.results[0]].counter
-        return Recipe(function, positions, _trips(counter.owner.parent_op()) if counter else range(1))
+        return Recipe(function, positions, _trips(counter) if counter else range(1))
 
     def replace(self, op: Operation, stacks: Sequence[SSAValue]) -> None:
         """Use the results of its recipe instead of the op. In an scf.forall, each trip takes its rows."""
         counter, b = self.known[op.results[0]].counter, Builder(op)
         for result, value in zip(op.results, stacks):
             if counter:
-                trips, shape = _trips(counter.owner.parent_op()), static_shape(result)
+                trips, shape = _trips(counter), static_shape(result)
                 row = (b.facts.of(counter) - trips.start) // trips.step * shape[0]
                 box = Slice.dense([row, *[Index()] * len(shape[1:])], [*map(Index, shape)])
                 value = shaped.extract_slice(b, value, box)

@@ -4,7 +4,8 @@
       ... %m ...                   =>    GOMP_parallel(@worker, %context)
     }                                    fail if the status is no longer 0
 
-Thread t of T runs the trips from n * t / T up to n * (t + 1) / T, all in the same scratch.
+Thread t of T runs the trips from n * t / T up to n * (t + 1) / T, all in the same scratch. A loop that
+turns out to have a single trip wakes no thread.
 IREE's workgroups share the trips in the same way, but the runtime calls the function itself for each.
 """
 
@@ -28,6 +29,16 @@ def _bounds(lower: Lowering, op: Operation) -> list[Sequence[Index]]:
     return list(zip(*lower.mixed(op, ("staticLowerBound", "staticUpperBound", "staticStep"), op.operands)))
 
 
+def _trip_counts(lower: Lowering, op: Operation) -> tuple[list[Value], Value]:
+    """The trips of each loop, and of all together."""
+    b = lower.b
+    counts = [
+        b.binary("intr.smax", b.binary("sdiv", b.index(stop - start + step - 1), b.index(step)), 0)
+        for start, stop, step in _bounds(lower, op)
+    ]
+    return counts, reduce(lambda x, y: b.binary("mul", x, y), counts, b.constant(1))
+
+
 def _captured(op: Operation) -> list[SSAValue]:
     used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
     return [value for value in used if not op.is_ancestor(value.owner)]
@@ -47,11 +58,7 @@ def _scratch(block: Block) -> list[tuple[Operation, Operation]]:
 def _run_share(lower: Lowering, op: Operation, thread: Value, threads: Value) -> None:
     """The trips of one thread out of so many."""
     b, block, bounds = lower.b, op.regions[0].block, _bounds(lower, op)
-    counts = [
-        b.binary("intr.smax", b.binary("sdiv", b.index(stop - start + step - 1), b.index(step)), 0)
-        for start, stop, step in bounds
-    ]
-    total = reduce(lambda x, y: b.binary("mul", x, y), counts, b.constant(1))
+    counts, total = _trip_counts(lower, op)
     first, end = (
         b.binary("udiv", b.binary("mul", total, b.binary("add", thread, n)), threads) for n in (0, 1)
     )
@@ -88,10 +95,10 @@ def _offsets(fields: Sequence[Value]) -> list[int]:
     return offsets
 
 
-def _worker(outer: Lowering, op: Operation, captured: Sequence[SSAValue], fields: Sequence[Value]) -> str:
-    """Define what each thread runs. Constants are made again rather than passed, so that they stay known."""
-    b = Builder([PTR], op.location)
-    lower, [context] = Lowering(b, outer.linker, replace(outer.options, threads=None)), b.parameters
+def _share(outer: Lowering, op: Operation, captured: Sequence[SSAValue], fields: Sequence[Value]) -> str:
+    """Define one thread's share. Constants are made again rather than passed, so that they stay known."""
+    b = Builder([PTR, I64, I64], op.location)
+    lower, [context, *numbers] = Lowering(b, outer.linker, replace(outer.options, threads=None)), b.parameters
     with frame(lower, op, has_status=True):
         values = [
             b.constant(f.known, f.type) if f.known else b.load(b.advance(context, offset), f.type)
@@ -101,13 +108,17 @@ def _worker(outer: Lowering, op: Operation, captured: Sequence[SSAValue], fields
         lower.values.update(zip(captured, lower.unpack(types, values)))
         if outer.interface:
             lower.interface = values[-len(outer.interface) :]
-        numbers = (b.cast("zext", lower.call_library(name, [], I32)[0], "i64") for name in RUNTIME[1:])
         _run_share(lower, op, *numbers)
         lower.leave(b.constant(0, I32))
-    share = outer.linker.define("share", b, I32)
+    return outer.linker.define("share", b, I32)
 
+
+def _worker(outer: Lowering, op: Operation, share: str) -> str:
+    """Define what OpenMP runs on each thread."""
     b = Builder([PTR], op.location)
-    [status] = b.call(share, b.parameters, I32)
+    lower = Lowering(b, outer.linker, outer.options)
+    numbers = [b.cast("zext", lower.call_library(name, [], I32)[0], "i64") for name in RUNTIME[1:]]
+    [status] = b.call(share, [*b.parameters, *numbers], I32)
     b.branch(b.compare("ne", status, 0), lambda: b.store(status, b.parameters[0]) or [])
     b.emit("return", [])
     return outer.linker.define("thread", b, None)
@@ -127,7 +138,17 @@ def _forall(lower: Lowering, op: Operation) -> None:
     for field, offset in zip(fields, offsets):
         if not field.known:
             b.store(field, b.advance(context, offset))
-    worker = b.pure("mlir.addressof", [], PTR, global_name=_worker(lower, op, captured, fields))
-    lower.call_library(RUNTIME[0], [worker, context, zero, zero], None)
-    status = b.load(context, I32)
+    share = _share(lower, op, captured, fields)
+
+    def on_all_threads() -> list[Value]:
+        worker = b.pure("mlir.addressof", [], PTR, global_name=_worker(lower, op, share))
+        lower.call_library(RUNTIME[0], [worker, context, zero, zero], None)
+        return [b.load(context, I32)]
+
+    _, total = _trip_counts(lower, op)
+    [status] = b.branch(
+        b.compare("ugt", total, 1),
+        on_all_threads,
+        lambda: b.call(share, [context, b.constant(0), b.constant(1)], I32),
+    )
     return lower.require(b.compare("eq", status, 0), status)

@@ -1,16 +1,18 @@
 """Estimates the time and the memory of one chunk of a fusion group.
 
 Each chunk reads, and may pack, its own part of every operand. So a split that makes every chunk read all of a
-large operand costs more than one that cuts it.
+large operand costs more than one that cuts it. A thread runs neighbouring chunks, and what they share stays
+in its cache.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.index import Index, Symbol
+from iree_lite.analysis.network import is_weight
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import TYPICAL_SIZE, Slice, bytes_of
 from iree_lite.extensions.base import Extension
@@ -22,15 +24,26 @@ from iree_lite.rewrite.tiling import Tiler
 from iree_lite.support.integers import power_of_two, round_up
 from iree_lite.target.machines import Options
 
+Steps = Mapping[int, int]
+"""For each loop that is split, its trips in one chunk."""
+
 
 class Cost(NamedTuple):
     cycles: float
-    held_bytes: int
+    held_bytes: int = 0
     """What the chunk may stage or keep in scratch."""
+    cold_cycles: float = 0
+    """What a thread's first chunk takes besides, to fetch what the later ones find in the cache."""
 
 
 def _is_unbounded(size: Index) -> bool:
     return bool(size.terms) and size.high > 1 << 32
+
+
+def _chunk_loops(part: Slice) -> set[int]:
+    """The split loops with which a part of an operand moves."""
+    keys = (symbol.key for offset in part.offsets for symbol in offset.symbols())
+    return {key[1] for key in keys if isinstance(key, tuple) and key[0] == "chunk"}
 
 
 class ChunkCosts:
@@ -46,20 +59,29 @@ class ChunkCosts:
         """The schedule of the whole op, if it is tiled. Chunks should hold whole tiles of it."""
         self._work_per_trip: dict[Operation, int] = {}
 
-        bounded_trips = prod(size.high for size in root.sizes if not _is_unbounded(size))
-        unbounded_loops = max(sum(map(_is_unbounded, root.sizes)), 1)
-        side = (tuning.UNKNOWN_TRIPS / bounded_trips) ** (1 / unbounded_loops)
+        guesses = model_of(root, Schedule()).sizes if isinstance(root, StructuredTiler) else ()
+        self.batches = {
+            size: guess
+            for size, guess in zip(root.sizes, guesses)
+            if _is_unbounded(size) and guess < TYPICAL_SIZE
+        }
+        """The dynamic sizes that are likely to be small, each with a guess."""
+        open_sizes = [size for size in root.sizes if _is_unbounded(size) and size not in self.batches]
+        other_trips = prod(self.assumed(size) for size in root.sizes if size not in open_sizes)
+        side = (tuning.UNKNOWN_TRIPS / other_trips) ** (1 / max(len(open_sizes), 1))
         self._unbounded_size = max(power_of_two(round(side)), TYPICAL_SIZE)
 
     def assumed(self, size: Index) -> int:
         """The largest that a size can be, or a guess that makes the op worth splitting if it has no bound."""
-        return self._unbounded_size if _is_unbounded(size) else max(size.high, 0)
+        if not _is_unbounded(size):
+            return max(size.high, 0)
+        return self.batches.get(size) or self._unbounded_size
 
     def granule(self, dim: int) -> int:
         """The trips of a loop that the root's schedule takes at once."""
         has_vector_rows = bool(self.schedule.vector) and self.schedule.lane in self.root.parallel
         steps = self.schedule.vector if has_vector_rows else next(iter(self.schedule.tiles), ())
-        return max(steps[dim], 1) if steps else 1
+        return max(steps[dim], 1) if steps and dim in self.root.parallel else 1
 
     def _traffic(self, value: SSAValue, part: Slice) -> int:
         """The bytes of a box of a tensor, with an allowance for the start of each of its runs in memory."""
@@ -69,6 +91,9 @@ class ChunkCosts:
         runs, run_bytes = prod(sizes[:last_cut_axis]), prod(sizes[last_cut_axis:]) * bytes_of(value.type)
         return runs * (run_bytes + tuning.ROW_START_BYTES)
 
+    def _bytes(self, value: SSAValue, sizes: tuple[Index, ...]) -> int:
+        return prod(map(self.assumed, sizes)) * bytes_of(value.type)
+
     def _reads_of(self, tiler: Tiler, number: int, box: Slice) -> float:
         """How often an operand is read. One that is broadcast is read again for each register tile."""
         lane = self.schedule.lane
@@ -76,7 +101,7 @@ class ChunkCosts:
             return 1
         if lane is None or lane in tiler.op.maps[number].used_dims():
             return 1
-        return self.assumed(box.sizes[lane]) / self.granule(lane) * tuning.CACHED_READ_COST
+        return max(self.assumed(box.sizes[lane]) / self.granule(lane), 1)
 
     def _arithmetic_cycles(self, tiler: Tiler, box: Slice) -> float:
         sizes, work = list(map(self.assumed, box.sizes)), 0
@@ -89,34 +114,63 @@ class ChunkCosts:
             work = prod(sizes) * self._work_per_trip[tiler.op]
         return work / self.lanes / (2 * self.target.fma_ports)  # A multiply-add does two operations.
 
-    def _op_costs(self, fused: FusedOp, box: Slice) -> Iterator[Cost]:
+    def _stays_cached(self, group: FusionGroup, value: SSAValue, part: Slice) -> bool:
+        """Whether an earlier chunk of the same thread has, as a rule, left a part of an operand in L2."""
+        moving, room = _chunk_loops(part), self.target.l2_bytes * tuning.L2_PANEL_SHARE
+        if not group.loops or moving.issuperset(group.loops):
+            return False
+        kept = self.root.facts.shape(value) if group.loops[-1] in moving else part.sizes
+        return self._bytes(value, kept) <= room
+
+    def _op_costs(self, group: FusionGroup, fused: FusedOp, box: Slice) -> Iterator[Cost]:
         """The arithmetic and the reads of one op's tile, and of the producers that are computed for it."""
         tiler, schedule = fused.tiler, self.schedule
-        yield Cost(self._arithmetic_cycles(tiler, box), 0)
+        yield Cost(self._arithmetic_cycles(tiler, box))
         copied = {*schedule.stage, *schedule.widen, *((0, 1) if schedule.dot else ())}
         for number, part in tiler.needs(box).items():
             value = tiler.op.operands[number]
-            size = self._traffic(value, part)
+            if tiler.is_sparse and number == len(tiler.op.operands) - 1:  # Little of it is touched.
+                continue
             is_copied = tiler is self.root and number in copied
-            passes = self._reads_of(tiler, number, box) + (tuning.STAGING_PASSES if is_copied else 0)
-            yield Cost(size * passes / self.target.memory_bytes_per_cycle, size if is_copied else 0)
-            if producer := fused.producers.get(number):
-                yield from self._op_costs(producer, producer.tiler.box_for_result(value, part))
+            is_prepacked = is_copied and is_weight(value)
+            size = self._bytes(value, part.sizes) if is_prepacked else self._traffic(value, part)
+            from_memory = size / self.target.memory_bytes_per_cycle
+            from_cache = from_memory * tuning.CACHED_READ_COST
 
-    def chunk(self, group: FusionGroup, step: int) -> Cost:
-        """The cost of `step` trips of the group's one loop."""
-        [dim] = group.loops
-        size = self.assumed(self.root.sizes[dim])
-        offset = Index.of(Symbol("chunk", 0, size - step, step)) if step < size else Index()
-        boxes, results = group.member_boxes({dim: (offset, Index(step))})
-        costs = [cost for member, box in zip(group.members, boxes) for cost in self._op_costs(member, box)]
-        for value, part in results.items():
+            cycles = from_cache * self._reads_of(tiler, number, box)
+            if is_copied and not is_prepacked:
+                cycles += from_memory * tuning.STAGING_PASSES
+            fetching, held = from_memory - from_cache, size if is_copied else 0
+            if self._stays_cached(group, value, part):
+                yield Cost(cycles, held, fetching)
+            else:
+                yield Cost(cycles + fetching, held)
+            if producer := fused.producers.get(number):
+                yield from self._op_costs(group, producer, producer.tiler.box_for_result(value, part))
+
+    def chunk(self, group: FusionGroup, steps: Steps) -> Cost:
+        """The cost of so many trips of some of the group's loops, and of all the trips of the others."""
+        spans = {}
+        for dim, step in steps.items():
+            last = max(self.assumed(self.root.sizes[dim]) - step, step)
+            spans[dim] = Index.of(Symbol(("chunk", dim), 0, last, step)), Index(step)
+        boxes, results = group.member_boxes(spans)
+        members = zip(group.members, boxes)
+        costs = [cost for member, box in members for cost in self._op_costs(group, member, box)]
+        for value, part in () if self.root.is_sparse else results.items():
             written = self._traffic(value, part)
             costs.append(Cost(written / self.target.memory_bytes_per_cycle, written))
 
-        # Unused lanes take their full time, and the missing rows of a register tile some of it.
-        lanes = (self.schedule.lanes or 1) if dim == self.schedule.lane else 1
-        missing_rows = round_up(step, self.granule(dim)) - step
-        paid_trips = round_up(step, lanes) + missing_rows * tuning.PARTIAL_TILE_COST
-        cycles = sum(cost.cycles for cost in costs) * paid_trips / step
-        return Cost(cycles, sum(cost.held_bytes for cost in costs))
+        cycles = sum(cost.cycles for cost in costs)
+        for dim in self.root.parallel:
+            # Unused lanes take their full time, and the missing rows of a register tile some of it.
+            step = steps.get(dim) or self.assumed(self.root.sizes[dim])
+            lanes = (self.schedule.lanes or 1) if dim == self.schedule.lane else 1
+            missing_rows = round_up(step, self.granule(dim)) - step
+            cycles *= (round_up(step, lanes) + missing_rows * tuning.PARTIAL_TILE_COST) / step
+        return Cost(cycles, sum(cost.held_bytes for cost in costs), sum(cost.cold_cycles for cost in costs))
+
+    def joining_cycles(self, partials: int) -> float:
+        """The time for one thread to total so many partial results of the root."""
+        result_bytes = sum(self._bytes(x, self.root.facts.shape(x)) for x in self.root.op.results)
+        return partials * result_bytes / self.target.memory_bytes_per_cycle

@@ -1,10 +1,8 @@
-"""Chooses which ops are split between threads, along which loop, and into chunks of what size.
+"""Chooses which ops are split between threads, and which others share their chunks."""
 
-Of the splits that are about the fastest on two threads, the one with the most chunks wins.
-"""
-
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import prod
 
 from xdsl.ir import Operation, SSAValue
@@ -22,11 +20,12 @@ from iree_lite.extensions.base import Extension, Role
 from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.choose import model_of
 from iree_lite.passes.schedule.chunk_costs import ChunkCosts
+from iree_lite.passes.schedule.collapse import loops_to_collapse
 from iree_lite.passes.schedule.fusion import FusionGroup
+from iree_lite.passes.schedule.splits import Split, SplitSearch
 from iree_lite.rewrite.editing import users
 from iree_lite.rewrite.structured_tiling import StructuredTiler
 from iree_lite.rewrite.tiling import Tiler
-from iree_lite.support.integers import ceil_div
 from iree_lite.target.machines import Options
 
 
@@ -52,13 +51,34 @@ def may_be_chunked(op: Operation) -> bool:
     return not is_in_a_chunk and (not is_view(op) or is_stored(op.results[0]))
 
 
-def chunk_group(root: Tiler, taken: Collection[Operation] = ()) -> FusionGroup | None:
-    """The ops that a root's `chunks` split together, or None if they split no parallel loop."""
-    steps = root.schedule.chunks
-    loops = [dim for dim in root.parallel if steps and 0 < steps[dim] < root.sizes[dim].high]
+def splittable_reductions(root: Tiler, options: Options) -> list[int]:
+    """The loops whose chunks may give partial results. Workgroups cannot wait to total them."""
+    is_legal = isinstance(root, StructuredTiler) and root.may_reorder(options.strict_fp)
+    return root.reduction if is_legal and options.threads != "workgroups" else []
+
+
+def chunk_group(root: Tiler, options: Options, taken: Collection[Operation] = ()) -> FusionGroup | None:
+    """The ops that a root's `chunks` split together, or None if they split no loop that may be split."""
+    schedule = root.schedule
+    reductions = splittable_reductions(root, options)
+    steps = schedule.chunks or (0,) * len(root.sizes)
+    loops = [dim for dim in (*reductions, *root.parallel) if 0 < steps[dim] < root.sizes[dim].high]
     if not loops or any(size.high <= 0 for size in root.sizes):
         return None
-    return FusionGroup(root, loops, steps, lambda user, _: not user.schedule.chunks, taken)
+    return FusionGroup(
+        root, schedule.ordered(loops), steps, lambda user, _: not user.schedule.chunks, taken, is_flat=True
+    )
+
+
+def is_merged_first(root: Tiler) -> bool:
+    """Whether an op's `chunks` count the trips of the one loop that `collapse` makes of its dynamic ones."""
+    schedule, is_dynamic = root.schedule, any(size.terms for size in root.sizes)
+    return (
+        is_dynamic
+        and root.is_pointwise
+        and bool(schedule.chunks)
+        and schedule.collapse == len(root.sizes) > 1
+    )
 
 
 def _is_contraction(tiler: Tiler) -> bool:
@@ -76,17 +96,6 @@ def _wants_own_chunks(root: Tiler, user: Tiler) -> bool:
     return not (
         isinstance(root, Extension) and root.role is Role.FEEDS_CONTRACTION and largest.owner is root.op
     )
-
-
-@dataclass(frozen=True)
-class _Split:
-    group: FusionGroup
-    step: int
-    count: int
-    relative_time: float
-    """On two threads, as a share of the time of the whole on one."""
-    excess_bytes: int
-    """By how much a chunk's data is over the limit."""
 
 
 @dataclass
@@ -123,22 +132,51 @@ class ChunkPlanner:
 
     def _plan_op(self, tiler: Tiler) -> None:
         given = tiler.schedule
-        is_open = not given.chunks and "chunks" not in given.off
-        if is_open and (split := self._best_split(tiler)):
-            steps = tuple(split.step if dim in split.group.loops else 0 for dim in range(len(tiler.sizes)))
-            set_schedule(tiler.op, replace(given, chunks=steps))
+        if not given.chunks and "chunks" not in given.off:
+            self._choose(tiler, given)
+        if is_merged_first(tiler):
+            self._taken.add(tiler.op)
+        elif group := chunk_group(tiler, self.options, self._taken):
+            self._record(group)
+        elif not (isinstance(tiler, Extension) and tiler.schedule.chunks):
+            self.unsplit.append(tiler)
+
+    def _choose(self, tiler: Tiler, given: Schedule) -> None:
+        """Write an op's `chunks`, if it is worth splitting."""
+        loops = range(len(tiler.sizes))
+        if self._is_best_merged(tiler, given):
+            steps = (*[0] * len(loops[1:]), tuning.FLAT_CHUNK_ELEMENTS)
+            set_schedule(tiler.op, replace(given, chunks=steps, collapse=len(loops)))
+        elif self._has_many_updates(tiler):
+            steps = tuple(int(dim in tiler.independent_updates()) for dim in loops)
+            set_schedule(tiler.op, replace(given, chunks=steps, off=given.off | {"tiles"}))
+        elif split := self._best_split(tiler):
+            set_schedule(tiler.op, replace(given, chunks=tuple(split.steps.get(dim, 0) for dim in loops)))
             declined = tiler_for(split.group.declined, tiler.facts)
             if declined is not None and _wants_own_chunks(tiler, declined):
                 set_schedule(declined.op, replace(declined.schedule, fuse=False))
-        if group := chunk_group(tiler, self._taken):
-            self._record(group)
-        else:
-            self.unsplit.append(tiler)
+
+    def _is_best_merged(self, tiler: Tiler, given: Schedule) -> bool:
+        """Whether an op's loops can be one. No split of several dynamic loops would suit all their sizes."""
+        if not isinstance(tiler, StructuredTiler) or not tiler.is_pointwise or given != Schedule():
+            return False
+        is_dynamic = any(size.terms for size in tiler.sizes[1:])
+        return is_dynamic and loops_to_collapse(tiler.op, tiler.sizes, self.options.target) == len(
+            tiler.sizes
+        )
+
+    def _has_many_updates(self, tiler: Tiler) -> bool:
+        if not isinstance(tiler, Extension) or not tiler.independent_updates() or tiler.schedule.tiles:
+            return False
+        costs = ChunkCosts(tiler, self.options)
+        updates = prod(costs.assumed(tiler.sizes[dim]) for dim in tiler.independent_updates())
+        work = tiler.work([*map(costs.assumed, tiler.sizes)], costs.lanes) / costs.lanes
+        return updates > 1 and updates * tuning.UPDATE_CYCLES + work >= self.min_cycles
 
     def _record(self, group: FusionGroup) -> None:
-        [dim] = group.loops
-        step = minimum(group.root.sizes[dim], group.root.schedule.chunks[dim])
-        boxes, _ = group.member_boxes({dim: (Index(), step)})
+        root = group.root
+        spans = {dim: (Index(), minimum(root.sizes[dim], root.schedule.chunks[dim])) for dim in group.loops}
+        boxes, _ = group.member_boxes(spans)
         self.chunk_sizes |= {member.tiler.op: list(box.sizes) for member, box in zip(group.members, boxes)}
         consumers = [member.tiler for member in group.members[1:] if member.tiler.is_pointwise]
         producers = [
@@ -147,68 +185,28 @@ class ChunkPlanner:
         self.followers.update(tiler.op for tiler in (*consumers, *producers))
         self._taken |= group.member_ops | self.followers
 
-    def _splits(self, costs: ChunkCosts, group: FusionGroup) -> Iterator[_Split]:
-        """The chunk sizes worth trying for the group's one loop. There are none if the work is too short."""
-        [dim] = group.loops
-        extent = group.root.sizes[dim]
-        size = costs.assumed(extent)
-        unsplit_cycles = costs.chunk(group, size).cycles if size > 1 else 0
-        if unsplit_cycles < max(self.min_cycles, 1):
-            return
-        counts = [count for count in tuning.CHUNK_COUNTS if unsplit_cycles / count >= self.min_cycles / 4]
-        counts += tuning.FINE_CHUNK_COUNTS if self.max_bytes else ()
-        alignments = 1, costs.lanes, costs.granule(dim)
-        steps = {ceil_div(size, count * unit) * unit for count in counts for unit in alignments}
-
-        for step in sorted(step for step in steps if step < size):
-            cost, count, tail = costs.chunk(group, step), ceil_div(size, step), size % step
-            last_cycles = costs.chunk(group, tail).cycles if tail else cost.cycles
-            # Each of two threads takes a contiguous half of the chunks.
-            first_thread = count // 2 * cost.cycles
-            second_thread = (count - count // 2 - 1) * cost.cycles + last_cycles
-            # A tail, too many chunks or a dynamic size each add a handicap, which decides near ties.
-            penalties = bool(tail) + (count > tuning.CHUNK_COUNTS[-1])
-            penalties += tuning.DYNAMIC_SPLIT_PENALTY if extent.terms else 0
-            time = max(first_thread, second_thread) / unsplit_cycles * tuning.CHUNK_TOLERANCE**penalties
-            excess_bytes = max(cost.held_bytes - self.max_bytes, 0) if self.max_bytes else 0
-            yield _Split(group, step, count, time, excess_bytes)
-
-    def _groups(self, root: Tiler) -> list[FusionGroup]:
-        """A fusion group for each loop that could be split.
-
-        An op that is not a contraction is bound by memory, so it only gets the groups with the most members.
-        """
+    def _best_split(self, root: Tiler) -> Split | None:
+        if any(size.high <= 0 for size in root.sizes):
+            return None
+        is_contraction = _is_contraction(root)
+        reductions = splittable_reductions(root, self.options)
+        long_reductions = [dim for dim in reductions if root.sizes[dim].high >= tuning.MIN_SPLIT_REDUCTION]
+        loops = [dim for dim in (*long_reductions[:1], *root.parallel) if root.sizes[dim].high > 1]
+        if not loops:
+            return None
 
         def may_join(user: Tiler, _: object) -> bool:
             return not user.schedule.chunks and not _wants_own_chunks(root, user)
 
-        loops = [dim for dim in root.parallel if root.sizes[dim].high > 1]
-        groups = [FusionGroup(root, [dim], [1] * len(root.sizes), may_join, self._taken) for dim in loops]
-        if _is_contraction(root):
-            return groups
-        most = max((len(group.members) for group in groups), default=0)
-        return [group for group in groups if len(group.members) == most]
+        @cache
+        def group_of(dims: tuple[int, ...]) -> FusionGroup:
+            return FusionGroup(root, dims, [1] * len(root.sizes), may_join, self._taken, is_flat=True)
 
-    def _best_split(self, root: Tiler) -> _Split | None:
-        if root.is_sparse or not root.parallel or any(size.high <= 0 for size in root.sizes):
-            return None
+        def group_for(dims: tuple[int, ...]) -> FusionGroup | None:
+            """Any op but a contraction is bound by memory, so it keeps all the consumers that it can."""
+            group = group_of(dims)
+            return group if is_contraction or len(group.members) == most_members else None
+
+        most_members = max(len(group_of((dim,)).members) for dim in loops)
         costs = ChunkCosts(root, self.options)
-        splits = [split for group in self._groups(root) for split in self._splits(costs, group)]
-        if not splits:
-            return None
-        fastest = min(splits, key=lambda split: (split.excess_bytes, split.relative_time))
-        close = [
-            split
-            for split in splits
-            if split.excess_bytes == fastest.excess_bytes
-            and split.relative_time <= fastest.relative_time * tuning.CHUNK_TOLERANCE
-        ]
-        best = max(
-            close, key=lambda s: (s.count % 2 == 0, min(s.count, tuning.CHUNK_COUNTS[-1]), -s.relative_time)
-        )
-        is_required = self.max_bytes > 0 or self.min_cycles == 0
-        return (
-            best
-            if best.group.exported and (is_required or best.relative_time < tuning.WORTH_SPLITTING)
-            else None
-        )
+        return SplitSearch(costs, loops, group_for, self.min_cycles, self.max_bytes).best()

@@ -69,8 +69,10 @@ class FusionGroup:
         steps: Sequence[int],
         may_join: MayJoin,
         taken: Collection[Operation] = (),
+        is_flat: bool = False,
     ) -> None:
-        """`taken` are ops that other plans have claimed."""
+        """`taken` are ops that other plans have claimed. In a flat nest, no op can go between the loops."""
+        self._is_flat = is_flat
         self.root, self.loops, self.facts, self._taken = root, list(loops), root.facts, taken
         self.is_reduction = any(dim not in root.parallel for dim in loops)
         self.members = [FusedOp(root, len(loops))]
@@ -162,7 +164,7 @@ class FusionGroup:
                 op, user = tiler.op, consumer.tiler.op
                 others = (other for result in op.results for other in users(result) if other is not user)
                 original_is_dead = consumer_is_dead and self.member_ops.issuperset(others)
-                varies_with_every_loop = depths == set(range(len(depths)))
+                varies_with_every_loop = depths == set(range(len(self.loops if self._is_flat else depths)))
                 runs_once = original_is_dead and varies_with_every_loop and op.parent is user.parent
                 if runs_once or is_view(op) or isinstance(op, tensor.ExtractSliceOp):
                     consumer.producers[number] = FusedOp(tiler, max(depths) + 1)

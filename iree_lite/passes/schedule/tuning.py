@@ -129,16 +129,32 @@ MIN_VERSION_TRIPS, MIN_VERSION_TRIPS_IN_NETWORK = 128, 1 << 16
 
 # Chunks for threads
 
-MIN_CHUNKED_CYCLES = 40_000
-"""Waking other threads would take a good part of a shorter time."""
-CHUNK_COUNTS = (2, 4, 6, 8, 12, 16)
-"""The numbers of chunks to try, as long as each takes a quarter of the time above."""
-FINE_CHUNK_COUNTS = (32, 64, 128, 256)
-"""More to try when larger chunks do not fit in memory."""
-CHUNK_TOLERANCE = 1.03
+MIN_CHUNKED_CYCLES = 16_000
+"""Starting and ending a parallel region takes about 5,000 cycles, a good part of any shorter time."""
+MIN_CHUNK_SHARE = 1 / 4
+"""A chunk takes at least this share of the time above, so that even one is worth waking a thread for."""
+CHUNK_START_CYCLES = 150
+"""Finding a chunk's place in each operand, and starting its loops."""
+THREAD_WEIGHTS = {2: 0.3, 8: 0.4, 32: 0.2, 96: 0.1}
+"""The numbers of threads that a split should suit, and how much each counts."""
+TWO_THREAD_TOLERANCE = 1.04
+"""How much slower on two threads a split may be than the fastest, for the sake of more threads."""
+CHUNK_COUNTS = (2, 4, 8, 16, 32, 64, 96, 128, 256)
+"""The numbers of pieces to try to cut one loop into."""
+DIVIDING_COUNTS = (3, 6, 7, 12, 14, 24, 28, 48, 56)
+"""More to try if they divide the loop. The sides of images are often multiples of 7."""
+STEPS_AT_A_TIME = 3
+"""How many smaller steps of each loop the search looks at before it takes one."""
+MAX_CHUNKS = 768
+"""With eight for each thread of the largest machines, more would hardly improve the balance."""
+CHUNK_TOLERANCE = 1.02
 """Splits whose times differ by less than this count as equally fast."""
-DYNAMIC_SPLIT_PENALTY = 8
-"""A loop of unknown size may turn out too short to split, which counts as so many tolerances."""
+MIN_SPLIT_REDUCTION = 64
+"""A shorter reduction loop is not tried, as its partial results would be about as large as its inputs."""
+UPDATE_CYCLES = 8
+"""Loading one index of a scatter, and finding its place in the table."""
+FLAT_CHUNK_ELEMENTS = 1 << 14
+"""The chunk of an elementwise op whose dynamic loops are merged into one. It takes about 8,000 cycles."""
 WORTH_SPLITTING = 0.9
 """An op is split if two threads should take less than this share of one thread's time."""
 ROW_START_BYTES = 128

@@ -23,7 +23,7 @@ func.func @with_neighbours(%a: tensor<4x8xf32>, %b: tensor<8x128xf32>, %c: tenso
   return %r : tensor<4x128xf32>
 }
 
-// The last chunk is shorter, and has code of its own. The reduction is never split.
+// The last chunk is shorter, and has code of its own.
 // CHECK-LABEL: @ragged
 // CHECK: scf.forall (%{{.*}}) = (0) to (53) step
 // CHECK: scf.if
@@ -40,9 +40,9 @@ func.func @ragged(%x: tensor<53x40xi32>, %init: tensor<53xi32>) -> tensor<53xi32
   return %r : tensor<53xi32>
 }
 
-// CHECK-LABEL: @no_independent_loop
-// CHECK-NOT: scf.forall
-func.func @no_independent_loop(%x: tensor<64xf32>, %init: tensor<f32>) -> tensor<f32> {
+// CHECK-LABEL: @one_number
+// CHECK: scf.forall
+func.func @one_number(%x: tensor<64xf32>, %init: tensor<f32>) -> tensor<f32> {
   %r = linalg.dot ins(%x, %x : tensor<64xf32>, tensor<64xf32>) outs(%init : tensor<f32>) -> tensor<f32>
   return %r : tensor<f32>
 }

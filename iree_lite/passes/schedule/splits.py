@@ -1,0 +1,161 @@
+"""Searches for the loops along which to split one op between threads, and for the size of a chunk.
+
+An object does not know how many cores it will run on. So of the splits that are about the fastest on two
+threads, the one wins that does best over a range of larger counts. The search tries every split of one loop,
+and then keeps cutting the chunk along whichever loop adds the least work.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil, log, prod
+
+from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.chunk_costs import ChunkCosts, Steps
+from iree_lite.passes.schedule.fusion import FusionGroup
+from iree_lite.support.integers import ceil_div
+
+
+@dataclass(frozen=True)
+class Split:
+    group: FusionGroup
+    steps: Steps
+    count: int
+    chunk_cycles: float
+    relative_work: float
+    """The time of all the chunks on one thread, as a share of the time of the unsplit op."""
+    relative_times: dict[int, float]
+    """The same on each number of threads."""
+    excess_bytes: int
+    """By how much a chunk's data is over the limit."""
+
+    @property
+    def score(self) -> float:
+        """Lower is better."""
+        return sum(weight * log(self.relative_times[n]) for n, weight in tuning.THREAD_WEIGHTS.items())
+
+
+class SplitSearch:
+    """`group_for` gives the ops that share the chunks of some loops, or None to rule those loops out."""
+
+    def __init__(
+        self,
+        costs: ChunkCosts,
+        loops: Sequence[int],
+        group_for: Callable[[tuple[int, ...]], FusionGroup | None],
+        min_cycles: int,
+        max_bytes: int,
+    ) -> None:
+        self.costs, self.root, self.group_for = costs, costs.root, group_for
+        self.min_cycles, self.max_bytes = min_cycles, max_bytes
+        self.sizes = {dim: costs.assumed(self.root.sizes[dim]) for dim in costs.schedule.ordered(loops)}
+        """Of each loop that may be split, outermost first."""
+        self._ladders = {dim: self._steps_to_try(dim) for dim in self.sizes}
+        self._unsplit_cycles: dict[FusionGroup, float] = {}
+        self._tried: dict[tuple[tuple[int, int], ...], Split | None] = {}
+
+    def _steps_to_try(self, dim: int) -> list[int]:
+        """Largest first. For each count of chunks: whole register tiles, whole vectors, or neither."""
+        size, lanes = self.sizes[dim], self.costs.lanes
+        units = {lanes} if self.root.is_sparse else {1, lanes, self.costs.granule(dim)}
+        if self.root.sizes[dim].terms and self.root.sizes[dim] not in self.costs.batches:
+            units = {max(self.costs.granule(dim), lanes if dim == len(self.root.sizes) - 1 else 1)}
+        steps = {ceil_div(size, count * unit) * unit for count in tuning.CHUNK_COUNTS for unit in units}
+        steps |= {size // count for count in tuning.DIVIDING_COUNTS if size % count == 0 and 1 in units}
+        return sorted((step for step in steps if step < size), reverse=True)
+
+    def _has_tail(self, dim: int, step: int) -> bool:
+        return not self.root.sizes[dim].terms and self.sizes[dim] % step > 0
+
+    def _rounds(self, counts: dict[int, int], threads: int) -> float:
+        """The share of the chunks that the busiest thread runs. Any dynamic loop may also turn out short."""
+        total = prod(counts.values())
+        dynamic = [dim for dim in self.sizes if self.root.sizes[dim].terms]
+        totals = [total, *(total // counts.get(dim, 1) for dim in dynamic)]
+        return prod(ceil(count / threads) / count for count in totals) ** (1 / len(totals))
+
+    def _evaluate(self, steps: Steps) -> Split | None:
+        costs, tails = self.costs, [dim for dim, step in steps.items() if self._has_tail(dim, step)]
+        group = self.group_for(tuple(steps)) if len(tails) <= 1 else None  # Each doubles the code.
+        if group is None or not group.exported:
+            return None
+        if group not in self._unsplit_cycles:
+            whole = costs.chunk(group, {})
+            self._unsplit_cycles[group] = whole.cycles + whole.cold_cycles
+        unsplit = self._unsplit_cycles[group]
+        if unsplit < max(self.min_cycles, 1):
+            return None
+
+        cost, counts = (
+            costs.chunk(group, steps),
+            {dim: ceil_div(self.sizes[dim], n) for dim, n in steps.items()},
+        )
+        count, cycles = prod(counts.values()), cost.cycles + min(tuning.CHUNK_START_CYCLES, self.min_cycles)
+        # The shorter last chunks are spread over the threads only if there are many of them.
+        fullness = prod(self.sizes[dim] / (counts[dim] * steps[dim]) for dim in tails)
+        serial = cost.cold_cycles
+        serial += sum(costs.joining_cycles(counts[dim]) for dim in steps if dim not in self.root.parallel)
+        # Near ties go to splits with less code, and to those that leave the order of a sum as it is.
+        handicap = tuning.CHUNK_TOLERANCE ** (len(tails) + 2 * group.is_reduction)
+
+        def time(threads: int) -> float:
+            share = self._rounds(counts, threads)
+            spread = fullness if tails and count // counts[tails[0]] >= threads else 1
+            return (share * count * cycles * spread + serial) / unsplit * handicap
+
+        excess_bytes = max(cost.held_bytes - self.max_bytes, 0) if self.max_bytes else 0
+        times = {threads: time(threads) for threads in tuning.THREAD_WEIGHTS}
+        return Split(group, steps, count, cost.cycles, time(1), times, excess_bytes)
+
+    def _split(self, steps: Steps) -> Split | None:
+        key = tuple((dim, steps[dim]) for dim in self.sizes if dim in steps)
+        if key not in self._tried:
+            self._tried[key] = self._evaluate(dict(key))
+        return self._tried[key]
+
+    def _finer(self, steps: Steps, dim: int, most: int) -> Iterator[Split]:
+        """Up to so many splits that differ from `steps` by a smaller step of one loop."""
+        for step in (n for n in self._ladders[dim] if n < steps.get(dim, self.sizes[dim])):
+            if split := self._split({**steps, dim: step}):
+                is_too_fine = split.chunk_cycles < self.min_cycles * tuning.MIN_CHUNK_SHARE
+                if (is_too_fine and not self.max_bytes) or split.count > tuning.MAX_CHUNKS:
+                    return
+                yield split
+                if not (most := most - 1):
+                    return
+
+    def _candidates(self) -> Iterator[Split]:
+        batches = [dim for dim in self.sizes if self.root.sizes[dim] in self.costs.batches]
+        current = self._split(dict.fromkeys(batches, 1)) if batches else None
+        if current is None or current.chunk_cycles < self.min_cycles:
+            current = None
+        else:  # A chunk of one image is that of the static op, and needs no scratch of a dynamic size.
+            yield current
+        first_steps = current.steps if current else {}
+        for dim in self.sizes:
+            yield from self._finer(first_steps, dim, len(self._ladders[dim]))
+
+        while True:
+            steps, count, work = (
+                (current.steps, current.count, current.relative_work) if current else ({}, 1, 1)
+            )
+            finer = [split for dim in self.sizes for split in self._finer(steps, dim, tuning.STEPS_AT_A_TIME)]
+            yield from finer
+            finer = [split for split in finer if split.count > count]
+            if not finer:
+                return
+            current = min(finer, key=lambda s: (log(s.relative_work / work) / log(s.count / count), s.score))
+
+    def best(self) -> Split | None:
+        """None if the op is too brief, or if no split gains enough."""
+        splits = list(self._candidates())
+        if not splits:
+            return None
+        least_excess = min(split.excess_bytes for split in splits)
+        splits = [split for split in splits if split.excess_bytes == least_excess]
+        fastest = min(split.relative_times[2] for split in splits)
+        close = [
+            split for split in splits if split.relative_times[2] <= fastest * tuning.TWO_THREAD_TOLERANCE
+        ]
+        best = min(close, key=lambda split: split.score)
+        is_required = self.max_bytes > 0 or self.min_cycles == 0
+        return best if is_required or best.relative_times[2] < tuning.WORTH_SPLITTING else None

@@ -24,7 +24,7 @@ from xdsl.ir import Operation, SSAValue
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.network import is_weight
 from iree_lite.analysis.schedule import PREFETCH
-from iree_lite.analysis.values import Facts, bytes_of
+from iree_lite.analysis.values import Facts, bytes_of, static_shape
 from iree_lite.dialects.upstream import memref
 from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.uncached import Loop, UncachedAccess, uncached_accesses
@@ -145,17 +145,25 @@ def _panel(reads: Sequence[UncachedAccess], target: Target) -> _Panel | None:
 
     is_next_wanted = distance_to_next == length or is_weight(first.buffer)
     fits = target.prefetcher_run_bytes <= length * bytes_of(first.buffer.type) <= target.l2_bytes
-    if is_next_wanted and fits and touched >= length and _is_known_before(loops[0], first.buffer, start):
+    is_exact = min(static_shape(first.buffer)[1:], default=0) >= 0
+    is_exact &= all(loop.is_counted or not first.stride(loop) for loop in loops)
+    is_dense = touched >= length
+    if is_next_wanted and fits and is_exact and is_dense and _is_known_before(loops[0], first.buffer, start):
         return _Panel(first.buffer, start, length, loops)
     return None
 
 
 def _panel_prefetch(panel: _Panel, target: Target) -> PanelPrefetch:
-    """Spread the next panel over the trips of the outermost loop whose share of it is small enough."""
+    """Spread the next panel over the trips of the outermost loop whose share of it is small enough.
+
+    A loop of unknown length may make a single trip, so each of its trips fetches all of it.
+    """
     line = _line_elements(panel.buffer, target)
     burst = tuning.BURST_LINES * line
     trips_done, share, loop = Index(), panel.length, panel.loops[0]
     for loop in panel.loops:
+        if not loop.is_counted:
+            continue
         trips_done = trips_done * loop.trips + (loop.index - loop.start) // loop.step
         share = ceil_div(share, loop.trips)
         if share <= burst:

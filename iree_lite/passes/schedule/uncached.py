@@ -12,10 +12,12 @@ from iree_lite.analysis.index import Index, Symbol, linearize
 from iree_lite.analysis.network import UNCACHED_WEIGHTS, is_weight
 from iree_lite.analysis.schedule import STREAM
 from iree_lite.analysis.timeline import ancestors
-from iree_lite.analysis.values import Facts, bytes_of, is_static, static_shape
+from iree_lite.analysis.values import Facts, bytes_of, static_shape
 from iree_lite.dialects.upstream import memref, scf, vector
+from iree_lite.passes.schedule import tuning
 from iree_lite.rewrite import views
 from iree_lite.rewrite.editing import find
+from iree_lite.support.integers import ceil_div
 from iree_lite.target.machines import Target
 
 
@@ -31,7 +33,9 @@ class Loop:
     start: Index
     step: int
     trips: int
-    """The most that it may make."""
+    """The most that it may make, or a guess if that has no bound."""
+    is_counted: bool = True
+    """Whether `trips` is no guess."""
 
     @property
     def is_reduction(self) -> bool:
@@ -41,7 +45,10 @@ class Loop:
 
 @dataclass(frozen=True)
 class UncachedAccess:
-    """A read or write inside loops. Its offset, length and strides count elements of a dense buffer."""
+    """A read or write inside loops. Its offset, length and strides count elements of a dense buffer.
+
+    Where the buffer has dynamic sizes, they are those of a guess at its shape.
+    """
 
     op: Operation
     buffer: SSAValue
@@ -72,11 +79,17 @@ def _loops_around(op: Operation, facts: Facts) -> Iterator[Loop]:
             return
         start, variable = facts.of(loop.lb), loop.body.block.args[0]
         trips = (facts.of(loop.ub) - start).ceildiv(step).high
-        yield Loop(loop, Symbol(variable), facts.of(variable), start, step, max(trips, 1))
+        is_counted = trips < tuning.UNKNOWN_TRIPS * tuning.UNKNOWN_AXIS
+        trips = max(trips, 1) if is_counted else ceil_div(tuning.UNKNOWN_AXIS, step)
+        yield Loop(loop, Symbol(variable), facts.of(variable), start, step, trips, is_counted)
+
+
+def _assumed_shape(buffer: SSAValue) -> list[int]:
+    return [size if size >= 0 else tuning.UNKNOWN_AXIS for size in static_shape(buffer)]
 
 
 def _buffer_bytes(buffer: SSAValue) -> int:
-    return prod(static_shape(buffer)) * bytes_of(buffer.type)
+    return prod(_assumed_shape(buffer)) * bytes_of(buffer.type)
 
 
 def _is_uncached_weight(buffer: SSAValue, user: Operation) -> bool:
@@ -84,7 +97,7 @@ def _is_uncached_weight(buffer: SSAValue, user: Operation) -> bool:
 
 
 def uncached_accesses(module: ModuleOp, facts: Facts, target: Target) -> Iterator[UncachedAccess]:
-    """The accesses in loops to large static buffers. Weights count together, as each run reads them all."""
+    """The accesses in loops to large buffers. Weights count together, as each run reads them all."""
     for op in find(module, (vector.TransferReadOp, vector.TransferWriteOp, memref.LoadOp)):
         source, *others = op.operands if op.results else op.operands[1:]
         if not isinstance(source.type, MemRefType) or STREAM in op.attributes:
@@ -92,11 +105,11 @@ def uncached_accesses(module: ModuleOp, facts: Facts, target: Target) -> Iterato
         indices = [facts.of(index) for index in others[: len(static_shape(source))]]
         access = resolve(source, indices, facts, lambda *_: True)
         buffer = access.source
-        if not is_static(buffer) or not views.is_dense(buffer):
+        if not views.is_dense(buffer):
             continue
         if _buffer_bytes(buffer) <= target.l2_bytes and not _is_uncached_weight(buffer, op):
             continue
         if loops := list(_loops_around(op, facts)):
-            offset = linearize(access.position, facts.shape(buffer))
+            offset = linearize(access.position, [*map(Index, _assumed_shape(buffer))])
             moved = op.results[0] if op.results else op.operands[0]
             yield UncachedAccess(op, buffer, access.position, offset, prod(static_shape(moved)), loops)

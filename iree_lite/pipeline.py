@@ -37,6 +37,7 @@ PASSES: dict[str, str] = {
     "split-complex": "normalize.split_complex.SplitComplex",
     "generalize": "normalize.generalize.Generalize",
     "unpack-elements": "normalize.packed.UnpackElements",
+    "resolve-sizes": "normalize.resolve_sizes.ResolveSizes",
     "fold-reshapes-by-expansion": "graph.expansion.FoldReshapesByExpansion",
     "fuse-elementwise": "graph.fuse_elementwise.FuseElementwise",
     "fold-constants": "graph.fold_constants.FoldConstants",
@@ -95,6 +96,7 @@ STAGES: dict[str, tuple[str, ...]] = {
         "split-complex",
         "generalize",
         "unpack-elements",
+        "resolve-sizes",
     ),
     "graph": (
         "fold-constants",

@@ -71,7 +71,7 @@ def resolve(
     access = Access(source, position, borders)
     reshaped = False
     while isinstance(op := source.owner, Operation) and is_array(source):
-        step = _step(op, position, facts)
+        step = source_element(op, position, facts)
         if step is None or not may_enter(op, step[1]):
             break
         if isinstance(op, tensor.PadOp) and len(borders) == _MAX_BORDERS:
@@ -97,7 +97,7 @@ def _pad_bounds(pad: tensor.PadOp, position: Position, facts: Facts) -> tuple[In
     return tuple(distance for distance in distances if distance.low < 0)
 
 
-def _step(op: Operation, position: Position, facts: Facts) -> tuple[SSAValue, Position] | None:
+def source_element(op: Operation, position: Position, facts: Facts) -> tuple[SSAValue, Position] | None:
     """The value and the position in it that an element of the op's result comes from."""
     if isinstance(op, tensor.ExtractSliceOp | memref.SubviewOp):
         box, inner = facts.slice(op), dict(zip(kept_axes(op, op.results[0]), position))

@@ -13,6 +13,8 @@ from iree_lite.support.walking import all_ops
 
 ASSERTION_FAILED, OUT_OF_MEMORY = 1, 2
 PLAIN_STATUS_MASK = 0xFF
+BAD_SIZE = "a size is negative or too large"
+"""The message of an assertion that fails as the allocation of such a size would."""
 
 
 def message_of(assertion: Operation) -> str:
@@ -20,7 +22,8 @@ def message_of(assertion: Operation) -> str:
 
 
 def detailed_status(message: str) -> int:
-    return (crc32(message.encode()) << 8 | ASSERTION_FAILED) % 2**31
+    plain = OUT_OF_MEMORY if message == BAD_SIZE else ASSERTION_FAILED
+    return (crc32(message.encode()) << 8 | plain) % 2**31
 
 
 def reasons(messages: Iterable[str]) -> dict[int, str]:

@@ -12,6 +12,7 @@ Tile bounds, the stride between lanes and the need for a mask are all read off t
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import gcd
@@ -28,6 +29,8 @@ from xdsl.ir.affine import (
 )
 
 INDEX_MIN, INDEX_MAX = -(2**63), 2**63 - 1
+_MAX_PRODUCT_TERMS = 4
+"""Longer sums are not multiplied out, since each term of the product costs a multiplication."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,20 @@ class Symbol:
 @dataclass(frozen=True)
 class Call:
     kind: Literal["floordiv", "mod", "min", "max", "mul"]
-    arguments: tuple[Index, ...]
+    arguments: tuple[Index, ...] = field(compare=False)
     low: int = field(compare=False)
     high: int = field(compare=False)
     multiple: int = field(default=1, compare=False)
+    key: Hashable = field(init=False, repr=False)
+    """The arguments, without their order where that does not matter."""
+
+    def __post_init__(self) -> None:
+        key: Hashable = self.arguments
+        if self.kind == "mul":
+            key = frozenset(Counter(f for each in self.arguments for f in factors_of(each)).items())
+        elif self.kind in ("min", "max"):
+            key = frozenset(self.arguments)
+        object.__setattr__(self, "key", key)
 
 
 Atom = Symbol | Call
@@ -80,6 +93,12 @@ class Index:
     @property
     def constant(self) -> int | None:
         return None if self.terms else self.offset
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom, if the form is nothing more."""
+        is_lone = not self.offset and list(self.terms.values()) == [1]
+        return next(iter(self.terms)) if is_lone else None
 
     @property
     def multiple(self) -> int:
@@ -170,9 +189,7 @@ class Index:
                 return self * other.offset
             if not self.terms:
                 return other * self.offset
-            corners = [a * b for a in (self.low, self.high) for b in (other.low, other.high)]
-            product = Call("mul", (self, other), min(corners), max(corners), self.multiple * other.multiple)
-            return Index.of(product)
+            return _multiply(self, other)
         if other == 1:
             return self
         terms = {atom: factor * other for atom, factor in self.terms.items()} if other else None
@@ -189,6 +206,30 @@ class Index:
 
     def ceildiv(self, divisor: Index | int) -> Index:
         return (self + divisor - 1) // divisor
+
+
+def factors_of(form: Index) -> list[Index]:
+    """The factors of a product, or else the form itself."""
+    if isinstance(atom := form.atom, Call) and atom.kind == "mul":
+        return [factor for argument in atom.arguments for factor in factors_of(argument)]
+    return [form]
+
+
+def _plain_product(a: Index, b: Index) -> Index:
+    corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
+    return Index.of(Call("mul", (a, b), min(corners), max(corners), a.multiple * b.multiple))
+
+
+def _multiply(a: Index, b: Index) -> Index:
+    """Sums of sizes are multiplied out, so that equal products get equal forms. Others would lose range."""
+    are_sizes = all(atom.low >= 0 and n > 0 for form in (a, b) for atom, n in form.terms.items())
+    if not are_sizes or len(a.terms) * len(b.terms) > _MAX_PRODUCT_TERMS:
+        return _plain_product(a, b)
+    total = (a - a.offset) * b.offset + b * a.offset
+    for left, m in a.terms.items():
+        for right, n in b.terms.items():
+            total += _plain_product(Index(0, {left: 1}), Index(0, {right: 1})) * (m * n)
+    return total
 
 
 def _split(form: Index, divisor: int) -> tuple[Index, Index]:
@@ -330,12 +371,14 @@ def is_affine(atom: Atom) -> bool:
     return isinstance(atom, Call) and atom.kind in _AFFINE_KINDS and not atom.arguments[1].terms
 
 
-def to_affine(form: Index, leaf: Callable[[Atom], AffineExpr]) -> AffineExpr:
-    """A form as an affine expression, with `leaf` naming the atoms that have no spelling there."""
+def to_affine(
+    form: Index, leaf: Callable[[Atom], AffineExpr], is_leaf: Callable[[Atom], bool] = lambda atom: False
+) -> AffineExpr:
+    """A form as an affine expression. `leaf` names the atoms that have no spelling there, or are leaves."""
     total: AffineExpr | None = None
     for atom, factor in sorted(form.terms.items(), key=lambda term: term[1] < 0):
-        if isinstance(atom, Call) and is_affine(atom):
-            dividend, divisor = (to_affine(argument, leaf) for argument in atom.arguments)
+        if isinstance(atom, Call) and is_affine(atom) and not is_leaf(atom):
+            dividend, divisor = (to_affine(argument, leaf, is_leaf) for argument in atom.arguments)
             term = AffineBinaryOpExpr(_AFFINE_KINDS[atom.kind], dividend, divisor)
         else:
             term = leaf(atom)

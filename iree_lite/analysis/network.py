@@ -6,7 +6,7 @@ from xdsl.traits import SymbolTable
 
 from iree_lite.analysis.structured import independent_loops, is_elementwise, is_read, yielded
 from iree_lite.analysis.values import RESHAPES, is_tensor
-from iree_lite.dialects import linalg_ext
+from iree_lite.dialects import flow, hal, linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.support.walking import all_ops
 
@@ -29,6 +29,13 @@ def is_dispatch(op: object) -> bool:
 def is_internal(function: func.FuncOp) -> bool:
     visibility = function.sym_visibility
     return len(function.body.blocks) == 1 and visibility is not None and visibility.data == "private"
+
+
+def uses_bindings(function: func.FuncOp) -> bool:
+    arguments = function.function_type.inputs
+    return any(isinstance(argument, flow.DispatchTensorType) for argument in arguments) or any(
+        isinstance(op, hal.BindingSubspanOp) for op in all_ops(function)
+    )
 
 
 def calls_by_callee(module: ModuleOp) -> dict[func.FuncOp, list[func.CallOp]]:

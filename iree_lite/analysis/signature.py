@@ -32,6 +32,7 @@ ABI_ATTRIBUTE = "iree_lite.abi"
 CIFACE_PREFIX = "_mlir_ciface_"
 DETAILED_SUFFIX = "_detailed"
 WORKSPACE, WORKSPACE_SUFFIX = "iree_lite.workspace", "_with_workspace"
+WORKSPACE_SIZE_SUFFIX = "_workspace_bytes"
 UNUSED = "iree_lite.unused"
 """Marks an argument that is never read, and whose type the importer lost."""
 
@@ -123,7 +124,7 @@ def _from_attribute(function: Operation) -> Signature:
             llvm.is_declaration(function),
             **{name: fields[name].value.data for name in _WORKGROUP_FIELDS if name in fields},
             assertions=tuple(str(message.data) for message in fields.get("assertions", ())),
-            has_workspace="workspace" in fields and fields["type"].inputs.data[0].has_static_shape(),
+            has_workspace="workspace" in fields and isinstance(fields["type"].inputs.data[0], MemRefType),
         )
     except (AttributeError, LookupError, TypeError, ValueError):
         raise CompileError(function, f"'{ABI_ATTRIBUTE}' is malformed") from None
@@ -185,7 +186,7 @@ def signature_of(function: func.FuncOp) -> Signature:
     else:
         kind = "ciface" if any(isinstance(type, MemRefType) for type in arguments + results) else "plain"
     is_public = function.sym_visibility is None or function.sym_visibility.data == "public"
-    private, has_workspace = not (is_public or imported), kind == "plain" and takes_workspace(function)
+    private, has_workspace = not (is_public or imported), not imported and takes_workspace(function)
     return Signature(kind, name, arguments, results, (), 0, imported, private, has_workspace)
 
 

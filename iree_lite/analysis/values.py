@@ -19,9 +19,12 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir.affine import AffineConstantExpr
 
 from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum, product, wrapped
+from iree_lite.analysis.size_map import dynamic_sizes_map, has_size_map, size_arguments
 from iree_lite.dialects import dispatch_tensors, util
+from iree_lite.dialects.own import ComplexView
 from iree_lite.dialects.upstream import affine, arith, linalg, memref, scf, tensor, vector
 from iree_lite.dialects.upstream.common import element_of as element_of
 from iree_lite.dialects.upstream.common import shape_of
@@ -191,13 +194,13 @@ def is_exact(form: Index) -> bool:
     return fits(form, 64) and form.depth < MAX_DEPTH
 
 
-def index_meaning(op: Operation, operands: Sequence[Index]) -> Index | None:
+def index_meaning(op: Operation, operands: Sequence[Index], may_wrap: bool = True) -> Index | None:
     """The form of an op's result, given those of its operands. None if it might wrap, or is too deep."""
     if any(form.depth >= MAX_DEPTH for form in operands):
         return None
     if op.name in _MODULAR:
         result = _MODULAR[op.name](*operands)
-    elif not all(map(is_exact, operands)):
+    elif may_wrap and not all(map(is_exact, operands)):
         return None
     elif op.name in _EXACT:
         result = _EXACT[op.name](*operands)
@@ -272,6 +275,7 @@ class Facts:
 
     def __init__(self) -> None:
         self._forms: dict[SSAValue, Index] = {}
+        self._sizes: dict[SSAValue, Index] = {}
         self._shapes: dict[SSAValue, tuple[Index, ...]] = {}
         self._recursion = BoundedRecursion()
 
@@ -284,8 +288,34 @@ class Facts:
         form = self._read(value)
         if form is None or not fits(form, 64):
             form = unknown(value)
+            if isinstance(op := value.owner, affine.MinOp):  # A constant bounds it, whatever the rest do.
+                constants = (
+                    each.value for each in op.map.data.results if isinstance(each, AffineConstantExpr)
+                )
+                form = Index.of(Symbol(value, form.low, min(constants, default=form.high)))
         self._forms[value] = form
         return form
+
+    def size(self, value: SSAValue) -> Index:
+        """The form of an integer that is a size or an offset in an array.
+
+        A product of sizes has too large a range for `of`. Here it is kept, as it counts elements.
+        """
+        form = self.of(value)
+        if form.atom != Symbol(value) or isinstance(value.owner, Block):
+            return form
+        return self._sizes.get(value) or self._recursion.call(self._record_size, value)
+
+    def _record_size(self, value: SSAValue) -> Index:
+        op, form = value.owner, None
+        if isinstance(op, tensor.DimOp | memref.DimOp):
+            form = self._read(value)
+        elif isinstance(op, Operation) and has_index_meaning(op):
+            operands = [self.size(operand) for operand in op.operands]
+            if all(symbol.low >= 0 for x in operands for symbol in x.symbols()):
+                form = index_meaning(op, operands, may_wrap=False)
+        size = self._sizes[value] = self.of(value) if form is None else form
+        return size
 
     def _read(self, value: SSAValue) -> Index | None:
         """The form that follows from a value's definition, or None."""
@@ -297,6 +327,8 @@ class Facts:
             if isinstance(loop, scf.ForallOp):
                 number = op.args.index(value)
                 return self.counter(value, *(bounds[number] for bounds in self.forall_bounds(loop)))
+            if loop is not None and has_size_map(loop) and value in size_arguments(loop):
+                return Index.of(Symbol(value, 0, MAX_SIZE))
         elif isinstance(known := constant_of(value), int):
             return Index(wrapped(known, bits_of(value.type)))
         elif isinstance(op, tensor.DimOp | memref.DimOp):
@@ -329,7 +361,7 @@ class Facts:
     def merge(self, static: Sequence[int], dynamic: Sequence[SSAValue]) -> tuple[Index, ...]:
         """A list of numbers with the next of the values in the place of each `?`."""
         values = iter(dynamic)
-        return tuple(self.of(next(values)) if n == DYNAMIC_INDEX else Index(n) for n in static)
+        return tuple(self.size(next(values)) if n == DYNAMIC_INDEX else Index(n) for n in static)
 
     def slice(self, op: Operation) -> Slice:
         """The box that an extract_slice, insert_slice, subview or dispatch load or store names."""
@@ -344,8 +376,8 @@ class Facts:
         """The starts, stops and steps."""
         lists, operands = [], list(op.operands)
         for name in ("staticLowerBound", "staticUpperBound", "staticStep"):
-            lists.append(self.mixed(op, name, operands))
-            del operands[: integers(op, name).count(DYNAMIC_INDEX)]
+            static = integers(op, name)
+            lists.append(tuple(self.of(operands.pop(0)) if n == DYNAMIC_INDEX else Index(n) for n in static))
         return lists
 
     def assume(self, value: SSAValue, form: Index) -> None:
@@ -391,6 +423,18 @@ class Facts:
             return self.merge(static, () if isinstance(op, Block) else op.operands)
         if isinstance(op, memref.AllocOp | memref.AllocaOp):
             return self.merge(static, op.operands)
+        if isinstance(op, memref.ViewOp):
+            return self.merge(static, op.operands[2:])
+        if isinstance(op, memref.ReinterpretCastOp):
+            return self.mixed(op, "static_sizes", op.sizes)
+        if (mapped := op.parent_op() if isinstance(op, Block) else op) is not None and has_size_map(mapped):
+            position = value.index + len(mapped.operands)
+            sizes = iter(
+                apply_map(dynamic_sizes_map(mapped, position), [*map(self.size, size_arguments(mapped))])
+            )
+            return [next(sizes) if n == DYNAMIC_INDEX else Index(n) for n in static]
+        if isinstance(op, ComplexView):
+            return [*self.shape(op.source), Index(2)][: len(static)]
         if isinstance(op, tensor.SplatOp):
             return self.merge(static, op.operands[1:])
         if isinstance(op, tensor.ExtractSliceOp | memref.SubviewOp | dispatch_tensors.TensorLoadOp):

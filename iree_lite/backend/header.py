@@ -12,6 +12,7 @@ from iree_lite.analysis.assertions import reasons
 from iree_lite.analysis.signature import (
     CIFACE_PREFIX,
     DETAILED_SUFFIX,
+    WORKSPACE_SIZE_SUFFIX,
     WORKSPACE_SUFFIX,
     Signature,
     is_scalar,
@@ -156,14 +157,14 @@ def _declaration(signature: Signature, name: str, taken: Collection[str]) -> Ite
     workspace = []
     if signature.has_workspace:
         stem = name.removesuffix(DETAILED_SUFFIX).removesuffix(WORKSPACE_SUFFIX)
-        [size], type = (
-            unique_names([f"{stem}_WORKSPACE_BYTES"], taken),
-            signature.arguments[0],
-        )
-        yield f"#define {size} {cast(MemRefType, type).element_count()}"
+        if signature.kind == "plain":
+            [size] = unique_names([f"{stem}_WORKSPACE_BYTES"], taken)
+            yield f"#define {size} {cast(MemRefType, signature.arguments[0]).element_count()}"
+        else:
+            size = f"{stem}{WORKSPACE_SIZE_SUFFIX}(arguments...)"
         yield _comment([f"The workspace is {size} bytes of scratch, best aligned to 64.", _WORKSPACE_NOTE])
         signature, workspace = replace(signature, arguments=signature.arguments[1:]), ["void *workspace"]
-    parameters = [
+    parameters = workspace + [
         p for n, type in enumerate(signature.arguments) for p in _parameters(signature, type, f"arg{n}")
     ]
     results = [(type, f"result{n}") for n, type in enumerate(signature.results)]
@@ -186,7 +187,7 @@ def _declaration(signature: Signature, name: str, taken: Collection[str]) -> Ite
     symbol = f'\\"{signature.symbol}\\"' if signature.symbol[0].isdigit() else signature.symbol
     label = f' __asm__("{symbol}")' if name != signature.symbol else ""
     yield _comment(list(_notes(signature)))
-    yield f"{returned} {name}({', '.join(workspace + parameters) or 'void'}){label};\n"
+    yield f"{returned} {name}({', '.join(parameters) or 'void'}){label};\n"
     if signature.assertions:
         yield from _reason_function(signature, name, taken)
 

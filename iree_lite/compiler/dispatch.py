@@ -8,7 +8,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis.signature import takes_workspace
 from iree_lite.backend import elf
@@ -19,8 +20,10 @@ from iree_lite.dialects import new_context
 from iree_lite.dialects.upstream import func
 from iree_lite.passes.graph.fold_constants import FoldConstants, hoist_weights
 from iree_lite.passes.graph.weights import Packing, Recipe
+from iree_lite.passes.memory.workspace import workspace_of
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import BACKEND, Driver
+from iree_lite.support.attribute_parsing import AttributeParser
 from iree_lite.support.parsing import parse_module
 from iree_lite.support.printing import print_module
 from iree_lite.support.walking import all_ops, sort_uses
@@ -31,8 +34,8 @@ class CompiledDispatch:
     object_code: bytes
     packings: Sequence[Packing]
     """What turns the arguments of a call into those that the code takes."""
-    workspace_bytes: int | None
-    """The size of the scratch memory that the code takes before those arguments, if it takes any."""
+    workspace_bytes: AffineMap | None
+    """If the code takes scratch memory before those arguments: its size, as a map from the dynamic sizes."""
 
     def to_bytes(self) -> bytes:
         """A line of JSON, in which a recipe is MLIR text, and then the object."""
@@ -40,7 +43,8 @@ class CompiledDispatch:
             {"recipes": [_recipe_to_json(recipe) for recipe in packing.recipes], "kept": packing.kept}
             for packing in self.packings
         ]
-        line = json.dumps({"packings": packings, "workspace_bytes": self.workspace_bytes})
+        workspace = None if self.workspace_bytes is None else str(self.workspace_bytes)
+        line = json.dumps({"packings": packings, "workspace_bytes": workspace})
         return line.encode() + b"\n" + self.object_code
 
     @staticmethod
@@ -51,7 +55,9 @@ class CompiledDispatch:
             Packing([_recipe_from_json(*recipe) for recipe in packing["recipes"]], packing["kept"])
             for packing in fields["packings"]
         ]
-        return CompiledDispatch(object_code, packings, fields["workspace_bytes"])
+        text = fields["workspace_bytes"]
+        workspace = None if text is None else AttributeParser(new_context(), text, "").parse_affine_map()
+        return CompiledDispatch(object_code, packings, workspace)
 
 
 def _recipe_to_json(recipe: Recipe) -> list[object]:
@@ -77,14 +83,6 @@ def isolated(dispatch: func.FuncOp) -> ModuleOp:
     return ModuleOp([copy])
 
 
-def _workspace_bytes(function: func.FuncOp) -> int | None:
-    if not takes_workspace(function):
-        return None
-    workspace = function.function_type.inputs.data[0]
-    assert isinstance(workspace, MemRefType)
-    return workspace.element_count()
-
-
 def compile_dispatch(
     module: ModuleOp, steps: Sequence[Step], settings: Settings, driver: Driver
 ) -> CompiledDispatch:
@@ -103,4 +101,5 @@ def compile_dispatch(
         division = Division(whole_unit(module))
         [lowered] = division.dispatches
         code = compile_unit(division.dispatch_unit(lowered), settings.codegen_options)
-        return CompiledDispatch(elf.write(code), packings, _workspace_bytes(function))
+        workspace = workspace_of(function) if takes_workspace(function) else None
+        return CompiledDispatch(elf.write(code), packings, workspace)

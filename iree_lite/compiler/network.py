@@ -14,20 +14,21 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
-from xdsl.dialects.builtin import FunctionType, IntegerAttr, ModuleOp, SymbolRefAttr, i64
+from xdsl.dialects.builtin import AffineMapAttr, FunctionType, ModuleOp, SymbolRefAttr
 from xdsl.ir import Block, Region
+from xdsl.ir.affine import AffineMap
 
-from iree_lite.analysis.index import Index
+from iree_lite.analysis.index import Index, apply_map
 from iree_lite.analysis.network import calls_by_callee, is_weight
-from iree_lite.analysis.values import element_of, is_array, is_static, is_tensor, static_shape
+from iree_lite.analysis.size_map import dynamic_sizes_map, has_size_map, size_arguments
+from iree_lite.analysis.values import is_array, is_static, is_tensor
 from iree_lite.compiler.dispatch import CompiledDispatch, compile_dispatch, isolated
 from iree_lite.compiler.settings import Settings
-from iree_lite.dialects.upstream import func
+from iree_lite.dialects.upstream import func, tensor
 from iree_lite.passes.graph.weights import Arguments, set_arguments, weight_positions
 from iree_lite.passes.memory.workspace import WORKSPACE_BYTES
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import Driver, InternalError
-from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.support.cache import digest
 from iree_lite.support.diagnostics import CompileError, Diagnostic, listening
@@ -51,11 +52,12 @@ def unless_reported(work: Callable[[], bytes]) -> bytes | None:
 
 
 def _is_separable(dispatch: func.FuncOp, calls: Sequence[func.CallOp]) -> bool:
-    """Whether a dispatch is still as it was formed: on static tensors, self-contained, its weights marked."""
+    """Whether a dispatch is still as it was formed: on tensors, self-contained, its weights marked."""
     arguments, results = dispatch.body.block.args, calls[0].results
-    if not results or not all(is_tensor(result) and is_static(result) for result in results):
+    arrays = [*filter(is_array, arguments), *results]
+    if not results or not all(map(is_tensor, arrays)):
         return False
-    if not all(is_tensor(value) and is_static(value) for value in arguments if is_array(value)):
+    if not has_size_map(dispatch) and not all(map(is_static, arrays)):
         return False
     for op in all_ops(dispatch):  # The messages of assertions go into the callers' signatures.
         if op.name == "cf.assert" or any(isinstance(each, SymbolRefAttr) for each in op.properties.values()):
@@ -75,17 +77,25 @@ def _packed_arguments(compiled: CompiledDispatch, calls: Sequence[func.CallOp]) 
     return arguments
 
 
-def _make_placeholder(dispatch: func.FuncOp, call: func.CallOp, workspace_bytes: int | None) -> None:
+def _make_placeholder(dispatch: func.FuncOp, call: func.CallOp, workspace_bytes: AffineMap | None) -> None:
     """Give a dispatch the type of its call, and a body that does nothing."""
     block = Block([end := func.ReturnOp()], arg_types=call.operand_types)
-    b = Builder(end)
-    end.operands = [shaped.empty(b, [*map(Index, static_shape(r))], element_of(r.type)) for r in call.results]
     dispatch.detach_region(dispatch.body).drop_all_references()
     dispatch.add_region(Region(block))
     dispatch.function_type = FunctionType.from_lists(call.operand_types, call.result_types)
     dispatch.arg_attrs = None
+    b = Builder(end)
+    for position, type in enumerate(call.result_types, len(block.args)):
+        dynamic_sizes: list[Index] = []
+        if has_size_map(dispatch):
+            symbols = [*map(b.facts.of, size_arguments(dispatch))]
+            dynamic_sizes = apply_map(dynamic_sizes_map(dispatch, position), symbols)
+        end.operands = [
+            *end.operands,
+            *b.create(tensor.EmptyOp, [*map(b.index, dynamic_sizes)], [type]).results,
+        ]
     if workspace_bytes is not None:
-        dispatch.attributes[WORKSPACE_BYTES] = IntegerAttr(workspace_bytes, i64)
+        dispatch.attributes[WORKSPACE_BYTES] = AffineMapAttr(workspace_bytes)
 
 
 def compile_apart(

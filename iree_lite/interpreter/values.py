@@ -154,6 +154,14 @@ class MemRef(Array):
     def view(self, shape: Sequence[int], strides: Sequence[int] | None, offset: int) -> "MemRef":
         return MemRef(self.storage, self.dtype, shape, strides, offset, self.base)
 
+    def assign(self, key: Any, value: Array) -> None:
+        super().assign(key, value)
+        if self.dtype.kind == "c":  # A view as pairs reads the imaginary part as an element of its own.
+            base = self.base + self.dtype.itemsize // 2
+            part, strides = self._data.real.dtype, [2 * stride for stride in self.strides]
+            imaginary = MemRef(self.storage, part, self._data.shape, strides, 2 * self.offset, base)
+            imaginary.poison[key] = self.poison[key]
+
     def writable(self) -> "MemRef":
         if self.storage.read_only:
             raise Fault("write to a read-only buffer")

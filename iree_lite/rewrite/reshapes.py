@@ -56,15 +56,17 @@ def filled_with(value: SSAValue) -> SSAValue | None:
     return None if is_tensor(spread) or op.is_ancestor(spread.owner) else spread
 
 
-def _groups_between(narrow: Sequence[int], wide: Sequence[int]) -> list[list[int]] | None:
-    """The reassociation that collapses one static shape to another, if there is one."""
-    if any(size <= 0 for size in (*narrow, *wide)):
+def _groups_between(narrow: Sequence[Index], wide: Sequence[Index]) -> list[list[int]] | None:
+    """The reassociation that collapses one shape to another, if there is one for all sizes."""
+    if any(size.high <= 0 for size in (*narrow, *wide)):
         return None
     ends, groups, start = list(accumulate(wide, mul)), [], 0
     for end in accumulate(narrow, mul):
         if end not in ends[start:]:
             return None
         groups.append(list(range(start, start := ends.index(end, start) + 1)))
+    if any(size != 1 for size in wide[start:]):
+        return None
     if groups:
         groups[-1] += range(start, len(wide))
     return groups
@@ -72,8 +74,8 @@ def _groups_between(narrow: Sequence[int], wide: Sequence[int]) -> list[list[int
 
 def reshaped(b: Builder, source: SSAValue, sizes: Sequence[Index]) -> SSAValue:
     """The same elements, in row-major order, in any other shape that holds as many."""
-    before, after = static_shape(source), shaped.static_sizes(sizes)
-    if b.facts.shape(source) == tuple(sizes):
+    before, after = b.facts.shape(source), tuple(sizes)
+    if before == after:
         return shaped.fitted(b, source, sizes)
     if not before or not after:  # There is one element, and no axis to group the others under.
         unit = shaped.collapse_shape(b, shaped.fitted(b, source, [Index(1)] * len(before)), [])
@@ -119,7 +121,7 @@ def folded_reshape(b: Builder, op: Reshape) -> SSAValue | None:
         ]
         if not groups and DYNAMIC_INDEX in before:
             return None
-    elif (groups := _groups_between(*sorted((before, after), key=len))) is None:
+    elif (groups := _groups_between(*sorted(map(deep(b.facts).shape, (origin, result)), key=len))) is None:
         return None
     if len(after) < len(before):
         return shaped.collapse_shape(b, origin, groups)
@@ -130,7 +132,7 @@ def skip_unit_axes(reshape: Reshape) -> bool:
     """If a reshape only adds or drops axes of size 1, say so, and let generics read its source instead."""
     source, result = reshape.operands[0], reshape.results[0]
     before, after = static_shape(source), static_shape(result)
-    if DYNAMIC_INDEX in before or [n for n in before if n != 1] != [n for n in after if n != 1]:
+    if [n for n in before if n != 1] != [n for n in after if n != 1]:
         return False
     for use in list(result.uses):
         op, number = use.operation, use.index

@@ -25,6 +25,9 @@ class ShallowFacts(Facts):
         super().__init__()
         self.deep = Facts()
 
+    def size(self, value: SSAValue) -> Index:
+        return self.of(value)
+
     def _read(self, value: SSAValue) -> Index | None:
         form = self.deep.of(value)
         return Index.of(Symbol(value, form.low, form.high, form.multiple or 1))
@@ -41,6 +44,7 @@ class LastingFacts(Facts):
     def shape(self, value: SSAValue) -> tuple[Index, ...]:
         if any(_is_erased(symbol) for size in super().shape(value) for symbol in size.symbols()):
             self._forms.clear()
+            self._sizes.clear()
             self._shapes.clear()
         return super().shape(value)
 

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
-from xdsl.dialects.builtin import DenseArrayBase, MemRefType, NoneAttr, StridedLayoutAttr, TensorType, i64
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    MemRefType,
+    NoneAttr,
+    StridedLayoutAttr,
+    TensorType,
+    i64,
+)
 from xdsl.ir import Attribute, SSAValue
 
 from iree_lite.analysis.index import Index
@@ -34,7 +42,12 @@ def is_dense(view: SSAValue) -> bool:
 
 
 def allocate(b: Builder, sizes: Sequence[Index], element: Attribute) -> SSAValue:
-    dynamic, type = shaped.dynamic_values(b, sizes), MemRefType(element, shaped.static_sizes(sizes))
+    return allocate_as(b, sizes, MemRefType(element, shaped.static_sizes(sizes)))
+
+
+def allocate_as(b: Builder, sizes: Sequence[Index], type: MemRefType) -> SSAValue:
+    """A buffer whose type may say less than the sizes do."""
+    dynamic = [b.index(size) for size, n in zip(sizes, type.get_shape()) if n == DYNAMIC_INDEX]
     return b.create(
         memref.AllocOp, dynamic, [type], operandSegmentSizes=shaped.segments(len(dynamic), 0)
     ).results[0]

@@ -15,8 +15,8 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAtt
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import SymbolTable
 
-from iree_lite.analysis.network import is_dispatch
-from iree_lite.dialects import executables, flow, hal
+from iree_lite.analysis.network import is_dispatch, uses_bindings
+from iree_lite.dialects import executables, flow
 from iree_lite.dialects.upstream import func, linalg
 from iree_lite.passes.base import Pass
 from iree_lite.passes.graph.summary import summarize
@@ -49,13 +49,6 @@ def stem_of(name: str, summary: str) -> str:
 class Dispatch:
     function: func.FuncOp
     exports: list[executables.ExportOp]
-
-
-def uses_bindings(function: func.FuncOp) -> bool:
-    arguments = function.function_type.inputs
-    return any(isinstance(argument, flow.DispatchTensorType) for argument in arguments) or any(
-        isinstance(op, hal.BindingSubspanOp) for op in function.walk()
-    )
 
 
 def dispatches_in(module: ModuleOp) -> Iterator[Dispatch]:

@@ -8,7 +8,7 @@
 A contraction or a window starts a dispatch, and so does a reduction of its result. Any other op joins
 its costliest producer that can still wait for the others. Pads, fills and broadcasts are copied into each
 dispatch that reads them, and reshapes between dispatches stay in the caller, where they cost nothing.
-Weights are arguments, so that layers of the same shape share one function.
+Weights are arguments, so that layers of the same shape share one function. So are dynamic sizes.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -16,11 +16,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from math import prod
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.access import is_view
+from iree_lite.analysis.equal_sizes import CheckedFacts
 from iree_lite.analysis.network import (
     DISPATCH,
     UNCACHED_WEIGHTS,
@@ -30,10 +31,13 @@ from iree_lite.analysis.network import (
     is_heavy,
     is_weight,
     moved_operand,
+    uses_bindings,
 )
+from iree_lite.analysis.size_map import SIZES
 from iree_lite.analysis.structured import is_elementwise, spread_value
 from iree_lite.analysis.values import (
     RESHAPES,
+    TYPICAL_SIZE,
     bytes_of,
     constant_of,
     groups_of,
@@ -46,7 +50,7 @@ from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.extensions import role_of
 from iree_lite.extensions.base import Role
 from iree_lite.passes.base import Pass
-from iree_lite.passes.graph.annotate_dispatches import uses_bindings
+from iree_lite.passes.graph.size_arguments import add_size_arguments
 from iree_lite.passes.normalize.cse import structure_key
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, needed_values, users
@@ -54,7 +58,8 @@ from iree_lite.support.diagnostics import missed, remark
 from iree_lite.support.recursion import reachable
 from iree_lite.target.machines import Options
 
-_VIEWS = tensor.EmptyOp | tensor.ExtractSliceOp | RESHAPES
+_RETYPES = tensor.CastOp | RESHAPES
+_VIEWS = tensor.EmptyOp | tensor.ExtractSliceOp | _RETYPES
 
 
 @dataclass(eq=False)
@@ -73,8 +78,10 @@ class Group:
 def why_stays(op: Operation) -> str | None:
     """Why an op cannot move into a dispatch."""
     values = [*needed_values(op), *op.results]
-    if not all(is_static(value) and is_tensor(value) for value in values if is_array(value)):
-        return "it has a memref or a dynamic size"
+    if not all(is_tensor(value) for value in values if is_array(value)):
+        return "it has a memref"
+    if isinstance(op, tensor.ConcatOp) and not is_static(op.results[0]):
+        return "its size is only known once it is generalized"
     return None if is_side_effect_free(op) else "it has side effects"
 
 
@@ -82,7 +89,7 @@ def _splits_rows(value: SSAValue) -> bool:
     """Whether a reshape has split the last axis. Fusing across it would narrow the producer's tiles."""
     if not isinstance(value.owner, tensor.ExpandShapeOp):
         return False
-    return sum(static_shape(value)[axis] > 1 for group in groups_of(value.owner)[-1:] for axis in group) > 1
+    return sum(static_shape(value)[axis] != 1 for group in groups_of(value.owner)[-1:] for axis in group) > 1
 
 
 def _is_read_through_maps(value: SSAValue) -> bool:
@@ -144,7 +151,7 @@ def plan_groups(block: Block) -> Iterator[tuple[list[Group], Operation]]:
                 group.number = next(numbers)
             group.ops.append(op)
             if isinstance(op, linalg.StructuredOp) and is_heavy(op):
-                group.work += max(prod(op.loop_sizes), 1)
+                group.work += max(prod(TYPICAL_SIZE if n == DYNAMIC_INDEX else n for n in op.loop_sizes), 1)
         elif producers:
             (group := max(producers, key=lambda group: group.number)).views.append(op)
         else:
@@ -163,6 +170,8 @@ class Outliner:
         self.caller, self.taken = caller, taken
         self.names = (f"{caller.sym_name.data}_dispatch_{number}" for number in count())
         self.known: dict[Hashable, str] = {}
+        self.facts = CheckedFacts(caller.body.block)
+        self.b = Builder(caller.body.block.ops.last or caller, self.facts)
 
     def outline(self, group: Group, before: Operation, wanted: set[SSAValue]) -> dict[SSAValue, SSAValue]:
         """Call a function of the group's ops. Returns what takes the place of each result that is wanted."""
@@ -179,7 +188,7 @@ class Outliner:
                 if not isinstance(maker, Operation) or not _is_copied(maker) or why_stays(maker):
                     inside[value] = False
                 elif (
-                    not isinstance(maker, RESHAPES)
+                    not isinstance(maker, _RETYPES)
                     or maker.operands[0].owner in group.ops
                     or is_weight(maker.operands[0])
                 ):
@@ -209,16 +218,26 @@ class Outliner:
         results = [result for op in group.ops for result in op.results if result in wanted]
         block.add_op(func.ReturnOp(*(mapping[result] for result in results)))
         types = [result.type for result in results]
-        marks = [DictionaryAttr({WEIGHT: UnitAttr()} if _is_constant(value) else {}) for value in inputs]
+        arguments = add_size_arguments(block, inputs, results, self.facts)
+        b = self.b
+        b.move_before(before)
+        b.location = group.ops[0].location
+        operands = [*map(b.index, arguments.sizes), *arguments.others]
+        sizes = {} if arguments.map is None else {SIZES: arguments.map}
+
+        marks = [DictionaryAttr({WEIGHT: UnitAttr()} if _is_constant(value) else {}) for value in operands]
         function = func.FuncOp("", (block.arg_types, types), Region(block), "private")
         function.arg_attrs = ArrayAttr(marks) if any(mark.data for mark in marks) else None
-        function.attributes.update({DISPATCH: UnitAttr(), "no_inline": UnitAttr()})
-        b = Builder(before)
-        b.location = function.location = group.ops[0].location
+        function.attributes.update({DISPATCH: UnitAttr(), "no_inline": UnitAttr(), **sizes})
+        function.location = b.location
         name = self._define(function)
         for op in group.ops:
             remark(op, f"put in the dispatch @{name}")
-        return dict(zip(results, b.insert(func.CallOp(name, inputs, types)).results))
+        call = b.insert(func.CallOp(name, operands, types))
+        call.attributes.update(sizes)
+        for old, new in zip(results, call.results):
+            self.facts.same_shape(new, old)
+        return dict(zip(results, call.results))
 
     def _define(self, function: func.FuncOp) -> str:
         """The name of the function, or of an equal one that is there already."""
@@ -265,6 +284,7 @@ def form_dispatches(function: func.FuncOp, taken: set[object], least: int) -> No
             for op in group.views:
                 op.detach()
                 block.insert_op_before(op, end)
+        outliner.facts.learn_from(end)
     erase_dead(ops)
 
 

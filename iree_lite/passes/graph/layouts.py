@@ -20,7 +20,7 @@ from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.structured import axis_loops, is_elementwise, on_tensors, overwrites
-from iree_lite.analysis.values import element_of, is_static, static_shape
+from iree_lite.analysis.values import Facts, element_of, static_shape
 from iree_lite.dialects.upstream import func, linalg, tensor
 from iree_lite.extensions import is_view_extension
 from iree_lite.passes.base import Pass
@@ -39,10 +39,10 @@ Order = Sequence[int]
 def _accepts_any_layout(op: Operation) -> bool:
     """Whether an op can read and write its tensors with their axes in any order."""
     if is_view_extension(op):
-        return "nofold" not in op.properties and is_static(op.results[0])
+        return "nofold" not in op.properties
     if not isinstance(op, linalg.StructuredOp) or not on_tensors(op) or why_pinned(op):
         return False
-    return all(map(is_static, op.operands)) and is_side_effect_free(op)
+    return is_side_effect_free(op)
 
 
 def channel_loop(op: linalg.StructuredOp) -> int | None:
@@ -96,7 +96,7 @@ class Propagation:
     """
 
     def __init__(self, block: Block) -> None:
-        self.window_inputs = _feeding_windows(block)
+        self.window_inputs, self.facts = _feeding_windows(block), Facts()
         self.stored: dict[SSAValue, tuple[SSAValue, Order]] = {}
         """For the result of each such transpose, its source and the order of that one's axes."""
 
@@ -111,7 +111,7 @@ class Propagation:
         """Give a pad the layout of its source."""
         if op.source not in self.stored:
             return
-        b = Builder(op)
+        b = Builder(op, self.facts)
         source, order = self.stored[op.source]
         low = _permuted(b.facts.padding(op)[0], order)
         sizes = _permuted(b.facts.shape(op.result), order)
@@ -138,7 +138,7 @@ class Propagation:
         if not is_permuted and not any(value in self.stored for value in op.inputs):
             return
 
-        b = Builder(op)
+        b = Builder(op, self.facts)
         operands, maps = [], []
         for number, (value, indexing) in enumerate(accesses(op)):
             if number < input_count:

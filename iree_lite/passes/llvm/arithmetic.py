@@ -274,12 +274,12 @@ def _integer_math(lower: Lowering, op: Operation) -> Value:
     return b.pure(f"intr.{name}", [x], x.type, **({} if name == "ctpop" else {"is_zero_poison": False}))
 
 
-def _affine_value(b: Builder, expr: Any, dims: Sequence[Index], symbols: Sequence[Index]) -> Index:
+def affine_value(b: Builder, expr: Any, dims: Sequence[Index], symbols: Sequence[Index]) -> Index:
     if isinstance(expr, AffineConstantExpr):
         return Index(expr.value)
     if isinstance(expr, AffineDimExpr | AffineSymExpr):
         return (dims if isinstance(expr, AffineDimExpr) else symbols)[expr.position]
-    x, y = (_affine_value(b, side, dims, symbols) for side in (expr.lhs, expr.rhs))
+    x, y = (affine_value(b, side, dims, symbols) for side in (expr.lhs, expr.rhs))
     if expr.kind in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul):
         return x + y if expr.kind == AffineBinaryOpKind.Add else b.product(x, y)
     if expr.kind == AffineBinaryOpKind.CeilDiv:
@@ -297,7 +297,7 @@ def _floor_quotient(b: Builder, x: Index, y: Index) -> Index:
 @lowers("affine.apply", "affine.min", "affine.max")
 def _affine(lower: Lowering, op: Any) -> Lowered:
     b, affine_map, operands = lower.b, op.properties["map"].data, lower.indices(op.operands)
-    forms = [_affine_value(b, expr, operands, operands[affine_map.num_dims :]) for expr in affine_map.results]
+    forms = [affine_value(b, expr, operands, operands[affine_map.num_dims :]) for expr in affine_map.results]
     return (
         forms[0]
         if len(forms) == 1

@@ -5,14 +5,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
 from iree_lite.analysis.assertions import OUT_OF_MEMORY
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.signature import Signature, is_scalar
+from iree_lite.analysis.size_map import dynamic_sizes_map, has_size_map, size_arguments
+from iree_lite.analysis.values import MAX_SIZE, is_static, static_shape
 from iree_lite.analysis.workgroups import Workgroups
 from iree_lite.backend import runtime_abi as abi
+from iree_lite.passes.llvm.arithmetic import affine_value
 from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.heap import Heap
 from iree_lite.passes.llvm.lowering import (
@@ -113,25 +116,49 @@ def parameter_extensions(signature: Signature) -> list[str | None]:
     return extensions + [None] * (len(c_type(signature)[0]) - len(extensions))
 
 
-def _is_bare(signature: Signature, type: Attribute) -> bool:
-    """Whether a memref is passed as a pointer to its elements."""
-    if signature.kind != "plain" or not isinstance(type, MemRefType):
-        return False
-    if not type.has_static_shape():
-        raise Unsupported(f"the plain ABI cannot pass {type}")
-    return True
+def _is_bare(signature: Signature, position: int) -> bool:
+    """Whether an argument that is a memref is passed as a pointer to its elements."""
+    return signature.kind == "plain" or (signature.has_workspace and position == 0)
 
 
-def _receive(lower: Lowering, signature: Signature, type: Attribute, parameter: Value) -> Lowered:
-    if _is_bare(signature, type):
-        return lower.dense(type, parameter)
-    if is_scalar(type):
-        return from_memory(lower.b, parameter, llvm_type(type).element)
-    return _load(lower, [type], parameter)[0]
+def _dynamic_sizes(
+    lower: Lowering, function: Operation, signature: Signature, argument: BlockArgument
+) -> list[Index]:
+    """The sizes that a bare pointer lacks. Nothing asks for that of a workspace which C provides."""
+    if has_size_map(function):
+        symbols = lower.indices(size_arguments(function))
+        return [
+            affine_value(lower.b, expr, (), symbols)
+            for expr in dynamic_sizes_map(function, argument.index).results
+        ]
+    if signature.kind == "plain" and not is_static(argument):
+        raise Unsupported(f"the plain ABI cannot pass {argument.type}")
+    return [Index(MAX_SIZE)] * static_shape(argument).count(DYNAMIC_INDEX)
 
 
-def _send(lower: Lowering, signature: Signature, type: Attribute, value: Lowered) -> list[Value]:
-    if isinstance(value, View) and _is_bare(signature, type):
+def _receive(
+    lower: Lowering, function: Operation, signature: Signature, parameters: Sequence[Value]
+) -> list[Lowered]:
+    """The arguments of a function. Scalars come first, since the sizes of the others may depend on them."""
+    arguments = function.regions[0].blocks[0].args
+    for argument, parameter in sorted(
+        zip(arguments, parameters), key=lambda pair: not is_scalar(pair[0].type)
+    ):
+        type = argument.type
+        if is_scalar(type):
+            lower.values[argument] = from_memory(lower.b, parameter, llvm_type(type).element)
+        elif isinstance(type, MemRefType) and _is_bare(signature, argument.index):
+            lower.values[argument] = lower.dense(
+                type, parameter, _dynamic_sizes(lower, function, signature, argument)
+            )
+        else:
+            [lower.values[argument]] = _load(lower, [type], parameter)
+    return [lower.values[argument] for argument in arguments]
+
+
+def _send(lower: Lowering, signature: Signature, position: int, operand: SSAValue) -> list[Value]:
+    type, value = operand.type, lower.values[operand]
+    if isinstance(value, View) and _is_bare(signature, position):
         return [value.address(lower.b)]
     if is_scalar(type) or signature.kind == "native":
         return _stored_fields(lower, [type], [value])
@@ -142,7 +169,7 @@ def _send(lower: Lowering, signature: Signature, type: Attribute, value: Lowered
 @lowers("func.call")
 def _call(lower: Lowering, op: Operation) -> list[Lowered]:
     b, (name, signature) = lower.b, lower.linker.callee(op)
-    arguments = [field for v in op.operands for field in _send(lower, signature, v.type, lower.values[v])]
+    arguments = [field for pair in enumerate(op.operands) for field in _send(lower, signature, *pair)]
     if signature.kind == "dispatch":
         raise Unsupported("a dispatch is called from C only")
     groups = [[type] for type in op.result_types] if signature.kind == "plain" else []
@@ -175,7 +202,7 @@ def _subspan(lower: Lowering, op: Any) -> View:
         raise Unsupported("its elements share bytes; run --unpack-elements first")
     binding = b.load(b.advance(lower.interface[0], op.binding_index, PTR), PTR)
     offset = lower.index(op.byte_offset) if op.byte_offset else 0
-    view = lower.dense(type := op.results[0].type, b.advance(binding, offset), op.dynamic_dims)
+    view = lower.dense(type := op.results[0].type, b.advance(binding, offset), lower.indices(op.dynamic_dims))
     if type.get_offset() is not None:
         return view
     # A memref with a dynamic offset counts it from the start of the binding.
@@ -273,9 +300,7 @@ def lower_body(
         if plan and plan.memory:
             _require_workgroup_memory(lower, plan.memory)
         types, parameters = region.blocks[0].arg_types, b.parameters[_has_result_struct(signature) :]
-        arguments = [
-            _receive(lower, signature, type, parameter) for type, parameter in zip(types, parameters)
-        ]
+        arguments = _receive(lower, function, signature, parameters)
         result_types = (signature.arguments + signature.results)[len(types) :]
         results = _specialized(lower, region, arguments, result_types)
         if _has_result_struct(signature):

@@ -169,9 +169,10 @@ class Lowering:
         operands = iter(dynamic)
         return [self.merged(integers(op, name), operands) for name in names]
 
-    def dense(self, type: Any, pointer: Value, dynamic_sizes: Iterable[SSAValue] = ()) -> View:
+    def dense(self, type: Any, pointer: Value, dynamic_sizes: Iterable[Index] = ()) -> View:
         """Row-major elements at `pointer`, in memory that is not to be freed."""
-        element, sizes = element_type(type), self.merged(type.get_shape(), dynamic_sizes)
+        element, dynamic = element_type(type), iter(dynamic_sizes)
+        sizes = [next(dynamic) if n == DYNAMIC_INDEX else Index(n) for n in type.get_shape()]
         strides = row_major(self.b, sizes)
         if any(n is not None and n != stride for n, stride in zip(type.get_strides() or (), strides)):
             raise Unsupported(f"{type} is not row-major")

@@ -47,7 +47,7 @@ def _unplaced(lower: Lowering, op: Any) -> View:
     """The buffer that an op allocates, at no address yet."""
     if op.results[0].type.get_offset():
         raise Unsupported("its layout has an offset")
-    return lower.dense(op.results[0].type, lower.b.constant(0, PTR), op.operands)
+    return lower.dense(op.results[0].type, lower.b.constant(0, PTR), lower.indices(op.operands))
 
 
 def aligned(b: Builder, pointer: Value, alignment: int) -> Value:
@@ -217,7 +217,9 @@ def _reinterpret_cast(lower: Lowering, op: Operation) -> View:
 def _view(lower: Lowering, op: Operation) -> View:
     source = lower.view(op.operands[0])
     view = lower.dense(
-        op.results[0].type, source.address(lower.b, lower.index(op.operands[1])), op.operands[2:]
+        op.results[0].type,
+        source.address(lower.b, lower.index(op.operands[1])),
+        lower.indices(op.operands[2:]),
     )
     return replace(view, allocated=source.allocated)
 

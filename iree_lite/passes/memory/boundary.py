@@ -4,8 +4,8 @@
                                                 =>     %x = bufferization.to_tensor %m
       return %y                                        bufferization.materialize_in_destination %y in %r
 
-That is a *plain* function: all its tensors are static, and it takes no memref. Any other function takes
-memrefs of any layout, and returns heap buffers that its caller frees.
+That is a *plain* function: it takes no memref, and its tensors are static or a size map gives their sizes.
+Any other function takes memrefs of any layout, and returns heap buffers that its caller frees.
 """
 
 from collections.abc import Sequence
@@ -23,11 +23,11 @@ from xdsl.dialects.builtin import (
     UnitAttr,
     VectorType,
 )
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from iree_lite.analysis.index import Index
-from iree_lite.analysis.values import element_of, is_tensor, static_shape
+from iree_lite.analysis.size_map import has_size_map
+from iree_lite.analysis.values import is_tensor, static_shape
 from iree_lite.dialects.upstream import bufferization, func, memref, vector
 from iree_lite.passes.normalize.packed import refuse_packed
 from iree_lite.rewrite import views
@@ -50,14 +50,17 @@ class _Signature:
     is_plain: bool
 
 
-def _bufferized_signature(inputs: Sequence[Attribute], results: Sequence[Attribute]) -> _Signature | None:
-    """The new signature for these argument and result types, or None if they hold no tensor."""
+def _bufferized_signature(
+    op: Operation, inputs: Sequence[Attribute], results: Sequence[Attribute]
+) -> _Signature | None:
+    """The new signature for the argument and result types of a function or a call. None without tensors."""
     types = [*inputs, *results]
     tensors = [type for type in types if isinstance(type, TensorType)]
     if not tensors:
         return None
     has_memref = any(isinstance(type, MemRefType) for type in types)
-    is_plain = not has_memref and all(DYNAMIC_INDEX not in type.get_shape() for type in tensors)
+    is_static = all(DYNAMIC_INDEX not in type.get_shape() for type in tensors)
+    is_plain = not has_memref and (is_static or has_size_map(op))
 
     input_type = views.dense_type if is_plain else views.any_layout_type
     inputs = [input_type(type) if isinstance(type, TensorType) else type for type in inputs]
@@ -124,10 +127,12 @@ def _convert_call(call: func.CallOp, signature: _Signature) -> None:
         for value, type in zip(call.operands, signature.inputs)
     ]
     buffers = [
-        views.allocate(b, list(map(Index, type.get_shape())), element_of(type))
-        for type in signature.out_parameters
+        views.allocate_as(b, b.facts.shape(result), type)
+        for result, type in zip(call.results, signature.out_parameters)
     ]
     new_call = b.create(func.CallOp, [*arguments, *buffers], signature.results, callee=call.callee)
+    if has_size_map(call):
+        new_call.attributes.update(call.attributes)
 
     for old, returned in zip(call.results, buffers or new_call.results):
         if is_tensor(old):
@@ -151,9 +156,9 @@ def convert_boundaries(module: ModuleOp) -> None:
     for function in find(module, func.FuncOp):
         refuse_packed(function)
         type = function.function_type
-        if signature := _bufferized_signature(type.inputs.data, type.outputs.data):
+        if signature := _bufferized_signature(function, type.inputs.data, type.outputs.data):
             _convert_function(function, signature)
         for call in find(function, func.CallOp):
-            signature = _bufferized_signature(call.operand_types, call.result_types)
+            signature = _bufferized_signature(call, call.operand_types, call.result_types)
             if signature and not (signature.is_plain and all(map(is_tensor, call.results))):
                 _convert_call(call, signature)

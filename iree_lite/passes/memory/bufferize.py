@@ -100,8 +100,7 @@ class _Bufferizer(ControlFlowBufferizer):
         """A call of a plain function, which only reads its arguments and takes a dense buffer per result."""
         b = self.before(op)
         for result in op.results:
-            view = self.out_of_place(op, result, self.facts.shape(result))
-            self.bind(result, view if views.is_dense(view.memref) else self.allocate_like(op, result))
+            self.bind(result, self.out_of_place(op, result, self.facts.shape(result), dense=True))
 
         operands = []
         for value in (*op.operands, *op.results):

@@ -12,6 +12,7 @@ from math import prod
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
 
+from iree_lite.analysis.equal_sizes import value_of
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import (
     Slice,
@@ -201,13 +202,22 @@ class Placer(AliasAnalysis):
         return view
 
     def out_of_place(
-        self, op: Operation, result: SSAValue, sizes: Sequence[Index], lookahead: int = _MAX_LOOKAHEAD
+        self,
+        op: Operation,
+        result: SSAValue,
+        sizes: Sequence[Index],
+        lookahead: int = _MAX_LOOKAHEAD,
+        dense: bool = False,
     ) -> View:
         """Memory for a tensor that `op` starts to write: its final buffer if that is free, else a new one."""
         final = self._final_view(op, result, lookahead)
-        if final is not None and self._can_hold_result(final, op):
+        if (
+            final is not None
+            and (not dense or views.is_dense(final.memref))
+            and self._can_hold_result(final, op)
+        ):
             return final
-        return self.allocate(op, sizes, element_of(result.type))
+        return self.allocate(op, sizes, element_of(result.type), dense)
 
     def _can_hold_result(self, view: View, op: Operation, destination: int | None = None) -> bool:
         other_results = (self.views[result] for result in op.results if result in self.views)
@@ -240,6 +250,11 @@ class Placer(AliasAnalysis):
         self._copied_versions.update(dict.fromkeys(skipped, value))
         return value
 
+    def _has_sizes_before(self, value: SSAValue, op: Operation) -> bool:
+        """Whether the sizes of a later tensor can be worked out as early as `op`."""
+        values = (value_of(symbol) for size in self.facts.shape(value) for symbol in size.symbols())
+        return all(not is_tensor(each) and self.is_defined_before(each, op) for each in values)
+
     def _copy_target(self, op: Operation, value: SSAValue, use: Use, lookahead: int) -> View | None:
         """The view that `use` would copy `value` to, if it can be made as early as `op`, the producer.
 
@@ -257,7 +272,7 @@ class Placer(AliasAnalysis):
         elif isinstance(user, INSERT_SLICES) and use.index == 0:
             return self._insertion_target(op, user, lookahead)
         elif isinstance(user, RESHAPES) and (
-            is_static(value) or not isinstance(user, tensor.CollapseShapeOp)
+            not isinstance(user, tensor.CollapseShapeOp) or self._has_sizes_before(value, op)
         ):
             final = self._final_view(op, user.results[0], lookahead)
             return final and self.reshape(op, final, user, value)
@@ -268,7 +283,7 @@ class Placer(AliasAnalysis):
         source, destination, *bounds = insert.operands
         if not all(self.is_defined_before(bound, op) for bound in bounds):
             return None
-        is_empty = isinstance(destination.owner, tensor.EmptyOp) and is_static(destination)
+        is_empty = isinstance(destination.owner, tensor.EmptyOp) and self._has_sizes_before(destination, op)
         if is_empty and insert not in self.early_destinations:
             sizes = self.facts.shape(destination)
             self.early_destinations[insert] = self.out_of_place(op, insert.results[0], sizes, lookahead)

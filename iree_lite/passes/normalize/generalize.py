@@ -143,7 +143,8 @@ def _concat(b: Builder, op: tensor.ConcatOp) -> Sequence[SSAValue]:
     whole, offsets = shaped.empty(b, sizes, element_of(op.results[0].type)), [Index()] * len(sizes)
     for part, shape in zip(op.operands, shapes):
         if 0 not in shape:
-            whole = shaped.insert_slice(b, part, whole, Slice.dense(offsets, shape))
+            extents = [*sizes[:axis], shape[axis], *sizes[axis + 1 :]]
+            whole = shaped.insert_slice(b, part, whole, Slice.dense(offsets, extents))
         offsets[axis] += shape[axis]
     return [whole]
 

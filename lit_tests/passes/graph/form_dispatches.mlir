@@ -75,13 +75,13 @@ func.func @shortcut(%x: !m, %a: tensor<4x2xf32>, %b: tensor<2x4xf32>) -> !m {
 // CHECK: tensor.extract
 // CHECK: call @interrupted_dispatch_1
 // CHECK: linalg.matmul
-func.func @interrupted(%x: !m, %y: tensor<?x4xf32>) -> tensor<?x4xf32> {
+func.func @interrupted(%x: !m, %y: memref<4x4xf32>, %z: memref<4x4xf32>) -> !m {
   %c1 = arith.constant 1 : index
   %m = linalg.matmul ins(%x, %x : !m, !m) outs(%x : !m) -> !m
   %s = tensor.extract %m[%c1, %c1] : !m
   %f = linalg.fill ins(%s : f32) outs(%x : !m) -> !m
   %a = linalg.add ins(%f, %m : !m, !m) outs(%m : !m) -> !m
-  // REMARK: remark: left unchanged: not put in a dispatch: it has a memref or a dynamic size
-  %r = linalg.matmul ins(%y, %a : tensor<?x4xf32>, !m) outs(%y : tensor<?x4xf32>) -> tensor<?x4xf32>
-  return %r : tensor<?x4xf32>
+  // REMARK: remark: left unchanged: not put in a dispatch: it has a memref
+  linalg.matmul ins(%y, %y : memref<4x4xf32>, memref<4x4xf32>) outs(%z : memref<4x4xf32>)
+  return %a : !m
 }

@@ -63,12 +63,13 @@ func.func @one_for_each_trip(%x: !small) {
   return
 }
 
-// One is dynamic, and the other is returned.
-// CHECK-LABEL: @stay_on_the_heap
+// A dynamic buffer is part of the workspace, and one that is returned is not.
+// CHECK-LABEL: @stays_on_the_heap
 // CHECK-NOT: memref.alloca
-// CHECK: memref.alloc(%n)
-// CHECK: memref.alloc()
-func.func @stay_on_the_heap(%x: !small, %n: index) -> !small {
+// CHECK: %[[ALL:.*]] = memref.alloc(%{{.*}}) : memref<?xi8>
+// CHECK: memref.view %[[ALL]][%{{.*}}][%n]
+// CHECK: memref.alloc() : memref<16xf32>
+func.func @stays_on_the_heap(%x: !small, %n: index) -> !small {
   %a = memref.alloc(%n) : memref<?xf32>
   %b = memref.alloc() : !small
   memref.copy %x, %b : !small to !small

@@ -14,11 +14,10 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
-    StringAttr,
     SymbolRefAttr,
     UnitAttr,
 )
-from xdsl.dialects.utils import AbstractYieldOperation, parse_func_op_like, print_func_op_like
+from xdsl.dialects.utils import AbstractYieldOperation, print_func_op_like
 from xdsl.ir import Attribute, Dialect, Operation, ParametrizedAttribute, TypedAttribute
 from xdsl.irdl import (
     AnyAttr,
@@ -35,7 +34,7 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, MemoryReadEffect, MemoryWriteEffect, Pure
 
@@ -46,6 +45,7 @@ from iree_lite.dialects.executables import SymbolOp, parse_keyword_attributes
 from iree_lite.dialects.hal_attributes import DeviceTargetAttr
 from iree_lite.dialects.records import RecordAttr
 from iree_lite.dialects.upstream.common import require, verify_types
+from iree_lite.dialects.upstream.func import parse_function
 
 
 @irdl_attr_definition
@@ -118,6 +118,22 @@ class AlwaysInlineAttr(ParametrizedAttribute):
     name = "util.inline.always"
 
 
+@irdl_attr_definition
+class UninitializedAttr(ParametrizedAttribute):
+    """The value of a global whose first contents do not matter."""
+
+    name = "util.uninitialized"
+    type: Attribute
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> list[Attribute]:
+        parser.parse_punctuation(":")
+        return [parser.parse_type()]
+
+    def print_parameters(self, printer: Printer) -> None:
+        printer.print_string(f" : {self.type}")
+
+
 _NO_TIES = ArrayAttr.constr(IntegerAttr(-1, IndexType()))
 """A function's result may reuse the storage of an argument, but IREE's frontends never ask for it."""
 
@@ -141,17 +157,8 @@ class FuncOp(SymbolOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         visibility = cls.parse_visibility(parser)
-        name, inputs, outputs, body, extra, arg_attrs, res_attrs = parse_func_op_like(
-            parser, reserved_attr_names=()
-        )
-        attributes = dict(extra.data) if extra else {}
-        properties = {
-            "sym_name": StringAttr(name),
-            "function_type": FunctionType.from_lists(inputs, outputs),
-            "arg_attrs": arg_attrs,
-            "res_attrs": res_attrs,
-            "inlining_policy": attributes.pop("inlining_policy", None),
-        }
+        properties, attributes, body = parse_function(parser)
+        properties["inlining_policy"] = attributes.pop("inlining_policy", None)
         return cls.build(properties=properties | visibility, attributes=attributes, regions=[body])
 
     def print(self, printer: Printer) -> None:
@@ -246,6 +253,8 @@ class GlobalOp(SymbolOp):
 
     @staticmethod
     def _type_of(value: Attribute | None) -> Attribute | None:
+        if isinstance(value, UninitializedAttr):
+            return value.type
         return value.get_type() if isinstance(value, TypedAttribute | DeviceTargetAttr) else None
 
     @classmethod
@@ -330,5 +339,5 @@ Util = Dialect(
         *(AssumeIntOp, OptimizationBarrierOp, UnfoldableConstantOp, FuncOp, CallOp, ReturnOp, NullOp),
         *(GlobalOp, GlobalLoadOp, GlobalStoreOp, InitializerOp),
     ],
-    [IntAssumptionAttr, NeverInlineAttr, AlwaysInlineAttr],
+    [IntAssumptionAttr, NeverInlineAttr, AlwaysInlineAttr, UninitializedAttr],
 )

@@ -12,6 +12,8 @@ from xdsl.ir import Block, SSAValue
 from xdsl.parser import AffineParser, Parser, ParserState
 from xdsl.printer import Printer
 
+from iree_lite.support.names import exact_name
+
 
 def _forward(public: str) -> Callable[..., Any]:
     return lambda self, *arguments, **keywords: getattr(self, public)(*arguments, **keywords)
@@ -70,7 +72,7 @@ class PiecewisePrinter(Printer):
 
     def print_ssa_value(self, value: SSAValue) -> str:
         if (name := self._ssa_values.get(value)) is None:
-            hint = value.name_hint
+            hint = exact_name(value)
             name = _unique(hint, self.ssa_names) if hint else self._get_new_valid_name_id()
             self._ssa_values[value] = name
         self.pieces.append(f"%{name}")

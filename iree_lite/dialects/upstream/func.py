@@ -20,6 +20,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import dialect_of, require, verify_types
+from iree_lite.support.names import set_exact_name
 
 _Dictionaries = ArrayAttr[DictionaryAttr] | None
 
@@ -41,6 +42,25 @@ def _parse_signature_part(parser: Parser) -> tuple[list[Parser.Argument], list[A
     if named and len(named) != len(types):
         parser.raise_error("either every argument has a name, or none has")
     return named, types, ArrayAttr(dictionaries) if any(item.data for item in dictionaries) else None
+
+
+def parse_function(parser: Parser) -> tuple[dict[str, Attribute | None], dict[str, Attribute], Region]:
+    """The properties, the attributes and the body of a function, from its name on."""
+    name = parser.parse_symbol_name()
+    arguments, inputs, arg_attrs = _parse_signature_part(parser)
+    outputs, res_attrs = [], None
+    if parser.parse_optional_punctuation("->"):
+        if parser.lexer.input.at(parser.pos) == "(":
+            _, outputs, res_attrs = _parse_signature_part(parser)
+        else:
+            outputs = [parser.parse_type()]
+    attributes = parser.parse_optional_attr_dict_with_keyword(("sym_name", "function_type"))
+    body = parser.parse_optional_region(arguments if len(arguments) == len(inputs) else None) or Region()
+    for argument, value in zip(arguments, body.blocks[0].args if body.blocks else ()):
+        set_exact_name(value, argument.name.text[1:])
+    type = FunctionType.from_lists(inputs, outputs)
+    properties = {"sym_name": name, "function_type": type, "arg_attrs": arg_attrs, "res_attrs": res_attrs}
+    return properties, dict(attributes.data) if attributes else {}, body
 
 
 def print_signature_part(
@@ -74,19 +94,10 @@ class FuncOp(stock.FuncOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        visibility, name = parser.parse_optional_visibility_keyword(), parser.parse_symbol_name()
-        arguments, inputs, arg_attrs = _parse_signature_part(parser)
-        outputs, res_attrs = [], None
-        if parser.parse_optional_punctuation("->"):
-            if parser.lexer.input.at(parser.pos) == "(":
-                _, outputs, res_attrs = _parse_signature_part(parser)
-            else:
-                outputs = [parser.parse_type()]
-        attributes = parser.parse_optional_attr_dict_with_keyword(("sym_name", "function_type"))
-        body = parser.parse_optional_region(arguments if len(arguments) == len(inputs) else None) or Region()
-        op = cls(name.data, (inputs, outputs), body, visibility, arg_attrs=arg_attrs, res_attrs=res_attrs)
-        op.attributes.update(attributes.data if attributes else {})
-        return op
+        visibility = parser.parse_optional_visibility_keyword()
+        properties, attributes, body = parse_function(parser)
+        properties["sym_visibility"] = visibility
+        return cls.build(properties=properties, attributes=attributes, regions=[body])
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.sym_visibility.data} " if self.sym_visibility else " ")

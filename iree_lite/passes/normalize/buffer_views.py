@@ -9,12 +9,12 @@ func.func @f(%view, %wait, %signal) {                 func.func @f(%x: tensor<4x
 """
 
 import re
-from typing import Any
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
     FunctionType,
+    IntegerAttr,
     IntegerType,
     StringAttr,
     TensorType,
@@ -25,6 +25,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from iree_lite.analysis.arguments import NAME, OUTPUT
 from iree_lite.analysis.signature import UNUSED
 from iree_lite.dialects import hal_host, new_context
 from iree_lite.dialects.hal_attributes import BufferType, BufferViewType, FenceType
@@ -96,22 +97,38 @@ def _import(function: func.FuncOp, view: BlockArgument) -> bool:
     return True
 
 
-def _return_aliased(function: func.FuncOp, alias: hal_host.TensorAliasOp) -> None:
-    """No argument is written here, so a tensor that was to be left in one becomes a result."""
+def _return_aliased(function: func.FuncOp, alias: hal_host.TensorAliasOp) -> int | None:
+    """A tensor that is to be left in an argument becomes a result. Returns its number, if it has just one."""
     ends = list(find(function, func.ReturnOp))
 
-    def is_returned(end: func.ReturnOp) -> bool:
-        makers = (value.owner for value in end.operands)
-        sources = (op.operands[0] for op in makers if isinstance(op, hal_host.TensorExportOp))
-        return alias.result in (*end.operands, *sources)
+    def positions(end: func.ReturnOp) -> set[int]:
+        exports = hal_host.TensorExportOp
+        sources = (x.owner.operands[0] if isinstance(x.owner, exports) else x for x in end.operands)
+        return {number for number, source in enumerate(sources) if source is alias.result}
 
     if any(alias.storage in end.operands for end in ends):
         raise CompileError(alias, "a buffer that is written cannot be returned; export the tensor instead")
-    if not all(map(is_returned, ends)):
+    if not all(map(positions, ends)):
         if len(ends) != 1 or alias.parent is not ends[0].parent:
             raise CompileError(alias, "a tensor that is not returned can only be aliased in the last block")
-        warning(alias, f"the buffer is not written; its new contents are result {len(ends[0].operands)}")
+        problem = f"the buffer is not written; its new contents are result {len(ends[0].operands)}"
+        warning(alias, f"{problem}, for which a caller may pass that same buffer")
         ends[0].operands = [*ends[0].operands, alias.result]
+    return min(set.intersection(*map(positions, ends)), default=None) if ends else None
+
+
+def _note_label(marks: dict[str, Attribute], label: StringAttr | None) -> None:
+    """Keep the name under which a tensor is imported or exported, unless IREE made it up."""
+    if label and label.data and not re.fullmatch(r"(in|out)put ?\d+", label.data):
+        marks.setdefault(NAME, label)
+
+
+def _marks(dictionaries: ArrayAttr[DictionaryAttr] | None, count: int) -> list[dict[str, Attribute]]:
+    return [dict(each.data) for each in dictionaries or [DictionaryAttr({})] * count]
+
+
+def _as_dictionaries(marks: list[dict[str, Attribute]]) -> ArrayAttr[DictionaryAttr] | None:
+    return ArrayAttr(map(DictionaryAttr, marks)) if any(marks) else None
 
 
 def _check_unwrapped(function: func.FuncOp) -> None:
@@ -136,21 +153,30 @@ def unwrap_buffer_views(function: func.FuncOp) -> None:
         erase(op)
     for op in find(function, (hal_host.TensorBarrierOp, hal_host.TensorTransientsOp)):
         Rewriter.replace_op(op, [], op.operands[: len(op.results)])
+
+    entry = function.body.blocks[0]
+    marks = _marks(function.arg_attrs, len(entry.args))
+    result_marks = _marks(function.res_attrs, len(function.function_type.outputs))
     for op in find(function, hal_host.TensorAliasOp):
-        _return_aliased(function, op)
+        number = _return_aliased(function, op)
+        tie = None if number is None else IntegerAttr(number, INDEX)
+        if tie is not None and op.storage.owner is entry and all(each.get(OUTPUT) != tie for each in marks):
+            marks[entry.args.index(op.storage)][OUTPUT] = tie
         Rewriter.replace_op(op, [], [op.source])
     for op in find(function, hal_host.TensorExportOp):
+        for use in op.target.uses:
+            if isinstance(use.operation, func.ReturnOp):
+                _note_label(result_marks[use.index], op.label)
         type = _callers_type(op, op.source_encoding, op.source)
         op.target.replace_all_uses_with(shaped.cast(Builder(op), op.source, type))
         erase(op)
 
-    entry = function.body.blocks[0]
-    result_count = len(function.function_type.outputs)
-    old_marks: Any = function.arg_attrs or [DictionaryAttr({})] * len(entry.args)
-    marks: list[Attribute] = list(old_marks)
+    for op in find(function, hal_host.TensorImportOp):
+        if op.source.owner is entry:
+            _note_label(marks[entry.args.index(op.source)], op.label)
     for position, argument in enumerate(entry.args):
         if isinstance(argument.type, BufferType | BufferViewType) and not _import(function, argument):
-            marks[position] = DictionaryAttr({UNUSED: UnitAttr()})
+            marks[position][UNUSED] = UnitAttr()
     for argument in reversed(entry.args):
         if isinstance(argument.type, FenceType) and not argument.first_use:
             del marks[argument.index]
@@ -159,9 +185,8 @@ def unwrap_buffer_views(function: func.FuncOp) -> None:
     ends = (end.operand_types for end in find(function, func.ReturnOp))
     outputs = next(ends, function.function_type.outputs.data)
     function.function_type = FunctionType.from_lists(entry.arg_types, outputs)
-    function.arg_attrs = ArrayAttr(marks) if any(mark.data for mark in marks) else None  # pyright: ignore
-    if len(outputs) != result_count:
-        function.res_attrs = None
+    function.arg_attrs = _as_dictionaries(marks)
+    function.res_attrs = _as_dictionaries(result_marks + [{}] * (len(outputs) - len(result_marks)))
     for name in ("iree.abi.stub", "iree.abi.model", "iree.reflection"):  # These describe the old type.
         function.attributes.pop(name, None)
     _check_unwrapped(function)

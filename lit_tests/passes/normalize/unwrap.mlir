@@ -64,7 +64,7 @@ util.func public @lost(%unused: !hal.buffer_view, %done: !hal.fence) {
 // -----
 
 // What was to be left in the caller's buffer is a result.
-// CHECK: func.func @in_place(%[[X:.*]]: tensor<4xf32>, %{{.*}}: tensor<0xi8> {iree_lite.unused}) -> (tensor<4xf32>, tensor<4xf32>)
+// CHECK: func.func @in_place(%[[X:.*]]: tensor<4xf32> {iree.abi.output = 1 : index}, %{{.*}}: tensor<0xi8> {iree.abi.output = 0 : index, iree_lite.unused}) -> (tensor<4xf32>, tensor<4xf32>)
 // CHECK-NEXT: %[[SUM:.*]] = arith.addf %[[X]], %[[X]]
 // CHECK-NEXT: %[[PRODUCT:.*]] = arith.mulf %[[X]], %[[X]]
 // CHECK-NEXT: return %[[PRODUCT]], %[[SUM]]

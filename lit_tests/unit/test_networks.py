@@ -62,7 +62,7 @@ def test_winograd_filters_are_transformed_at_compile_time():
     net = Network((1, 3, 96, 96))
     remarks = assert_right(net.text(resnet(net, [(32, 1)])), net.input.shape, winograd=True)
     assert "rewritten as a Winograd convolution" in remarks
-    assert remarks.count("folded into a constant") >= 3
+    assert sum(remark.endswith("folded into a constant") for remark in remarks) >= 3
 
 
 def test_an_encoder_with_a_batch():
@@ -74,7 +74,7 @@ def test_an_encoder_with_a_batch():
 def test_threads_share_weights_that_were_packed_for_each_chunk():
     remarks = assert_right(perceptron(Network((12, 256)), [1040, 256]), (12, 256), threads="openmp")
     assert any(remark.startswith("split into chunks") for remark in remarks)
-    assert remarks.count("folded into a constant") >= 2
+    assert sum(remark.endswith("folded into a constant") for remark in remarks) >= 2
 
 
 def test_more_layers_add_neither_code_nor_workspace(tmp_path):

@@ -13,7 +13,8 @@ from iree_lite.analysis.network import is_dispatch, is_weight, window_loops
 from iree_lite.analysis.schedule import Schedule, Sizes
 from iree_lite.analysis.timeline import ancestors
 from iree_lite.analysis.values import is_tensor, typical_size
-from iree_lite.dialects.upstream import arith, func, tensor
+from iree_lite.dialects.upstream import arith, func
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.choose import complete_schedule, model_of
 from iree_lite.passes.schedule.fusion import FusionGroup
@@ -78,7 +79,7 @@ def choose_versions(tiler: Tiler, general: Schedule, options: Options) -> tuple[
     op, sizes = tiler.op, tiler.sizes
     if options.threads == "workgroups":  # They can only share a loop that is in no branch.
         return ()
-    if window_loops(op) or any(isinstance(value.owner, tensor.PadOp) for value in op.inputs):
+    if window_loops(op) or any(is_view_extension(value.owner) for value in op.inputs):
         return ()
 
     is_contraction = model_of(tiler, Schedule()).is_contraction

@@ -37,6 +37,8 @@ class Role(Enum):
     FEEDS_CONTRACTION = auto()
     """It starts a dispatch, and the contraction that reads its result stays with it."""
     FOLLOWS_CONTRACTION = auto()
+    CONTRACTS = auto()
+    """It starts a dispatch and counts as a heavy op."""
 
 
 class Extension(Tiler[Op]):

@@ -67,7 +67,7 @@ class Group:
     number: int
     """Groups run in the order of their numbers."""
     work: int = 0
-    """The trips of its contraction or window, if it has one."""
+    """The trips of its contraction or window, if it has one. An extension op that contracts counts 1."""
     is_read: bool = False
     """Whether another group depends on it."""
     ops: list[Operation] = field(default_factory=list)
@@ -114,7 +114,7 @@ def _is_copied(op: Operation) -> bool:
 
 def _starts_group(op: Operation, latest: Group) -> bool:
     if role_of(op) is not Role.OTHER:
-        return role_of(op) is Role.FEEDS_CONTRACTION
+        return role_of(op) in (Role.FEEDS_CONTRACTION, Role.CONTRACTS)
     if is_heavy(op):  # The product of a Winograd convolution stays between its transforms.
         return role_of(latest.ops[-1]) is not Role.FEEDS_CONTRACTION
     is_reduction = isinstance(op, linalg.StructuredOp) and not is_elementwise(op)
@@ -149,6 +149,7 @@ def plan_groups(block: Block) -> Iterator[tuple[list[Group], Operation]]:
                 groups.append(group := Group(next(numbers)))
             elif any(other.number > group.number for other in producers):
                 group.number = next(numbers)
+            group.work += role_of(op) is Role.CONTRACTS
             group.ops.append(op)
             if isinstance(op, linalg.StructuredOp) and is_heavy(op):
                 group.work += max(prod(TYPICAL_SIZE if n == DYNAMIC_INDEX else n for n in op.loop_sizes), 1)

@@ -9,24 +9,24 @@
 // CHECK-LABEL: @attention
 // CHECK: scf.for
 // CHECK: scf.for
-// CHECK: iree_linalg_ext.attention {{.*}} outs({{.*}} : tensor<1x64x4xf32>)
+// CHECK: iree_linalg_ext.attention {{.*}} outs({{.*}} : tensor<1x32x4xf32>)
 // CHECK: iree_linalg_ext.index 1
 // CHECK-NEXT: arith.addi
-// CHECK: linalg.generic {{.*}} outs({{.*}} : tensor<64x1x4xf16>)
+// CHECK: linalg.generic {{.*}} outs({{.*}} : tensor<32x1x4xf16>)
 // PARTS-LABEL: @attention
-// PARTS-NOT: 192x64xf32>
-// PARTS: tensor.empty() : tensor<1x64x64xf32>
-// PARTS-NOT: 192x64xf32>
+// PARTS-NOT: 384x32xf32>
+// PARTS: tensor.empty() : tensor<1x192x32xf32>
+// PARTS-NOT: 384x32xf32>
 // TILE-LABEL: @attention
 // TILE: iree_linalg_ext.attention {{.*}} outs({{.*}} : tensor<1x?x4xf32>)
-func.func @attention(%q: tensor<2x128x4xf32>, %k: tensor<2x192x4xf32>) -> tensor<128x2x4xf16> {
+func.func @attention(%q: tensor<2x128x4xf32>, %k: tensor<2x384x4xf32>) -> tensor<128x2x4xf16> {
   %scale = arith.constant 0.5 : f32
   %empty = tensor.empty() : tensor<2x128x4xf32>
   %r = iree_linalg_ext.attention <indexing_maps = [
       affine_map<(h, m, k, f, n) -> (h, m, f)>, affine_map<(h, m, k, f, n) -> (h, k, f)>,
       affine_map<(h, m, k, f, n) -> (h, k, n)>, affine_map<(h, m, k, f, n) -> ()>,
       affine_map<(h, m, k, f, n) -> (h, m, n)>]>
-      ins(%q, %k, %k, %scale : tensor<2x128x4xf32>, tensor<2x192x4xf32>, tensor<2x192x4xf32>, f32)
+      ins(%q, %k, %k, %scale : tensor<2x128x4xf32>, tensor<2x384x4xf32>, tensor<2x384x4xf32>, f32)
       outs(%empty : tensor<2x128x4xf32>) {
   ^bb0(%score: f32):
     %query = iree_linalg_ext.index 1 : index

@@ -1,0 +1,264 @@
+"""Attention as generics that take a block of keys at a time, so only that block has scores.
+
+    for each block of keys, carrying peak, total and sum:
+        scores  = body(key . (query * scale)) + mask
+        peak'   = max(peak, scores)
+        weights = exp(scores - peak')
+        total   = total * exp(peak - peak') + weights
+        sum     = sum * exp(peak - peak') + weights . value
+    result = sum / total
+
+Every intermediate has the queries innermost. With them in the lanes, no reduction crosses lanes, and keys
+and values are read by broadcasts, in whatever layout they have. Narrow floats are computed in f32.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import e, inf, log, log2
+from typing import cast
+
+from xdsl.dialects.builtin import f32, f64, i1, i32
+from xdsl.ir import Attribute, SSAValue
+
+from iree_lite.analysis.index import Index, Symbol, minimum
+from iree_lite.analysis.schedule import Schedule
+from iree_lite.analysis.values import MAX_SIZE, Facts, bits_of, element_of, is_integer
+from iree_lite.dialects.linalg_ext import AttentionOp, IndexOp
+from iree_lite.dialects.linalg_ext.attention import KEY, MASK, QUERY, SCALE, VALUE
+from iree_lite.dialects.upstream import arith, math, tensor
+from iree_lite.dialects.upstream.linalg.named import projection
+from iree_lite.rewrite import shaped
+from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.conversions import converted
+from iree_lite.rewrite.editing import erase_dead, inline
+from iree_lite.rewrite.tiling import Spans, box_of
+from iree_lite.support.integers import dividing_step
+
+_LARGEST = {32: float.fromhex("0x1.fffffep127"), 64: float.fromhex("0x1.fffffffffffffp1023")}
+
+_UNDERFLOW = -746.0
+"""The exponential of any f64 that is less is 0."""
+_POWER_OF_TWO = (1, 0.693147, 0.24022248, 0.055507112, 0.009671195, 0.0013269234)
+"""2^x from -0.5 to 0.5, within 1e-7. The coefficients rise in degree."""
+_LEAST_EXPONENT, _BIAS = -152, 127
+"""2 to the first power rounds to 0 in f32. The second is the bias of its exponent."""
+_ROUNDER = 1.5 * 2**23 - _LEAST_EXPONENT
+"""Adding this to an exponent rounds it, and leaves in the low bits how far it is above the least."""
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    value: SSAValue
+    loops: Sequence[int]
+    """The loop on each axis."""
+
+
+def compute_type(op: AttentionOp) -> Attribute:
+    floats = [value.type for value in op.operands if not is_integer(element_of(value.type))]
+    return f64 if max(map(bits_of, floats)) > 32 else f32
+
+
+def _short_exponential(b: Builder, x: SSAValue) -> SSAValue:
+    """exp(x) for an f32 that is not positive, in half the instructions of math.exp."""
+
+    def multiply_add(first: SSAValue, second: SSAValue, addend: SSAValue) -> SSAValue:
+        return b.binary(arith.AddfOp, b.binary(arith.MulfOp, first, second), addend)
+
+    least, to_base_2, rounder = (b.constant(n, f32) for n in (_LEAST_EXPONENT * log(2), log2(e), _ROUNDER))
+    x = b.select(b.cmpf("olt", x, least), least, x)
+    rounded = multiply_add(x, to_base_2, rounder)
+    fraction = multiply_add(x, to_base_2, b.binary(arith.SubfOp, rounder, rounded))
+    # The two factors are shifted against each other, so that both are normal where the product is not.
+    power, *coefficients = (
+        b.constant(n * 2.0 ** (_LEAST_EXPONENT + _BIAS), f32) for n in reversed(_POWER_OF_TWO)
+    )
+    for coefficient in coefficients:
+        power = multiply_add(power, fraction, coefficient)
+    scale = b.binary(arith.ShLIOp, b.cast(arith.BitcastOp, rounded, i32), b.constant(23, i32))
+    return b.binary(arith.MulfOp, power, b.cast(arith.BitcastOp, scale, f32))
+
+
+class OnlineSoftmax:
+    """Builds the decomposition. The schedule gives the loop across the lanes and the keys in a block."""
+
+    def __init__(self, b: Builder, op: AttentionOp, operands: Sequence[SSAValue], schedule: Schedule) -> None:
+        self.b, self.op = b, op
+        self.operands = [_Tensor(value, op.loops_of(number)) for number, value in enumerate(operands)]
+        self.sizes: dict[int, Index] = {}
+        for operand in self.operands:
+            for loop, size in zip(operand.loops, b.facts.shape(operand.value)):
+                self.sizes[loop] = min(size, self.sizes.get(loop, size), key=lambda n: n.high - n.low)
+        self.wide = compute_type(op)
+        self.lane, self.block = schedule.lane, schedule.block or 1
+
+    def _order(self, loops: Sequence[int]) -> list[int]:
+        return sorted(loops, key=lambda loop: (loop == self.lane, loop not in self.op.rows))
+
+    def _blank(
+        self, loops: Sequence[int], sizes: dict[int, Index], element: Attribute | None = None
+    ) -> _Tensor:
+        return _Tensor(shaped.empty(self.b, [sizes[loop] for loop in loops], element or self.wide), loops)
+
+    def _filled(self, number: float, loops: Sequence[int], sizes: dict[int, Index]) -> _Tensor:
+        blank = self._blank(self._order(loops), sizes)
+        return _Tensor(shaped.fill(self.b, self.b.constant(number, self.wide), blank.value), blank.loops)
+
+    def _generic(self, body: Callable[..., SSAValue], *operands: _Tensor) -> _Tensor:
+        """The last operand is the output, whose loops come first. Any others reduce."""
+        output = operands[-1]
+        loops = list(dict.fromkeys(loop for operand in (output, *operands) for loop in operand.loops))
+        *inputs, last = ((x.value, projection(len(loops), map(loops.index, x.loops))) for x in operands)
+        iterators = ["parallel" if loop in output.loops else "reduction" for loop in loops]
+        made = shaped.generic(self.b, inputs, [last], lambda elements: [body(*elements)], iterators)
+        erase_dead(made.body.block.ops)
+        return _Tensor(made.results[0], output.loops)
+
+    def _map(self, body: Callable[..., SSAValue], first: _Tensor, *others: _Tensor) -> _Tensor:
+        """An elementwise result with the shape of the first operand."""
+        blank = self._blank(first.loops, dict(zip(first.loops, self.b.facts.shape(first.value))))
+        return self._generic(lambda *elements: body(*elements[:-1]), first, *others, blank)
+
+    def _widen(self, value: SSAValue) -> SSAValue:
+        return converted(self.b, value, self.wide)
+
+    def _multiply_add(self, first: SSAValue, second: SSAValue, total: SSAValue) -> SSAValue:
+        product = self.b.binary(arith.MulfOp, self._widen(first), self._widen(second))
+        return self.b.binary(arith.AddfOp, total, product)
+
+    def _part(self, number: int, spans: Spans) -> _Tensor:
+        operand = self.operands[number]
+        box = box_of([spans.get(loop, (Index(), self.sizes[loop])) for loop in operand.loops])
+        part = _Tensor(shaped.extract_slice(self.b, operand.value, box), operand.loops)
+        is_reused = number != MASK and self.lane is not None
+        return (
+            self._map(self._widen, part) if is_reused and element_of(part.value.type) != self.wide else part
+        )
+
+    def _tables(self, spans: Spans) -> dict[SSAValue, _Tensor]:
+        """For each read in the body at the position of the score, the part of its tensor for this block.
+
+        As an operand it can be loaded by register transposes, where a `tensor.extract` would gather.
+        """
+        block, facts, tables = self.op.body.block, Facts(), {}
+        for op in block.ops:
+            if isinstance(op, IndexOp):
+                facts.assume(op.result, Index.of(Symbol(op.dimension, 0, MAX_SIZE)))
+            elif isinstance(op, tensor.ExtractOp) and not self.op.is_ancestor(op.tensor.owner):
+                shifts = [self._shifted_loop(facts.of(index)) for index in op.indices]
+                loops = dict(shift for shift in shifts if shift)
+                if loops and len(loops) == len(shifts):
+                    parts = (spans.get(loop, (Index(), self.sizes[loop])) for loop in loops)
+                    box = box_of(
+                        [(start + shift, size) for (start, size), shift in zip(parts, loops.values())]
+                    )
+                    tables[op.result] = _Tensor(shaped.extract_slice(self.b, op.tensor, box), list(loops))
+        return tables
+
+    def _shifted_loop(self, index: Index) -> tuple[int, Index] | None:
+        """The loop and the shift, if an index in the body is a loop plus something that is known outside."""
+        loops = [symbol for symbol in index.symbols() if isinstance(symbol.key, int)]
+        if len(loops) != 1 or index.stride(loops[0]) != 1:
+            return None
+        shift = index - Index.of(loops[0])
+        keys = [symbol.key for symbol in shift.symbols()]
+        is_outside = all(isinstance(key, SSAValue) and not self.op.is_ancestor(key.owner) for key in keys)
+        return (cast(int, loops[0].key), shift) if is_outside else None
+
+    def _adjusted(
+        self,
+        loops: Sequence[int],
+        spans: Spans,
+        reads: Sequence[SSAValue],
+        score: SSAValue,
+        *elements: SSAValue,
+    ) -> SSAValue:
+        """A score after the op's body and its mask. `elements` has those of `reads`, then the mask's."""
+        b, block, masks = self.b, self.op.body.block, elements[len(reads) :]
+        if self.op.changes_scores:
+            mapping = dict(zip(reads, elements))
+            mapping[block.args[0]] = converted(b, score, block.args[0].type)
+            for op in block.ops:
+                if isinstance(op, IndexOp):
+                    within = b.facts.of(shaped.loop_index(b, loops.index(op.dimension)))
+                    mapping[op.result] = b.index(within + spans.get(op.dimension, (0, 0))[0])
+            score = self._widen(inline(b, block, mapping)[0])
+        for mask in masks:
+            if is_integer(mask.type):
+                keeps = mask if mask.type == i1 else b.cast(arith.TruncIOp, mask, i1)
+                mask = b.select(keeps, b.constant(0.0, self.wide), b.constant(-inf, self.wide))
+            score = b.binary(arith.AddfOp, score, self._widen(mask))
+        return score
+
+    def _larger(self, score: SSAValue, peak: SSAValue) -> SSAValue:
+        """A NaN is passed over, and shows in its weight. A select is faster, but cannot cross lanes."""
+        if self.lane is None:
+            return self.b.binary(arith.MaxnumfOp, score, peak)
+        return self.b.select(self.b.cmpf("ogt", score, peak), score, peak)
+
+    def _weight(self, score: SSAValue, peak: SSAValue) -> SSAValue:
+        """exp(score - peak). It avoids underflows, which take some CPUs very long."""
+        b = self.b
+        gap, zero = b.binary(arith.SubfOp, score, peak), b.constant(0.0, self.wide)
+        if self.wide == f32:
+            return _short_exponential(b, gap)
+        vanishes = b.cmpf("olt", gap, b.constant(_UNDERFLOW, self.wide))
+        return b.select(vanishes, zero, b.unary(math.ExpOp, b.select(vanishes, zero, gap)))
+
+    def _step(self, query: _Tensor, spans: Spans, state: Sequence[_Tensor]) -> list[_Tensor]:
+        b, op, (peak, total, sum) = self.b, self.op, state
+        sizes = self.sizes | {loop: size for loop, (_, size) in spans.items()}
+        key, loops = self._part(KEY, spans), self._order([*op.rows, *op.keys])
+        scores = self._generic(self._multiply_add, key, query, self._filled(0.0, loops, sizes))
+        if op.changes_scores or op.mask is not None:
+            tables, masks = self._tables(spans), [] if op.mask is None else [self._part(MASK, spans)]
+            adjusted = partial(self._adjusted, loops, spans, list(tables))
+            scores = self._map(adjusted, scores, *tables.values(), *masks)
+        higher = self._generic(self._larger, scores, peak)
+        weights, decay = self._map(self._weight, scores, higher), self._map(self._weight, peak, higher)
+        total, sum = (self._map(partial(b.binary, arith.MulfOp), each, decay) for each in (total, sum))
+        total = self._generic(partial(b.binary, arith.AddfOp), weights, total)
+        return [higher, total, self._generic(self._multiply_add, self._part(VALUE, spans), weights, sum)]
+
+    def _pieces(self, loop: int) -> list[tuple[Index, Index, int]]:
+        """Ranges of a loop over the keys, and their steps. A step that divides the loop needs no tail."""
+        size = self.sizes[loop]
+        most = self.block if loop == self.op.keys[-1] else 1
+        if size.terms:
+            return [(Index(), size, most)]
+        step = dividing_step(size.offset, most) or most
+        tail = size.offset % step
+        return [(Index(), size - tail, step), (size - tail, size, max(tail, 1))]
+
+    def _blocks(self, query: _Tensor, spans: Spans, state: Sequence[_Tensor]) -> Sequence[_Tensor]:
+        if len(spans) == len(self.op.keys):
+            return self._step(query, spans, state)
+        loop, layouts = self.op.keys[len(spans)], [each.loops for each in state]
+        values = [each.value for each in state]
+        for start, stop, step in self._pieces(loop):
+
+            def trip(
+                index: Index, carried: list[SSAValue], stop: Index = stop, step: int = step
+            ) -> list[SSAValue]:
+                span = index, minimum(step, stop - index)
+                updated = self._blocks(query, {**spans, loop: span}, list(map(_Tensor, carried, layouts)))
+                return [shaped.cast(self.b, new.value, old.type) for new, old in zip(updated, carried)]
+
+            values = self.b.loop(start, stop, step, values, trip)
+        return list(map(_Tensor, values, layouts))
+
+    def build(self) -> SSAValue:
+        b, op, output = self.b, self.op, self.operands[-1]
+        scale, query = self._widen(self.operands[SCALE].value), self.operands[QUERY]
+        blank = self._blank(self._order(query.loops), self.sizes)
+        query = self._generic(lambda x, _: b.binary(arith.MulfOp, self._widen(x), scale), query, blank)
+        # The peak starts finite, so that a block of masked keys gets no weight rather than exp(-inf + inf).
+        lowest = -_LARGEST[bits_of(self.wide)]
+        starts = (lowest, op.rows), (0.0, op.rows), (0.0, output.loops)
+        _, total, sum = self._blocks(query, {}, [self._filled(*start, self.sizes) for start in starts])
+        factors = self._map(partial(b.binary, arith.DivfOp, b.constant(1.0, self.wide)), total)
+        element = element_of(output.value.type)
+        return self._generic(
+            lambda x, factor, _: converted(b, b.binary(arith.MulfOp, x, factor), element),
+            *(sum, factors, self._blank(output.loops, self.sizes, element)),
+        ).value

@@ -41,6 +41,7 @@ PASSES: dict[str, str] = {
     "fold-reshapes-by-expansion": "graph.expansion.FoldReshapesByExpansion",
     "fuse-elementwise": "graph.fuse_elementwise.FuseElementwise",
     "fold-constants": "graph.fold_constants.FoldConstants",
+    "raise-attention": "graph.raise_attention.RaiseAttention",
     "propagate-layouts": "graph.layouts.PropagateLayouts",
     "swap-slice-of-pad": "optional.swap_slice_of_pad.SwapSliceOfPad",
     "generalize-pad": "optional.generalize_pad.GeneralizePad",
@@ -100,6 +101,7 @@ STAGES: dict[str, tuple[str, ...]] = {
     ),
     "graph": (
         "fold-constants",
+        "raise-attention",
         "propagate-layouts",
         "form-dispatches{least=2}",
         "annotate-dispatches{formed}",

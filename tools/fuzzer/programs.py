@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from fuzzer import composites, conversions, extensions, movement, networks, structured
+from fuzzer import attention, composites, conversions, extensions, movement, networks, structured
 from fuzzer.elements import EXACT, dtype_of, random_array
 from fuzzer.scalars import compared, converted, looked_up, mixed
 from fuzzer.writer import SMALL, Value, Writer, listed, typed
@@ -167,7 +167,7 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
         *(composites.online_attention, composites.exp_reduction, composites.custom_op),
         *(composites.group_matmul, composites.directed_rounding),
         *(networks.constant, networks.large_splat, networks.embedding),
-        *(networks.dense_network, networks.convolutional_network),
+        *(networks.dense_network, networks.convolutional_network, attention.exported_attention),
     )
 }
 LARGE = (
@@ -176,6 +176,7 @@ LARGE = (
     "large_splat",
     "embedding",
     "attention",
+    "exported_attention",
     "dense_network",
     "dense_network",
     "convolutional_network",

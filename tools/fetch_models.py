@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Fetch the benchmark's networks from Hugging Face, and convert each to linalg on tensors.
 
-`whisper` is the encoder of Whisper-tiny.
+`whisper` is the encoder of Whisper-tiny. A name that ends in `-int8` is quantized, and made on request.
 
 Each model gets a folder with model.onnx (static shapes), plain.mlir (one func.func) and input.mlir
 (the same inside IREE's wrappers). Files that are there already are kept. Needs `tools/setup models`.
@@ -11,7 +11,9 @@ import io
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -180,6 +182,36 @@ MODELS = {
 }
 
 
+class Calibration:
+    """A few inputs like the benchmark's, as ONNX Runtime's quantizer reads them."""
+
+    def __init__(self) -> None:
+        self.images = iter(np.random.default_rng(1).normal(size=(4, *IMAGE)).astype(np.float32))
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(({"image": image} for image in self.images), None)
+
+
+def quantized(name: str, is_static: bool) -> onnx.ModelProto:
+    """By ONNX Runtime's tools: in QDQ form with a scale for each channel, or else dynamically."""
+    tools = import_module("onnxruntime.quantization")
+    model = onnx.version_converter.convert_version(MODELS[name].make(), OPSET)
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(model, source := Path(folder, "f32.onnx"))
+        if is_static:
+            unsigned = tools.QuantType.QUInt8
+            tools.quantize_static(source, source, Calibration(), per_channel=True, activation_type=unsigned)
+        else:
+            tools.quantize_dynamic(source, source, weight_type=tools.QuantType.QInt8)
+        return onnx.load(source)
+
+
+QUANTIZED = {
+    f"{name}-int8": Model(partial(quantized, name, MODELS[name].inputs is image), MODELS[name].inputs)
+    for name in ("resnet18", "resnet50", "mobilenetv2", "minilm", "distilbert")
+}
+
+
 def convert(folder: Path, make: Callable[[], onnx.ModelProto]) -> None:
     """Fill a model's folder. The last file appears only when all are complete."""
     if (folder / "plain.mlir").exists():
@@ -197,11 +229,11 @@ def convert(folder: Path, make: Callable[[], onnx.ModelProto]) -> None:
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice(list(MODELS)))
+@click.argument("names", nargs=-1, type=click.Choice([*MODELS, *QUANTIZED]))
 @click.option("--cache", type=click.Path(path_type=Path), default=CACHE, help="Where the models' folders go.")
 def main(names: tuple[str, ...], cache: Path) -> None:
     for name in names or MODELS:
-        convert(cache / name, MODELS[name].make)
+        convert(cache / name, (MODELS | QUANTIZED)[name].make)
         click.echo(cache / name)
 
 

@@ -1,11 +1,13 @@
 """Questions about the layers of a network: which ops carry its work, and which values are its weights."""
 
+from math import prod
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from iree_lite.analysis.structured import independent_loops, is_elementwise, is_read, yielded
-from iree_lite.analysis.values import RESHAPES, is_tensor
+from iree_lite.analysis.values import RESHAPES, TYPICAL_SIZE, is_tensor
 from iree_lite.dialects import flow, hal, linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.support.walking import all_ops
@@ -106,3 +108,9 @@ def is_heavy(op: Operation) -> bool:
         if is_read(op, number) and is_reduced and is_reused:
             return True
     return bool(window_loops(op))
+
+
+def trips_per_element(op: linalg.StructuredOp, number: int) -> int:
+    """How many trips read each element of an operand, windows aside. An unknown size is a typical one."""
+    sizes = (size for dim, size in enumerate(op.loop_sizes) if dim not in op.maps[number].used_dims())
+    return prod(TYPICAL_SIZE if size < 0 else size for size in sizes)

@@ -57,7 +57,9 @@ class Schedule:
     versions: tuple[Sizes, ...] = ()
     """For each copy of the op that serves small sizes: the most trips of each loop, or 0 for any number."""
     dot: Numbers = ()
-    """The reduction loop whose trips are multiplied in pairs. The other keys count its trips in pairs."""
+    """The reduction loop whose trips are multiplied in groups. The other keys count its trips in groups."""
+    group: int | None = None
+    """The trips in such a group: 4, or by default 2."""
     widen: Numbers = ()
     """The narrow inputs that are converted once, ahead of the loops."""
     block: int | None = None
@@ -76,6 +78,10 @@ class Schedule:
     """Nothing is left for the scheduler to choose: a key that is absent is off."""
     off: frozenset[str] = frozenset()
     """The keys that were spelled out as empty or false, so that the scheduler leaves them so."""
+
+    @property
+    def dot_group(self) -> int:
+        return self.group or 2
 
     def states(self, key: str) -> bool:
         """Whether the schedule has an answer for a key, even if that is "none"."""
@@ -168,6 +174,8 @@ def _check(op: Operation, schedule: Schedule, loops: int) -> None:
         raise CompileError(op, f"'dot' in a {KEY} applies to one loop only")
     if schedule.lanes is not None and not 1 <= schedule.lanes <= MAX_LANES:
         raise CompileError(op, f"'lanes' in a {KEY} must be from 1 to {MAX_LANES}")
+    if schedule.group not in (None, 2, 4):
+        raise CompileError(op, f"'group' in a {KEY} must be 2 or 4")
     if schedule.block == 0:
         raise CompileError(op, f"'block' in a {KEY} must be at least 1")
 

@@ -8,7 +8,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr
 
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Facts, bits_of, is_integer, is_tensor, static_shape
-from iree_lite.dialects.own import PairDotOp
+from iree_lite.dialects.own import DotProduct
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.target.elements import is_small_float
 
@@ -150,7 +150,7 @@ def combiners(op: linalg.StructuredOp) -> list[Combiner] | None:
         merge = _MERGES.get(update.name) if accumulator in update.operands else None
         if isinstance(update, arith.SubfOp | arith.SubiOp) and update.operands[0] is accumulator:
             merge = arith.AddiOp if is_integer(value.type) else arith.AddfOp
-        if isinstance(update, PairDotOp) and update.total is accumulator:
+        if isinstance(update, DotProduct) and update.operands[0] is accumulator:
             merge = arith.AddiOp if is_integer(value.type) else arith.AddfOp
         if merge is None or is_small_float(value.type):
             return None
@@ -172,6 +172,34 @@ def factors(op: linalg.StructuredOp) -> list[SSAValue] | None:
     by_input = {x.owner.operands[0] if x.owner in widenings else x: x for x in product.operands}  # pyright: ignore
     is_all = len(block.ops) == 3 + sum(x.owner in widenings for x in product.operands)
     return [by_input[x] for x in block.args[:2]] if is_all and set(by_input) == set(block.args[:2]) else None
+
+
+def contracted_axes(op: linalg.StructuredOp, dim: int) -> list[int] | None:
+    """For a reduction loop, the axis that it indexes in each of the first two inputs.
+
+    None if it indexes no axis or several in one of them, or is part of a sum, as a window's loop is.
+    """
+    parallel = independent_loops(op)
+    if parallel is None or dim in parallel:
+        return None
+    axes = []
+    for indexing in op.maps[:2]:
+        using = [axis for axis, expr in enumerate(indexing.results) if dim in expr.used_dims()]
+        if len(using) != 1 or plain_dim(indexing.results[using[0]]) != dim:
+            return None
+        axes += using
+    return axes
+
+
+def contracted_loops(op: linalg.StructuredOp) -> list[int]:
+    """The loops along which a dot instruction could sum."""
+    return [dim for dim, size in enumerate(op.loop_sizes) if size != 1 and contracted_axes(op, dim)]
+
+
+def has_whole_words(value: SSAValue, axis: int, group: int) -> bool:
+    """Whether each `group` neighbours along an axis of a tensor are neighbouring bytes in memory."""
+    *outer, length = static_shape(value)
+    return axis == len(outer) and length > 0 and length % group == 0 and bits_of(value.type) in (8, 16)
 
 
 def may_reorder(op: linalg.StructuredOp, strict_fp: bool) -> bool:

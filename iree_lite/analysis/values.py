@@ -24,7 +24,7 @@ from xdsl.ir.affine import AffineConstantExpr
 from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum, product, wrapped
 from iree_lite.analysis.size_map import dynamic_sizes_map, has_size_map, size_arguments
 from iree_lite.dialects import dispatch_tensors, util
-from iree_lite.dialects.own import ComplexView
+from iree_lite.dialects.own import ComplexView, ViewAsWordsOp
 from iree_lite.dialects.upstream import affine, arith, linalg, memref, scf, tensor, vector
 from iree_lite.dialects.upstream.common import element_of as element_of
 from iree_lite.dialects.upstream.common import shape_of
@@ -425,6 +425,8 @@ class Facts:
             return self.merge(static, op.operands)
         if isinstance(op, memref.ViewOp):
             return self.merge(static, op.operands[2:])
+        if isinstance(op, ViewAsWordsOp):
+            return self.shape(op.source)
         if isinstance(op, memref.ReinterpretCastOp):
             return self.mixed(op, "static_sizes", op.sizes)
         if (mapped := op.parent_op() if isinstance(op, Block) else op) is not None and has_size_map(mapped):

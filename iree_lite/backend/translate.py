@@ -21,6 +21,7 @@ from iree_lite.backend.units import Unit, not_llvm
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.splats import dense_bytes
+from iree_lite.target.dots import DOTS
 from iree_lite.target.machines import Options, Target
 
 # `{0}` is an operand with its type and `{v0}` without; `{r}` is the result's type. Other fields are
@@ -53,15 +54,11 @@ _TEMPLATES = {
 }
 _PIECES = {f"llvm.{name}": re.split(r"[{}]", template) for name, template in _TEMPLATES.items()}
 
-# LLVM aborts on an intrinsic that the CPU lacks, so each is listed with the feature that it needs.
+# LLVM aborts on an intrinsic that the CPU lacks, so each is listed with the features that bring it.
 _TARGET_INTRINSICS = {
-    **{f"llvm.{name}": "neon" for name in ("maximumnum", "minimumnum", "arithmetic.fence")},
-    "llvm.x86.sse.sfence": "sse2",
-    "llvm.x86.sse2.pmadd.wd": "sse2",
-    "llvm.x86.avx2.pmadd.wd": "avx2",
-    "llvm.x86.avx512.pmaddw.d.512": "avx512bw",
-    **{f"llvm.x86.avx512.vpdpwssd.{bits}": "avx512vnni" for bits in (128, 256, 512)},
-    **{f"llvm.x86.avx512bf16.dpbf16ps.{bits}": "avx512bf16" for bits in (128, 256, 512)},
+    *((f"llvm.{name}", "neon") for name in ("maximumnum", "minimumnum", "arithmetic.fence")),
+    ("llvm.x86.sse.sfence", "sse2"),
+    *((name, dot.feature) for dot in DOTS for name in dot.intrinsics.values()),
 }
 _SCALARS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double", "llvm.ptr": "ptr"}
 _LARGE_BYTES = 4096
@@ -174,7 +171,7 @@ class _Function:
             case "callee":
                 return self.symbol(value)
             case "intrin":
-                if _TARGET_INTRINSICS.get(value.data) not in self.target.features:
+                if _TARGET_INTRINSICS.isdisjoint((value.data, feature) for feature in self.target.features):
                     raise CompileError(op, f"{value.data} is not available for {self.target.cpu}")
                 return f"@{value.data}"
             case _:

@@ -2,38 +2,117 @@
 
 from typing import Any
 
-from xdsl.dialects.builtin import ComplexType, MemRefType, StridedLayoutAttr, TensorType, VectorType, f32, i32
-from xdsl.ir import Attribute, Dialect
-from xdsl.irdl import IRDLOperation, operand_def, result_def, traits_def
+from xdsl.dialects.builtin import (
+    ComplexType,
+    IntegerType,
+    MemRefType,
+    NoneAttr,
+    StridedLayoutAttr,
+    TensorType,
+    f32,
+    i16,
+    i32,
+)
+from xdsl.ir import Attribute, Dialect, TypeAttribute
+from xdsl.irdl import IRDLOperation, operand_def, prop_def, result_def, traits_def
 from xdsl.traits import Pure
 
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.upstream.common import require
+from iree_lite.dialects.upstream.common import require, with_element
 from iree_lite.dialects.upstream.rounding import RoundedOp
+from iree_lite.target.elements import bits_of
+
+_DOT_ELEMENT_BITS = {"ui8": 8, "si8": 8, "si16": 16, "bf16": 16}
 
 
-@op_definition
-class PairDotOp(IRDLOperation):
-    """`total + lhs.high * rhs.high + lhs.low * rhs.low`, on scalars or vectors.
+class DotProduct(IRDLOperation):
+    """`total` plus the products of the numbers in two words, the highest first. On scalars or vectors."""
 
-    Each i32 holds two 16-bit numbers: bf16 if the total is an f32, and signed integers if it is an i32.
-    """
-
-    name = "iree_lite.pair_dot"
     total = operand_def()
     lhs = operand_def()
     rhs = operand_def()
     result = result_def()
     traits = traits_def(Pure())
-    assembly_format = "$total `,` $lhs `,` $rhs attr-dict `:` functional-type(operands, results)"
+
+    @property
+    def elements(self) -> tuple[str, str]:
+        """The types of the numbers in `lhs` and in `rhs`."""
+        raise NotImplementedError
+
+    @property
+    def group(self) -> int:
+        """How many numbers a word holds."""
+        return bits_of(self.lhs.type) // _DOT_ELEMENT_BITS[self.elements[0]]
 
     def verify_(self) -> None:
         type = self.total.type
-        is_vector = isinstance(type, VectorType)
-        pairs = VectorType(i32, type.get_shape()) if is_vector else i32
-        require((type.element_type if is_vector else type) in (f32, i32), "the total must be f32 or i32")
-        require(self.lhs.type == self.rhs.type == pairs, "both pairs must be {}", pairs)
         require(self.result.type == type, "the result must have the type of the total")
+        require(set(self.elements) <= set(_DOT_ELEMENT_BITS), "the numbers must be ui8, si8, si16 or bf16")
+        require(self.group in (2, 4) and bits_of(self.lhs.type) <= 32, "a word must hold 2 or 4 numbers")
+        for words, element in zip((self.lhs, self.rhs), self.elements):
+            total = with_element(type, f32 if element == "bf16" else i32)
+            require(type == total, "the total of {} numbers must be {}", element, total)
+            bits = self.group * _DOT_ELEMENT_BITS[element]
+            wanted = with_element(type, IntegerType(bits))
+            require(
+                bits <= 32 and words.type == wanted,
+                "{} cannot hold {} of {}",
+                words.type,
+                self.group,
+                element,
+            )
+
+
+@op_definition
+class DotOp(DotProduct):
+    name = "iree_lite.dot"
+    lhs_element = prop_def(TypeAttribute)
+    rhs_element = prop_def(TypeAttribute)
+    assembly_format = (
+        "$total `,` $lhs `as` $lhs_element `,` $rhs `as` $rhs_element attr-dict "
+        "`:` functional-type(operands, results)"
+    )
+
+    @property
+    def elements(self) -> tuple[str, str]:
+        return str(self.lhs_element), str(self.rhs_element)
+
+
+@op_definition
+class PairDotOp(DotProduct):
+    """The dot of IR version 1. Each i32 holds two bf16 if the total is an f32, and else two si16."""
+
+    name = "iree_lite.pair_dot"
+    assembly_format = "$total `,` $lhs `,` $rhs attr-dict `:` functional-type(operands, results)"
+
+    @property
+    def elements(self) -> tuple[str, str]:
+        is_float = with_element(self.total.type, f32) == self.total.type
+        return ("bf16", "bf16") if is_float else ("si16", "si16")
+
+
+@op_definition
+class ViewAsWordsOp(IRDLOperation):
+    """The same bytes of a tensor or a dense memref, with neighbours along the last axis as one integer."""
+
+    name = "iree_lite.view_as_words"
+    source = operand_def(TensorType | MemRefType)
+    result = result_def(TensorType | MemRefType)
+    traits = traits_def(Pure())
+    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+
+    def verify_(self) -> None:
+        narrow: Any = self.source.type
+        words: Any = self.result.type
+        require(type(narrow) is type(words), "the source and the result must both be tensors or memrefs")
+        require(
+            bits_of(narrow) in (8, 16) and words.element_type in (i16, i32), "the widths do not make words"
+        )
+        *outer, length = words.get_shape() or [0]
+        shape = (*outer, length * bits_of(words) // bits_of(narrow))
+        require(length > 0 and narrow.get_shape() == shape, "{} does not have the bytes of {}", words, narrow)
+        is_dense = isinstance(narrow, TensorType) or narrow.layout == words.layout == NoneAttr()
+        require(is_dense, "a memref must be dense")
 
 
 def pairs_type(type: Any) -> Attribute:
@@ -76,4 +155,4 @@ class ViewAsComplexOp(ComplexView):
         self.verify_types(self.result.type, self.source.type)
 
 
-Own = Dialect("iree_lite", [PairDotOp, ViewAsRealOp, ViewAsComplexOp, RoundedOp])
+Own = Dialect("iree_lite", [DotOp, PairDotOp, ViewAsWordsOp, ViewAsRealOp, ViewAsComplexOp, RoundedOp])

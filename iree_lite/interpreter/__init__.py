@@ -8,6 +8,7 @@ from iree_lite.interpreter import (  # noqa: F401
     composites,
     control,
     dispatches,
+    dots,
     encodings,
     expectations,
     host,

@@ -121,10 +121,9 @@ _UNSIGNED: dict[str, Function] = {
 _SIGNED_DIVISIONS = ("arith.divsi", "arith.floordivsi", "arith.ceildivsi")
 _DIVISIONS = (*_SIGNED_DIVISIONS, "arith.remsi", "arith.divui", "arith.ceildivui", "arith.remui")
 _SHIFTS = ("arith.shli", "arith.shrsi", "arith.shrui")
+_DOTS = ("iree_lite.dot", "iree_lite.pair_dot")
 
-ROUNDING = {"arith.addf", "arith.subf", "arith.mulf", "arith.divf", "iree_lite.pair_dot", *_REAL} - {
-    "math.round"
-}
+ROUNDING = {"arith.addf", "arith.subf", "arith.mulf", "arith.divf", *_DOTS, *_REAL} - {"math.round"}
 """The ops whose results a compiler may round otherwise than the interpreter does."""
 
 
@@ -212,19 +211,6 @@ def _sign_cast(machine: Machine, op: Operation) -> Step:
     if not is_sign_cast(op):
         raise Unsupported("only a cast between signless, signed and unsigned integers has a meaning")
     return _bitcast(machine, op)
-
-
-@staged("iree_lite.pair_dot", lanewise=True)
-def _pair_dot(machine: Machine, op: Operation) -> Step:
-    def function(total: Any, *pairs: Any) -> Any:
-        for shift in (np.int32(0), np.int32(16)):
-            a, b = (pair << shift & np.int32(-1 << 16) for pair in pairs)
-            total = total + (
-                (a >> 16) * (b >> 16) if total.dtype == np.int32 else a.view("f4") * b.view("f4")
-            )
-        return total
-
-    return _elementwise(op, function)
 
 
 @staged("math.ctlz", "math.cttz", lanewise=True)

@@ -15,7 +15,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.values import Slice, element_of, static_shape
+from iree_lite.analysis.values import Slice, bits_of, element_of, static_shape
+from iree_lite.dialects.own import ViewAsWordsOp
 from iree_lite.dialects.upstream import layouts, memref, slices
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
@@ -51,6 +52,13 @@ def allocate_as(b: Builder, sizes: Sequence[Index], type: MemRefType) -> SSAValu
     return b.create(
         memref.AllocOp, dynamic, [type], operandSegmentSizes=shaped.segments(len(dynamic), 0)
     ).results[0]
+
+
+def as_words(b: Builder, view: SSAValue, like: SSAValue) -> SSAValue:
+    """A dense memref with the type of a tensor that iree_lite.view_as_words made of its contents."""
+    *outer, length = static_shape(like)
+    view = with_shape(b, view, [*outer, length * bits_of(like.type) // bits_of(view.type)])
+    return b.pure(ViewAsWordsOp, [view], MemRefType(element_of(like.type), static_shape(like)))
 
 
 def with_shape(b: Builder, view: SSAValue, shape: Sequence[int]) -> SSAValue:

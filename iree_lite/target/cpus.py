@@ -57,12 +57,6 @@ class Core:
         return 32 if self.features & {"avx512f", "neon"} else 16
 
     @property
-    def dot_elements(self) -> frozenset[str]:
-        """The element types for which one instruction multiplies two pairs and adds the products."""
-        needed_feature = {"i16": "sse2", "bf16": "avx512bf16"}
-        return frozenset(element for element, feature in needed_feature.items() if feature in self.features)
-
-    @property
     def converts_f16(self) -> bool:
         """Whether instructions convert between f16 and f32."""
         return "f16c" in self.features or not self.is_x86
@@ -83,7 +77,10 @@ _AVX512F = _AVX2 | {"avx512f"}
 _AVX512 = _AVX512F | {"avx512bw", "avx512dq", "avx512vl"}
 _VNNI = _AVX512 | {"avx512vnni"}
 _BF16 = _VNNI | {"avx512bf16"}
+_AVXVNNI = _AVX2 | {"avxvnni"}
 _NEON = frozenset({"neon", "fma"})
+_DOTPROD = _NEON | {"dotprod"}
+_I8MM = _DOTPROD | {"i8mm", "bf16"}
 
 # LLVM's names for the CPUs of a family, then their core: features, L1 data cache, L2, and what else differs.
 _FAMILIES: dict[str, Core] = {
@@ -107,7 +104,7 @@ _FAMILIES: dict[str, Core] = {
     "znver2": Core(_AVX2, 32 * KIB, 512 * KIB, streams_well=True, fma_latency=5),
     "znver3": Core(_AVX2, 32 * KIB, 512 * KIB, streams_well=True),
     "znver4": Core(_BF16, 32 * KIB, 1 * MIB, streams_well=True),
-    "znver5": Core(_BF16, 48 * KIB, 1 * MIB, streams_well=True),
+    "znver5": Core(_BF16 | _AVXVNNI, 48 * KIB, 1 * MIB, streams_well=True),
     # Intel, without AVX-512
     "atom bonnell core2 nocona": Core(_SSE2, 32 * KIB, 256 * KIB, streams_well=True),
     "corei7 goldmont goldmont-plus nehalem penryn silvermont slm tremont westmere":
@@ -117,7 +114,7 @@ _FAMILIES: dict[str, Core] = {
     "broadwell core-avx2 haswell skylake": Core(_AVX2, 32 * KIB, 256 * KIB, streams_well=True),
     "alderlake arrowlake arrowlake-s clearwaterforest gracemont grandridge lunarlake meteorlake pantherlake "
     "raptorlake sierraforest wildcatlake":
-        Core(_AVX2, 32 * KIB, 1 * MIB, streams_well=True),
+        Core(_AVXVNNI, 32 * KIB, 1 * MIB, streams_well=True),
     # Intel, with AVX-512
     "knl knm": Core(_AVX512F, 32 * KIB, 512 * KIB),
     "cannonlake skx skylake-avx512": Core(_AVX512, 32 * KIB, 1 * MIB),
@@ -125,26 +122,36 @@ _FAMILIES: dict[str, Core] = {
     "cooperlake": Core(_BF16, 32 * KIB, 1 * MIB),
     "icelake-client rocketlake": Core(_VNNI, 48 * KIB, 512 * KIB),
     "icelake-server tigerlake": Core(_VNNI, 32 * KIB, 1 * MIB),
-    "novalake": Core(_BF16, 48 * KIB, 1 * MIB),
+    "novalake": Core(_BF16 | _AVXVNNI, 48 * KIB, 1 * MIB),
     "diamondrapids emeraldrapids graniterapids graniterapids-d sapphirerapids":
-        Core(_BF16, 48 * KIB, 2 * MIB),
-    # AArch64: small cores, middle cores, large cores and Apple's
-    "c1-nano cortex-a320 cortex-a34 cortex-a35 cortex-a510 cortex-a520 cortex-a520ae cortex-a53 cortex-a55 "
-    "cortex-a57 cortex-a65 cortex-a65ae cortex-a72 cortex-a73 cortex-r82 cortex-r82ae falkor kryo "
-    "neoverse-e1 saphira thunderx thunderx2t99 thunderx3t110 thunderxt81 thunderxt83 thunderxt88":
+        Core(_BF16 | _AVXVNNI, 48 * KIB, 2 * MIB),
+    # AArch64: small cores
+    "cortex-a34 cortex-a35 cortex-a53 cortex-a57 cortex-a72 cortex-a73 falkor kryo thunderx thunderx2t99 "
+    "thunderx3t110 thunderxt81 thunderxt83 thunderxt88":
         Core(_NEON, 32 * KIB, 256 * KIB),
-    "c1-pro carmel cortex-a710 cortex-a715 cortex-a720 cortex-a720ae cortex-a725 cortex-a75 cortex-a76 "
-    "cortex-a76ae cortex-a77 cortex-a78 cortex-a78ae cortex-a78c exynos-m3 exynos-m4 exynos-m5 tsv110":
-        Core(_NEON, 64 * KIB, 512 * KIB),
-    "a64fx c1-premium c1-ultra cobalt-100 cortex-x1 cortex-x1c cortex-x2 "
-    "cortex-x3 cortex-x4 cortex-x925 fujitsu-monaka gb10 grace neoverse-512tvb neoverse-n1 neoverse-n2 "
-    "neoverse-n3 neoverse-v1 neoverse-v2 neoverse-v3 neoverse-v3ae olympus":
+    "cortex-a55 cortex-a65 cortex-a65ae cortex-r82 cortex-r82ae neoverse-e1 saphira":
+        Core(_DOTPROD, 32 * KIB, 256 * KIB),
+    "c1-nano cortex-a320 cortex-a510 cortex-a520 cortex-a520ae": Core(_I8MM, 32 * KIB, 256 * KIB),
+    # Middle cores
+    "carmel exynos-m3": Core(_NEON, 64 * KIB, 512 * KIB),
+    "cortex-a75 cortex-a76 cortex-a76ae cortex-a77 cortex-a78 cortex-a78ae cortex-a78c exynos-m4 exynos-m5 "
+    "tsv110":
+        Core(_DOTPROD, 64 * KIB, 512 * KIB),
+    "c1-pro cortex-a710 cortex-a715 cortex-a720 cortex-a720ae cortex-a725": Core(_I8MM, 64 * KIB, 512 * KIB),
+    # Large cores
+    "a64fx": Core(_NEON, 64 * KIB, 1 * MIB),
+    "cortex-x1 cortex-x1c neoverse-n1": Core(_DOTPROD, 64 * KIB, 1 * MIB),
+    "c1-premium c1-ultra cobalt-100 cortex-x2 cortex-x3 cortex-x4 cortex-x925 fujitsu-monaka gb10 grace "
+    "neoverse-512tvb neoverse-n2 neoverse-n3 neoverse-v1 neoverse-v2 neoverse-v3 neoverse-v3ae olympus":
+        Core(_I8MM, 64 * KIB, 1 * MIB),
+    "ampere1 ampere1a ampere1b ampere1c oryon-1": Core(_I8MM, 64 * KIB, 1 * MIB, tuned_as="neoverse-n1"),
+    # Apple
+    "apple-a7 apple-a8 apple-a9 apple-a10 apple-a11 apple-a12 apple-s4 apple-s5 cyclone":
         Core(_NEON, 64 * KIB, 1 * MIB),
-    "ampere1 ampere1a ampere1b ampere1c oryon-1": Core(_NEON, 64 * KIB, 1 * MIB, tuned_as="neoverse-n1"),
-    "apple-a7 apple-a8 apple-a9 apple-a10 apple-a11 apple-a12 apple-a13 apple-a14 apple-a15 apple-a16 "
-    "apple-a17 apple-a18 apple-a19 apple-s4 apple-s5 apple-s6 apple-s7 apple-s8 apple-s9 apple-s10 cyclone":
-        Core(_NEON, 64 * KIB, 1 * MIB),
-    "apple-m1 apple-m2 apple-m3 apple-m4 apple-m5": Core(_NEON, 128 * KIB, 2 * MIB),
+    "apple-a13 apple-a14 apple-s6 apple-s7 apple-s8": Core(_DOTPROD, 64 * KIB, 1 * MIB),
+    "apple-a15 apple-a16 apple-a17 apple-a18 apple-a19 apple-s9 apple-s10": Core(_I8MM, 64 * KIB, 1 * MIB),
+    "apple-m1": Core(_DOTPROD, 128 * KIB, 2 * MIB),
+    "apple-m2 apple-m3 apple-m4 apple-m5": Core(_I8MM, 128 * KIB, 2 * MIB),
 }  # fmt: skip
 
 CORES: dict[str, Core] = {name: core for names, core in _FAMILIES.items() for name in names.split()}

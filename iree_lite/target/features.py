@@ -58,6 +58,8 @@ _REQUIRED = frozenset({"64bit", "sse", "sse2", "fp-armv8", "neon"})
 _FULL_AVX512 = frozenset({"avx512bw", "avx512dq", "avx512vl"})
 _AVX512_DOTS = frozenset({"avx512vnni", "avx512bf16"})
 _ASKED_ABOUT = _FULL_AVX512 | _AVX512_DOTS | {"sse2", "sse4.1", "avx", "f16c", "fma", "avx2", "avx512f"}
+_ASKED_ABOUT |= {"avxvnni"}
+_AARCH64_DOTS = frozenset({"dotprod", "i8mm", "bf16"})
 
 
 @cache
@@ -88,11 +90,14 @@ def parse_switches(text: str, is_x86: bool) -> tuple[str, ...]:
 
 
 def switched(features: Iterable[str], switches: Sequence[str]) -> frozenset[str]:
-    """The x86 features that passes may count on after the switches, which apply in order.
+    """The features that passes may count on after the switches, which apply in order.
 
     Turning a feature on turns on what it needs, and turning one off turns off what needs it.
     """
     enabled = set(features)
+    if "neon" in enabled:
+        last_signs = {switch[1:]: switch[0] for switch in switches if switch[1:] in _AARCH64_DOTS}
+        return frozenset(name for name in enabled | set(last_signs) if last_signs.get(name) != "-")
     for switch in switches:
         name = switch[1:]
         if switch.startswith("+"):

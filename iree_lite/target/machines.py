@@ -69,7 +69,7 @@ def _core(cpu: str) -> Core:
 def _target(cpu: str, switches: tuple[str, ...], system: str = "gnu") -> Target:
     core = CORES[cpu]
     switches = tuple(dict.fromkeys(reversed(switches)))[::-1]  # Of equal ones, only the last matters.
-    if core.is_x86 and switches:
+    if switches:
         features = switched(core.features, switches)
         if cpu in X86_LEVELS:  # Such a name says nothing about the caches, and the features say a little.
             core = next(CORES[level] for level in X86_LEVELS if CORES[level].features <= features)

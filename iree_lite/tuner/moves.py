@@ -46,7 +46,7 @@ class _Neighbourhood:
         self.tiler, self.schedule, self.options = tiler, schedule, options
         self.sizes = [typical_size(size) for size in tiler.sizes]
         for dim in schedule.dot:
-            self.sizes[dim] = ceil_div(self.sizes[dim], 2)
+            self.sizes[dim] = ceil_div(self.sizes[dim], schedule.dot_group)
         self.loops = [dim for dim in (*reversed(tiler.parallel), *tiler.reduction) if self.sizes[dim] > 1]
 
     def _reopened(self, **changes: Any) -> Schedule:

@@ -19,6 +19,7 @@ from iree_lite.pipeline import Driver, compile_steps
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.target import machines
 from iree_lite.target.cpus import CORES
+from iree_lite.target.dots import dot_group
 from iree_lite.target.features import AARCH64_FEATURES, X86_FEATURES
 from iree_lite.target.machines import Options, host_can_run, target_for, within_host
 
@@ -116,7 +117,7 @@ def test_the_features_in_a_file_decide_the_instructions(settings, present, absen
 
 
 def test_dot_instructions_need_the_narrow_forms_too():
-    assert "bf16" in target_for("znver4").dot_elements
+    assert dot_group(target_for("znver4"), "bf16", "bf16") == 2
     assert not target_for("znver4", "-avx512vl").features & {"avx512bf16", "avx512vnni"}
 
 

@@ -34,7 +34,7 @@ from iree_lite.analysis.signature import ABI_ATTRIBUTE, Signature, c_identifier,
 from iree_lite.analysis.workgroups import Workgroups, workgroups_of
 from iree_lite.dialects.upstream import func, llvm
 from iree_lite.passes.base import Pass
-from iree_lite.passes.llvm import control, pair_dot, threads, transfers  # noqa: F401 (they fill the table of rules)
+from iree_lite.passes.llvm import control, dots, threads, transfers  # noqa: F401 (they fill the table of rules)
 from iree_lite.passes.llvm.arithmetic import LIBM
 from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.functions import c_type, extension, lower_body, parameter_extensions

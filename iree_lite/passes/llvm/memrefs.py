@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from iree_lite.analysis.assertions import OUT_OF_MEMORY
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.values import element_of, groups_of, kept_axes
+from iree_lite.analysis.values import element_of, groups_of, kept_axes, static_shape
 from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.lowering import Lowered, Lowering, Unsupported, element_type, lowers
 from iree_lite.passes.llvm.outlining import outline_copy, should_outline
@@ -237,6 +237,13 @@ def _view_as_complex(lower: Lowering, op: Operation) -> View:
         for form in (pairs.offset, *pairs.strides[:-1])
     )
     return _result(lower, op, pairs, element=element, offset=offset, sizes=pairs.sizes[:-1], strides=strides)
+
+
+@lowers("iree_lite.view_as_words")
+def _view_as_words(lower: Lowering, op: Operation) -> View:
+    narrow, element = lower.view(op.operands[0]), element_type(op.results[0].type)
+    sizes = [*narrow.sizes[:-1], Index(static_shape(op.results[0])[-1])]
+    return _result(lower, op, narrow, element=element, aligned=narrow.address(lower.b), sizes=sizes)
 
 
 @lowers("memref.transpose")

@@ -24,7 +24,7 @@ from iree_lite.analysis.values import (
     kept_axes,
     static_shape,
 )
-from iree_lite.dialects.own import ComplexView
+from iree_lite.dialects.own import ComplexView, ViewAsWordsOp
 from iree_lite.dialects.upstream import bufferization, memref, scf, tensor
 from iree_lite.passes.memory.aliasing import INSERT_SLICES, AliasAnalysis, View, reads_elements
 from iree_lite.rewrite import shaped, views
@@ -32,7 +32,7 @@ from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.complex_views import as_complex, as_real
 from iree_lite.support.diagnostics import remark
 
-RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp | tensor.CastOp | ComplexView
+RESHAPES = tensor.ExpandShapeOp | tensor.CollapseShapeOp | tensor.CastOp | ComplexView | ViewAsWordsOp
 _COPYING_OPS = bufferization.MaterializeInDestinationOp | scf.YieldOp | INSERT_SLICES | RESHAPES
 
 _MAX_PADDED_ELEMENTS = 1 << 18
@@ -179,6 +179,9 @@ class Placer(AliasAnalysis):
             reshaped = as_real(b, base.memref)
         elif isinstance(reshape_op, ComplexView):
             reshaped = as_complex(b, base.memref) if views.is_dense(base.memref) else None
+        elif isinstance(reshape_op, ViewAsWordsOp):
+            is_possible = like is reshape_op.result and views.is_dense(base.memref)
+            reshaped = views.as_words(b, base.memref, like) if is_possible else None
         elif len(shape) > len(base_shape):
             reshaped = views.expand(b, base.memref, groups_of(reshape_op), self.facts.shape(like))
         else:

@@ -23,9 +23,11 @@ from iree_lite.rewrite.tiling import Tiler
 from iree_lite.target.machines import Options, Target
 
 
-def _paired_sizes(sizes: Sequence[Index], schedule: Schedule) -> list[Index]:
-    """The sizes of the loops when the `dot` loop counts pairs."""
-    return [size.ceildiv(2) if dim in schedule.dot else size for dim, size in enumerate(sizes)]
+def _grouped_sizes(sizes: Sequence[Index], schedule: Schedule) -> list[Index]:
+    """The sizes of the loops when the `dot` loop counts groups."""
+    return [
+        size.ceildiv(schedule.dot_group) if dim in schedule.dot else size for dim, size in enumerate(sizes)
+    ]
 
 
 def _tile_sizes(sizes: Sequence[Index], levels: Sequence[Sizes]) -> list[Index]:
@@ -37,13 +39,13 @@ def _tile_sizes(sizes: Sequence[Index], levels: Sequence[Sizes]) -> list[Index]:
 
 def model_of(tiler: StructuredTiler, schedule: Schedule) -> NestModel:
     """The model of the loops that are left inside a schedule's tiles."""
-    sizes = _tile_sizes(_paired_sizes(tiler.sizes, schedule), schedule.tiles)
+    sizes = _tile_sizes(_grouped_sizes(tiler.sizes, schedule), schedule.tiles)
     return NestModel(tiler.op, collapsed_sizes(sizes, schedule.collapse), schedule)
 
 
 def _finished(schedule: Schedule, sizes: Sequence[Index]) -> Schedule:
     schedule = schedule.filled(static_tiles=bool(schedule.tiles), prefetch=tuning.PREFETCH_LINES)
-    sizes = collapsed_sizes(_paired_sizes(sizes, schedule), schedule.collapse)
+    sizes = collapsed_sizes(_grouped_sizes(sizes, schedule), schedule.collapse)
     return replace(with_overlaps(schedule, sizes), complete=True)
 
 

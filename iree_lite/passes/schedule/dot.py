@@ -1,18 +1,19 @@
-"""Chooses how a contraction multiplies narrow operands: in pairs by a dot instruction, or widened first."""
+"""Chooses how a contraction multiplies narrow operands: in groups by a dot instruction, or widened first."""
 
 from collections.abc import Sequence
-from math import prod
 
 from xdsl.dialects.builtin import bf16, f32, i32
 from xdsl.ir import Operation
 
 from iree_lite.analysis import structured
-from iree_lite.analysis.network import is_weight
+from iree_lite.analysis.network import is_weight, trips_per_element
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import bits_of, is_integer
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.schedule import tuning
 from iree_lite.support.diagnostics import missed
+from iree_lite.support.integers import round_up
+from iree_lite.target.dots import Elements, dot_group
 from iree_lite.target.machines import Options
 
 
@@ -28,60 +29,70 @@ def widenings_of(op: linalg.StructuredOp) -> list[Operation]:
     return found if has_elements else []
 
 
-def pair_element(widenings: Sequence[Operation], strict_fp: bool) -> str | None:
-    """The 16-bit type that holds both operands in a pair, if there is one and the arithmetic allows it."""
-    kinds = set()
-    for widening in widenings:
-        narrow, wide = widening.operands[0].type, widening.results[0].type
-        sign_bits = int(isinstance(widening, arith.ExtUIOp))
-        if is_integer(narrow) and wide == i32 and bits_of(narrow) + sign_bits <= 16:
-            kinds.add("i16")
-        else:
-            kinds.add("bf16" if (narrow, wide) == (bf16, f32) and not strict_fp else None)
-    return kinds.pop() if len(kinds) == 1 else None
-
-
-def paired_axes(op: linalg.StructuredOp, dim: int) -> list[int] | None:
-    """For a reduction loop, the axis that it indexes in each of the two inputs.
-
-    None if it indexes no axis or several in some input, or is part of a sum, as a window's loop is.
-    """
-    parallel = structured.independent_loops(op)
-    if parallel is None or dim in parallel:
+def _dot_element(widening: Operation, strict_fp: bool) -> str | None:
+    narrow, wide = widening.operands[0].type, widening.results[0].type
+    if not is_integer(narrow):
+        return "bf16" if (narrow, wide) == (bf16, f32) and not strict_fp else None
+    is_unsigned = isinstance(widening, arith.ExtUIOp)
+    if wide != i32 or bits_of(narrow) + is_unsigned > 16:
         return None
-    axes = []
-    for indexing in op.maps[:2]:
-        using = [axis for axis, expr in enumerate(indexing.results) if dim in expr.used_dims()]
-        if len(using) != 1 or structured.plain_dim(indexing.results[using[0]]) != dim:
+    return "si16" if bits_of(narrow) > 8 else "ui8" if is_unsigned else "si8"
+
+
+def dot_elements(widenings: Sequence[Operation], strict_fp: bool) -> Elements | None:
+    """The types that hold the two operands in an iree_lite.dot, if the arithmetic allows that op."""
+    found = [element for widening in widenings if (element := _dot_element(widening, strict_fp))]
+    return (found[0], found[1]) if len(found) == 2 else None
+
+
+def word_bytes(op: linalg.StructuredOp, number: int, schedule: Schedule) -> int:
+    """The size of a group of one input's numbers, under a schedule that has a `dot`."""
+    is_byte = bits_of(op.inputs[number].type) <= 8
+    return schedule.dot_group if is_byte and number not in schedule.widen else 4
+
+
+def _best_loop(op: linalg.StructuredOp, group: int) -> int | None:
+    """The loop that needs the least padding to fill its groups. Of such, the longest, then the innermost."""
+
+    def merit(dim: int) -> tuple[float, int, list[int] | None]:
+        size = abs(op.loop_sizes[dim])
+        return size / round_up(size, group), size, structured.contracted_axes(op, dim)
+
+    return max(structured.contracted_loops(op), key=merit, default=None)
+
+
+def _with_dot(
+    op: linalg.StructuredOp, elements: Elements, worthwhile: Sequence[int], given: Schedule, options: Options
+) -> Schedule | None:
+    """A schedule with a dot instruction, if there is one and both inputs can be grouped cheaply."""
+    group = dot_group(options.target, *elements, options.strict_fp)
+    if group == 1 or (loop := _best_loop(op, group)) is None:
+        return None
+    axes = structured.contracted_axes(op, loop) or []
+    converted = []
+    for number, (value, axis) in enumerate(zip(op.inputs, axes)):
+        if is_weight(value):  # It is grouped at compile time, and stays narrow.
+            continue
+        if number in worthwhile:
+            converted.append(number)
+        elif not structured.has_whole_words(value, axis, group):
             return None
-        axes += using
-    return axes
-
-
-def _longest_pairable_loop(op: linalg.StructuredOp) -> int | None:
-    loops = [dim for dim, size in enumerate(op.loop_sizes) if size != 1 and paired_axes(op, dim)]
-    return max(loops, key=lambda dim: (abs(op.loop_sizes[dim]), paired_axes(op, dim)), default=None)
-
-
-def _is_worth_converting(op: linalg.StructuredOp, number: int) -> bool:
-    """Whether each element of an input is read often enough. A loop of unknown size is taken to be long."""
-    repeats = [size for dim, size in enumerate(op.loop_sizes) if dim not in op.maps[number].used_dims()]
-    return min(repeats, default=0) < 0 or prod(repeats) >= tuning.WORTH_CONVERTING
+    if group == 4:
+        return given.filled(dot=(loop,), group=group)
+    return given.filled(dot=(loop,), widen=tuple(n for n in converted if elements[n].endswith("i8")))
 
 
 def with_conversions(op: linalg.StructuredOp, given: Schedule, options: Options) -> Schedule:
-    """Fill in `dot` and `widen`. Pairs need both inputs converted, which is free for a weight."""
+    """Fill in `dot`, `group` and `widen`."""
     widenings = widenings_of(op)
     if not widenings or given.dot or given.widen or given.complete:
         return given
-    worthwhile = tuple(number for number in (0, 1) if _is_worth_converting(op, number))
+    worthwhile = tuple(n for n in (0, 1) if trips_per_element(op, n) >= tuning.WORTH_CONVERTING)
     if not worthwhile:
         missed(op, "its operands are not widened beforehand: each element is used too few times")
         return given
 
-    both_are_cheap = all(number in worthwhile or is_weight(op.inputs[number]) for number in (0, 1))
-    has_instruction = pair_element(widenings, options.strict_fp) in options.target.dot_elements
-    loop = _longest_pairable_loop(op)
-    if both_are_cheap and has_instruction and loop is not None and not given.states("dot"):
-        return given.filled(dot=(loop,))
+    elements = None if given.states("dot") else dot_elements(widenings, options.strict_fp)
+    if elements and (schedule := _with_dot(op, elements, worthwhile, given, options)):
+        return schedule
     return given.filled(widen=worthwhile)

@@ -26,6 +26,7 @@ from iree_lite.analysis.values import (
 )
 from iree_lite.dialects.upstream import arith, linalg, tensor
 from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.dot import word_bytes
 from iree_lite.support.integers import ceil_div, power_of_two
 from iree_lite.target.machines import Target
 
@@ -121,8 +122,8 @@ class NestModel:
 
     @cached_property
     def writes(self) -> list[MemoryAccess]:
-        numbers = range(len(self.op.inputs), len(self.op.operands))
-        return [self._dense(n, static_shape(self.op.operands[n]), self.op.operands[n]) for n in numbers]
+        outputs = enumerate(self.op.outputs, len(self.op.inputs))
+        return [self._dense(n, static_shape(output), bytes_of(output.type)) for n, output in outputs]
 
     @property
     def accesses(self) -> list[MemoryAccess]:
@@ -159,14 +160,15 @@ class NestModel:
 
     def _input(self, number: int) -> MemoryAccess:
         source, indexing = self.op.operands[number], self.op.maps[number]
-        if not self._schedule.dot and number not in self._schedule.widen:
+        schedule = self._schedule
+        if not schedule.dot and number not in schedule.widen:
             return self._through_views(number, source, apply_map(indexing, self._loops))
-        # A pair, like a widened element, is as large as the total that it is added to.
         shape = [
-            ceil_div(size, 2) if structured.plain_dim(expr) in self._schedule.dot and size > 0 else size
-            for expr, size in zip(indexing.results, static_shape(source))
+            ceil_div(n, schedule.dot_group) if structured.plain_dim(expr) in schedule.dot and n > 0 else n
+            for expr, n in zip(indexing.results, static_shape(source))
         ]
-        return self._dense(number, shape, like=self.op.outputs[0])
+        size = word_bytes(self.op, number, schedule) if schedule.dot else bytes_of(self.op.outputs[0].type)
+        return self._dense(number, shape, size, is_weight(source))
 
     def _extract(self, op: tensor.ExtractOp) -> MemoryAccess:
         source, *indices = op.operands
@@ -182,11 +184,10 @@ class NestModel:
         layout = self._layout(static_shape(found.source), found.position, size)
         return MemoryAccess(number, source, size, is_weight(source), *layout, padded)
 
-    def _dense(self, number: int, shape: Sequence[int], like: SSAValue) -> MemoryAccess:
-        """An operand's access to a tensor of its own, which has the element type of `like`."""
-        size = bytes_of(like.type)
+    def _dense(self, number: int, shape: Sequence[int], size: int, weight: bool = False) -> MemoryAccess:
+        """An operand's access to a tensor of its own, whose elements have `size` bytes."""
         layout = self._layout(shape, apply_map(self.op.maps[number], self._loops), size)
-        return MemoryAccess(number, self.op.operands[number], size, False, *layout, ())
+        return MemoryAccess(number, self.op.operands[number], size, weight, *layout, ())
 
     def _layout(
         self, shape: Sequence[int], position: Sequence[Index], element_bytes: int

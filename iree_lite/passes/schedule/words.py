@@ -10,7 +10,7 @@ from iree_lite.analysis.values import Facts
 from iree_lite.extensions import loop_nest_ops, tiler_for
 from iree_lite.support.diagnostics import remark
 
-_SILENT = ("hint", "complete", "off", "fuse", "staged", "static_tiles", "lanes")
+_SILENT = ("hint", "complete", "off", "fuse", "staged", "static_tiles", "lanes", "group")
 
 
 def _numbered(noun: str, numbers: Sequence[int]) -> str:
@@ -27,7 +27,7 @@ def _clauses(schedule: Schedule, trips: Sequence[str]) -> dict[str, str]:
     s = schedule
     words = {
         "versions": lambda: f"versions for at most {' and '.join(map(box, s.versions))}",
-        "dot": lambda: f"{_numbered('loop', s.dot)} multiplied in pairs",
+        "dot": lambda: f"{_numbered('loop', s.dot)} multiplied in groups of {s.dot_group}",
         "widen": lambda: f"{_numbered('operand', s.widen)} widened beforehand",
         "chunks": lambda: f"chunks of {box(s.chunks)} for the threads",
         "stage": lambda: f"{_numbered('operand', s.stage)} staged through a copy",

@@ -16,6 +16,7 @@ from xdsl.ir import Operation, SSAValue
 from iree_lite.analysis.index import Atom, Index, Symbol, clamp, product
 from iree_lite.analysis.structured import domain, is_read, spread_value
 from iree_lite.analysis.values import CMPI, RESHAPES, Facts, bytes_of, element_of, is_array, unknown
+from iree_lite.dialects.own import DotProduct
 from iree_lite.dialects.upstream import arith, linalg, memref, scf, tensor
 from iree_lite.rewrite.editing import needed_values
 from iree_lite.support.walking import all_ops
@@ -23,7 +24,7 @@ from iree_lite.support.walking import all_ops
 Sizes = Mapping[Symbol, int]
 
 _NO_ARITHMETIC = ("constant", "select", "bitcast", "extf", "truncf", "sitofp", "uitofp")
-_OPERATIONS = {"math.fma": 2, "vector.fma": 2, "iree_lite.pair_dot": 4}
+_OPERATIONS = {"math.fma": 2, "vector.fma": 2}
 _MAX_POINTS = 2**22
 """The most trips that are gone through, where an op's size depends on the trip. They take about a second."""
 _CALLS = {
@@ -105,6 +106,8 @@ def operations_of(op: Operation) -> int:
         return 0
     type = op.results[0].type
     lanes = type.element_count() if isinstance(type, VectorType) else 1
+    if isinstance(op, DotProduct):
+        return lanes * 2 * op.group
     return lanes * _OPERATIONS.get(op.name, int(dialect in ("arith", "math") and name not in _NO_ARITHMETIC))
 
 

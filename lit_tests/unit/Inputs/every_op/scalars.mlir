@@ -23,7 +23,8 @@ func.func @indices(%i: index, %j: index) -> (index, index, index, index) {
   return %least, %linear, %row, %column : index, index, index, index
 }
 func.func @pairs(%total: i32, %a: i32, %b: i32) -> i32 {
-  %r = iree_lite.pair_dot %total, %a, %b : (i32, i32, i32) -> i32
+  %pairs = iree_lite.pair_dot %total, %a, %b : (i32, i32, i32) -> i32
+  %r = iree_lite.dot %pairs, %a as ui8, %b as si8 : (i32, i32, i32) -> i32
   return %r : i32
 }
 func.func private @double(%x: i32) -> i32 {
@@ -71,4 +72,9 @@ func.func @scales(%x: f32, %scale: f8E8M0FNU) -> (f4E2M1FN, f32) {
 func.func @borrow(%a: i32, %b: i32) -> (i32, i1) {
   %difference, %borrow = arith.subui_extended %a, %b : i32, i1
   return %difference, %borrow : i32, i1
+}
+
+func.func @view_as_words(%bytes: tensor<3x8xi8>) -> tensor<3x2xi32> {
+  %words = iree_lite.view_as_words %bytes : tensor<3x8xi8> to tensor<3x2xi32>
+  return %words : tensor<3x2xi32>
 }

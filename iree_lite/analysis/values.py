@@ -30,6 +30,7 @@ from iree_lite.dialects.upstream.common import element_of as element_of
 from iree_lite.dialects.upstream.common import shape_of
 from iree_lite.dialects.upstream.slices import kept_dimensions
 from iree_lite.support.recursion import BoundedRecursion
+from iree_lite.support.splats import repeated_element
 from iree_lite.target.elements import bits_of as bits_of
 from iree_lite.target.elements import bytes_of as bytes_of
 
@@ -73,10 +74,8 @@ def constant_of(value: SSAValue) -> int | float | None:
     literal = value.owner.value
     if isinstance(literal, IntegerAttr | FloatAttr):
         return literal.value.data
-    if isinstance(literal, DenseIntOrFPElementsAttr) and (data := literal.data.data):
-        width = len(data) // len(literal)
-        if data[: 2 * width][width:] in (b"", data[:width]) and data == data[:width] * len(literal):
-            return next(iter(literal.iter_values()))  # pyright: ignore
+    if isinstance(literal, DenseIntOrFPElementsAttr) and repeated_element(literal):
+        return next(iter(literal.iter_values()))  # pyright: ignore
     return None
 
 

@@ -31,6 +31,7 @@ from iree_lite.cli.shared import (
 )
 from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, record, resumed
+from iree_lite.parameters.supply import read_program
 from iree_lite.passes.schedule.schedule_file import ScheduleFile
 from iree_lite.pipeline import BACKEND, STAGES
 from iree_lite.support.printing import print_module
@@ -121,6 +122,8 @@ def main(
 
         if header or depfile or job.html or job.threads:
             raise click.UsageError("--header, --depfile, --html and --threads do not go with --emit=iree.")
+        if job.parameters:
+            raise click.UsageError("With --emit=iree, it is IREE that takes --parameters.")
         choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes, "added": added}
         choices |= {"memory": memory, "line_tables": line_tables}
         return compile_stubs(job, symbol_prefix, strict, jobs, cache, schedules, **choices)
@@ -128,12 +131,13 @@ def main(
         raise click.UsageError("--strict and --workgroup-memory need --emit=iree.")
     job.require_distinct_outputs({"--header": header, "--depfile": depfile, "--schedules": schedules})
     with job.driver() as driver, reporting(job.file, job.remarks) as source, progress(driver):
-        module = driver.read(source.text, source.name)
+        module = read_program(driver, source.text, source.name, job.parameter_files)
         options = replace(job.options(driver, module), line_tables=line_tables)
         tuned = None if schedules is None else ScheduleFile.read(schedules)
         asked = Settings(options, winograd, reconfigure, tuple(tile_sizes), added=added, schedules=tuned)
         settings = resumed(module, asked)
         inputs = [job.file, *settings.added.files(), *filter(None, [schedules])]
+        inputs += [file.path for file in job.parameter_files]
         rule = {depfile: make_rule(job.output, inputs)} if depfile else {}
         run = partial(job.run_passes, driver, module=module, options=settings.options)
         if compile_to:

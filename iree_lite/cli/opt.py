@@ -13,6 +13,7 @@ from iree_lite.cli.expectations import discrepancies
 from iree_lite.cli.files import STANDARD_STREAM, write_outputs
 from iree_lite.cli.reporting import reporting
 from iree_lite.cli.shared import SETTINGS, Job, PassCommand, flag, shared_options
+from iree_lite.parameters.supply import supply_parameters
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import PipelineError, Step, default_settings, parse_steps
 from iree_lite.pipeline import PASSES, UnknownPass, find_pass
@@ -108,6 +109,8 @@ def main(
 
         def optimize(text: str) -> str:
             module = driver.read(text, source.name, allow_unregistered_dialect)
+            if job.parameters:
+                supply_parameters(driver, module, job.parameter_files)
             job.transform(driver, steps, module, reading)
             if steps and not job.verify_each:
                 driver.verify_output(module, "the passes")

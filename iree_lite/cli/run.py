@@ -19,6 +19,7 @@ from iree_lite.cli.shared import (
     cpu_features_option,
     flag,
     jobs_option,
+    parameters_option,
     passes_after_option,
     plugins_option,
     schedules_option,
@@ -156,6 +157,7 @@ def _run_tests(tests: Sequence[Function], source: Source) -> None:
 @tile_sizes_option
 @winograd_option
 @workgroup_count_option
+@parameters_option
 @plugins_option
 @passes_after_option
 @jobs_option
@@ -179,6 +181,7 @@ def main(
     tune: str | None,
     budget: float | None,
     workgroup_count: Sequence[int] | None,
+    parameters: Sequence[str],
     plugins: Sequence[type[Pass]],
     passes_after: Sequence[str],
     **settings: Any,
@@ -212,7 +215,7 @@ def main(
     if tune is not None:
         from iree_lite.cli import tuning
 
-        request = tuning.Request(name, inputs, constants, seed or 0, workgroup_count, added)
+        request = tuning.Request(name, inputs, constants, seed or 0, workgroup_count, added, parameters)
         opened = tuning.tune(file, tune, budget or _BUDGET_SECONDS, request, **settings)
         if not (is_quiet or outputs or expected):
             return
@@ -225,7 +228,7 @@ def main(
         with reporting(file) as source:
             trial = Trial([*map(parse_literal, inputs)], constants, seed or 0, workgroup_count)
             return bisect_dumps(source, name, trial)
-    is_plain = not (name or inputs or outputs or expected or interpret or settings["threads"])
+    is_plain = not (name or inputs or outputs or expected or interpret or parameters or settings["threads"])
 
     def survey_dumps(sources: Iterable[AbstractContextManager[Source]]) -> None:
         choices = {key: value for key, value in settings.items() if key not in ("threads", "jobs", "cache")}
@@ -243,10 +246,14 @@ def main(
         def compiled(**more: Any) -> Program:
             with progress(driver := Driver()):
                 more |= {"filename": source.name, "workgroup_count": workgroup_count, "driver": driver}
-                return program.compile(source.text, plugins=plugins, **settings, **more)
+                return program.compile(
+                    source.text, plugins=plugins, parameters=parameters, **settings, **more
+                )
 
         if interpret:
-            functions = program.interpret(source.text, workgroup_count=workgroup_count, filename=source.name)
+            functions = program.interpret(
+                source.text, workgroup_count=workgroup_count, parameters=parameters, filename=source.name
+            )
         else:
             functions = compiled(passes_after=passes_after, recorder=profiler.recorder if profiler else None)
         without_passes: Mapping[str, Function] = compiled() if benchmark and passes_after else {}

@@ -25,6 +25,7 @@ from iree_lite.cli.files import STANDARD_STREAM
 from iree_lite.cli.reporting import EVERY_PASS, Source
 from iree_lite.cli.reproducer import Reproducer
 from iree_lite.compiler.added_passes import AddedPasses
+from iree_lite.parameters.supply import ParameterFile, parameter_files
 from iree_lite.passes.base import Pass
 from iree_lite.passes.syntax import PipelineError, Step
 from iree_lite.pipeline import PASSES, STAGES, Driver
@@ -153,6 +154,12 @@ cache_option = click.option(
 schedules_option = click.option(
     "--schedules", metavar="FILE", help="Use the schedules that iree-lite-run --tune wrote to this file."
 )
+parameters_option = click.option(
+    "--parameters",
+    metavar="[SCOPE=]FILE",
+    multiple=True,
+    help="Take named parameters from this .irpa, .safetensors or .gguf file.",
+)
 strict_fp_option = flag(
     "--strict-fp", "Neither fuse multiplies with adds, reorder sums nor flush subnormals."
 )
@@ -167,6 +174,7 @@ _SHARED = (
     strict_fp_option,
     threads_option,
     workgroup_count_option,
+    parameters_option,
     plugins_option,
     click.option(
         "--remarks",
@@ -216,6 +224,7 @@ class Job:
     strict_fp: bool
     threads: Threads | None
     workgroup_count: Sequence[int] | None
+    parameters: Sequence[str]
     plugins: Sequence[type[Pass]]
     remarks: Sequence[str]
     verify_each: bool
@@ -238,6 +247,10 @@ class Job:
 
     def _known_passes(self) -> list[str]:
         return [*PASSES, *(plugin.name for plugin in self.plugins)]
+
+    @property
+    def parameter_files(self) -> list[ParameterFile]:
+        return parameter_files(self.parameters)
 
     @property
     def watches_passes(self) -> bool:
@@ -273,7 +286,7 @@ class Job:
         source = {"FILE": self.file} if self.file != STANDARD_STREAM else {}
         replaces = in_place and source and os.path.realpath(self.output) == os.path.realpath(self.file)
         output = {} if replaces else {"-o": self.output}
-        flags: dict[str, str] = {}
+        flags = {os.path.realpath(file.path): "--parameters" for file in self.parameter_files}
         for name, path in {**source, **output, "--html": self.html, **others}.items():
             if path and path != os.devnull and flags.setdefault(os.path.realpath(path), name) != name:
                 raise click.UsageError(f"{flags[os.path.realpath(path)]} and {name} name the same file.")

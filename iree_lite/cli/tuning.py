@@ -16,6 +16,7 @@ from iree_lite.cli.reporting import Source, reporting
 from iree_lite.cli.stubs import is_folder, source_files
 from iree_lite.compiler.added_passes import AddedPasses
 from iree_lite.compiler.settings import Settings, resumed
+from iree_lite.parameters.supply import parameter_files, read_program
 from iree_lite.passes.normalize.dispatches import set_workgroup_count
 from iree_lite.passes.schedule.schedule_file import ScheduleFile
 from iree_lite.pipeline import Driver
@@ -40,6 +41,7 @@ class Request:
     seed: int
     workgroup_count: Sequence[int] | None
     added: AddedPasses
+    parameters: Sequence[str]
 
 
 def _settings(
@@ -56,7 +58,7 @@ def _settings(
 
 def _workloads(source: Source, asked: Settings, request: Request) -> Iterator[Workload]:
     driver = Driver(plugins=asked.added.plugins)
-    module = driver.read(source.text, source.name)
+    module = read_program(driver, source.text, source.name, parameter_files(request.parameters))
     if request.workgroup_count:
         set_workgroup_count(module, request.workgroup_count)
     settings = through_graph(module, resumed(module, asked), driver)

@@ -34,6 +34,7 @@ _DIALECTS = {
     "iree_linalg_ext": ("linalg_ext", "LinalgExt"),
     "iree_lite": ("own", "Own"),
     "iree_tensor_ext": ("tensor_ext", "TensorExt"),
+    "stream": ("parameters", "Stream"),
     "tm_tensor": ("tm_tensor", "TMTensor"),
     "util": ("util", "Util"),
 }

@@ -29,6 +29,7 @@ from iree_lite.dialects.dispatch_tensors import (
     WorkloadOrdinalOp,
 )
 from iree_lite.dialects.encoding import TensorEncodeOp
+from iree_lite.dialects.parameters import FlowParameterAttr
 
 __all__ = ["DispatchTensorType", "TensorLoadOp", "TensorStoreOp", "TieShapeOp", "WorkloadOrdinalOp"]
 
@@ -97,5 +98,5 @@ Flow = Dialect(
             *flow_host.OPS,
         ),
     ],
-    [FlowDispatchTensorType],
+    [FlowDispatchTensorType, FlowParameterAttr],
 )

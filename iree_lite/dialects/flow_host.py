@@ -37,6 +37,7 @@ from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.dispatch_tensors import (
     verify_dynamic_dims,
 )
+from iree_lite.dialects.parameters import NamedParameterAttr
 from iree_lite.dialects.upstream.common import (
     require,
     shape_of,
@@ -72,7 +73,7 @@ class TensorAllocaOp(TensorEmptyOp):
 @op_definition
 class TensorConstantOp(_TensorOp):
     name = "flow.tensor.constant"
-    value = prop_def(DenseIntOrFPElementsAttr | DenseResourceAttr)
+    value = prop_def(DenseIntOrFPElementsAttr | DenseResourceAttr | NamedParameterAttr)
     result = result_def(TensorType)
     custom_directives = (TypedValue,)
     assembly_format = "attr-dict custom<TypedValue>($value, type($result))"

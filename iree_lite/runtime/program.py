@@ -12,6 +12,7 @@ import numpy as np
 from iree_lite.compiler.added_passes import AddedPasses
 from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, resumed
+from iree_lite.parameters.supply import Paths, parameter_files, read_program
 from iree_lite.passes.normalize.dispatches import set_workgroup_count
 from iree_lite.passes.normalize.unwrap import unwrap_entry_points
 from iree_lite.passes.schedule.schedule_file import ScheduleFile
@@ -105,10 +106,14 @@ class Program(Mapping[str, Function]):
 
 
 def interpret(
-    text: str, *, workgroup_count: Sequence[int] | None = None, filename: str = "<text>"
+    text: str,
+    *,
+    workgroup_count: Sequence[int] | None = None,
+    parameters: Paths | Mapping[str, Paths] = (),
+    filename: str = "<text>",
 ) -> Program:
     """Read MLIR text, to be run by the reference interpreter."""
-    module = Driver().read(text, filename)
+    module = read_program(Driver(), text, filename, parameter_files(parameters))
     if workgroup_count:
         set_workgroup_count(module, workgroup_count)
     unwrap_entry_points(module)
@@ -150,6 +155,7 @@ def compile(
     winograd: bool = False,
     threads: Literal["openmp"] | None = None,
     workgroup_count: Sequence[int] | None = None,
+    parameters: Paths | Mapping[str, Paths] = (),
     plugins: Sequence[str | PathLike[str] | type] = (),
     passes_after: Mapping[str, str] | Sequence[str] = (),
     guard_pages: bool = False,
@@ -164,6 +170,7 @@ def compile(
     With `codegen_cpu`, tiles and vectors are shaped for `cpu`, but the instructions are this CPU's.
     `schedules` is a file that `iree-lite-run --tune` wrote.
     `workgroup_count` is for a dispatch that IREE has distributed, if the text does not give its count.
+    `parameters` are the files of named parameters: a list as for --parameters, or a dict from scopes.
     `plugins` are files or classes with one's own passes, and `passes_after` gives pipelines for some stages.
     With `guard_pages`, each call runs in a child process, and an access outside a buffer raises an error.
     A network's dispatches are compiled `jobs` at a time, and kept in the folder `cache`.
@@ -181,7 +188,7 @@ def compile(
     driver = driver or Driver()
     driver.plugins = [*driver.plugins, *added.plugins]
     driver.before_pass += [recorder.instrument] if recorder else []
-    module = driver.read(text, filename)
+    module = read_program(driver, text, filename, parameter_files(parameters))
     if workgroup_count:
         set_workgroup_count(module, workgroup_count)
     unwrap_entry_points(module)

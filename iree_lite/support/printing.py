@@ -25,6 +25,7 @@ from xdsl.printer import Printer
 from iree_lite.support.constants import Blob, float_bits, float_from_bits
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.raw_data import to_raw_data
+from iree_lite.support.splats import repeated_element
 from iree_lite.support.xdsl_private import PiecewisePrinter
 
 _MAX_LISTED_ELEMENTS = 100
@@ -106,10 +107,10 @@ def print_elements(printer: Printer, attribute: DenseIntOrFPElementsAttr[Any] | 
             printer.print_int(element.unpack(data[start:end], 1)[0], element)
 
     with printer.delimited("dense<", ">"):
-        if data and data.startswith(memoryview(data)[size:]):
+        if repeated_element(attribute):
             print_part(0, size, ())
         elif len(data) > _MAX_LISTED_ELEMENTS * size and element != i1:
-            _print_hex(printer, to_raw_data(data, element))
+            _print_hex(printer, to_raw_data(bytes(data), element))
         elif data:
             print_part(0, len(data), attribute.get_shape())
 

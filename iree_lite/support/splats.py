@@ -5,6 +5,8 @@ from typing import Any
 
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, TensorType
 
+from iree_lite.support.mapped import in_pieces
+
 MAX_EXPANDED_ELEMENTS = 1024
 """A splat tensor of more elements is never expanded. Smaller ones, such as strides, hold every element."""
 
@@ -27,7 +29,10 @@ def splat_of(type: Any, number: float) -> DenseIntOrFPElementsAttr:
 def repeated_element(literal: DenseIntOrFPElementsAttr) -> bytes | None:
     """The bytes of a constant's element, if all are the same."""
     data, size = literal.data.data, literal.get_element_type().compile_time_size
-    return data[:size] if data and data.startswith(memoryview(data)[size:]) else None
+    if not data or data[size : 2 * size] not in (b"", data[:size]):
+        return None
+    pairs = zip(in_pieces([memoryview(data)[size:]]), in_pieces([memoryview(data)[:-size]]))
+    return bytes(data[:size]) if all(bytes(a) == bytes(b) for a, b in pairs) else None
 
 
 def dense_bytes(literal: Any) -> int:

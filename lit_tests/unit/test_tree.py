@@ -18,6 +18,7 @@ LAYERS = [
     "runtime",
     "dropin",
     "compiler",
+    "parameters",
     "pipeline",
     "passes",
     "backend",

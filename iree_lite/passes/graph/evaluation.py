@@ -48,14 +48,14 @@ class _FastMachine(Machine):
         return super().step(op)
 
 
-def evaluator(function: func.FuncOp) -> Callable[[Sequence[Attribute]], list[bytes]]:
+def evaluator(function: func.FuncOp) -> Callable[[Sequence[Attribute]], list[memoryview]]:
     """From literals to the bytes of a function's results. An undefined element is a CompileError."""
     machine = _FastMachine(ModuleOp([function]))
 
-    def evaluate(literals: Sequence[Attribute]) -> list[bytes]:
+    def evaluate(literals: Sequence[Attribute]) -> list[memoryview]:
         results = machine.call(function, [Array(constant(literal)) for literal in literals])
         if any(result.poison is not None and np.count_nonzero(result.poison) for result in results):
             raise CompileError(function, "a result is undefined")
-        return [np.asarray(result.data).tobytes() for result in results]
+        return [np.ravel(result.data).view(np.uint8).data for result in results]
 
     return evaluate

@@ -15,6 +15,7 @@ from iree_lite.analysis.values import constant_of, element_of, is_tensor
 from iree_lite.dialects.upstream import arith, func
 from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import erase_dead
+from iree_lite.support import mapped
 
 Arguments = list[SSAValue | Attribute]
 """What a call is to pass: operands that it has now, and literals that were computed since."""
@@ -65,13 +66,16 @@ class Recipe:
 
         evaluate = evaluator(self.function)
 
-        def one_trip(arguments: Arguments, trip: int) -> list[bytes]:
+        def one_trip(arguments: Arguments, trip: int) -> list[memoryview]:
             given = (IntegerAttr(trip, INDEX) if n is None else table_of(arguments[n]) for n in self.sources)
             return evaluate([literal for literal in given if literal is not None])
 
         def all_trips(arguments: Arguments) -> list[Attribute]:
-            stacked = map(b"".join, zip(*(one_trip(arguments, trip) for trip in self.trips)))
-            return [*map(_literal, self.types, stacked)]
+            stacks = zip(*(one_trip(arguments, trip) for trip in self.trips))
+            tables = [table_of(arguments[n]) for n in self.sources if n is not None]
+            tables += [table_of(op.results[0]) for op in self.function.body.ops if op.results]
+            sources = [table.data.data for table in tables if isinstance(table, DenseIntOrFPElementsAttr)]
+            return [_literal(type, mapped.derived(parts, sources)) for type, parts in zip(self.types, stacks)]
 
         return [all_trips(arguments) for arguments in calls]
 

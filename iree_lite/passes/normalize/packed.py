@@ -38,6 +38,7 @@ from iree_lite.rewrite import bits
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, find, replace
 from iree_lite.rewrite.retyping import retype
+from iree_lite.support import mapped
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.raw_data import packed_data
 from iree_lite.support.walking import all_ops
@@ -193,7 +194,9 @@ def _pack_constant(op: arith.ConstantOp) -> None:
         return
     assert isinstance(op.value, DenseIntOrFPElementsAttr)
     b, type = Builder(op), TensorType(i8, bindings.byte_shape(shape, width))
-    literal = DenseIntOrFPElementsAttr(type, BytesAttr(packed_data(op.value.data.data, width)))
+    data = op.value.data.data
+    pieces = [packed_data(bytes(piece), width) for piece in mapped.in_pieces([data])]
+    literal = DenseIntOrFPElementsAttr(type, BytesAttr(mapped.derived(pieces, [data])))
     packed = b.create(arith.ConstantOp, [], [type], value=literal).results[0]
     _unpack(b, list(op.result.uses), packed, op.result.type, width)
     erase(op)

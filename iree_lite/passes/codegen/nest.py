@@ -20,10 +20,12 @@ from iree_lite.analysis import structured
 from iree_lite.analysis.access import Position, contiguous_axis
 from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum
 from iree_lite.analysis.lanewise import effects_of
-from iree_lite.analysis.schedule import STREAM, Schedule
+from iree_lite.analysis.schedule import MAX_LANES, STREAM, Schedule
+from iree_lite.analysis.selection import Selection, selection_of
 from iree_lite.analysis.values import bytes_of, element_of, is_array, is_tensor
 from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import linalg, tensor, vector
+from iree_lite.passes.codegen.best_trips import BestTrips
 from iree_lite.passes.codegen.body import Body
 from iree_lite.passes.codegen.lanes import LANE, ONE_LANE, Lanes, in_lane, mask_of, varies
 from iree_lite.passes.codegen.reader import Reader
@@ -220,10 +222,13 @@ class VectorNest:
     def _tile(self, reader: Reader, tile: Tile, carried: Values) -> Values:
         destinations = dict(zip(self.outputs, carried or self.op.outputs))
         inits = {n: destinations[n] if n in self.in_place else self.op.operands[n] for n in self.outputs}
-        make = (
-            self._reduction_lanes_tile if self.schedule.lane in self.reduction else self._parallel_lanes_tile
-        )
-        make(reader, tile, inits, destinations)
+        if self.schedule.lane not in self.reduction:
+            self._parallel_lanes_tile(reader, tile, inits, destinations)
+        elif selection := selection_of(self.op):
+            for point in _points(tile, self.outer):
+                self._select(reader, selection, point, inits, destinations)
+        else:
+            self._reduction_lanes_tile(reader, tile, inits, destinations)
         return list(destinations.values()) if carried else []
 
     def _parallel_lanes_tile(
@@ -287,6 +292,32 @@ class VectorNest:
                     value = merge(b.splat(init, lanes.width), total)
                 destinations[number] = self._store(value, destinations[number], position, lanes)
 
+    def _select(
+        self, reader: Reader, selection: Selection, point: Point, inits: Operands, destinations: Operands
+    ) -> None:
+        """Build one output element of a selection whose lanes search its innermost loop."""
+        b, lane = self.b, self.schedule.lane or 0
+        vectors = power_of_two(ceil_div(min(self.schedule.vector[lane], MAX_LANES), self.width))
+
+        def row(tile: Tile, carried: Values) -> Values:
+            outer = {**point, **{dim: slots[0] for dim, slots in tile.items()}}
+
+            def keys_at(start: Index) -> SSAValue:
+                at = {**outer, lane: self._slot(lane, start, Index(self.width))}
+                return self._as_vector(self._body(reader, at, {}).value(selection.key))
+
+            def trip(index: Index, olds: Values) -> Values:
+                return self._run_body(reader, {**outer, lane: Slot(index)}, dict(zip(self.outputs, olds)))
+
+            search = BestTrips(b, selection, self.width, vectors, keys_at)
+            return b.loop(*search.among(self.sizes[lane], carried[selection.output]), 1, carried, trip)
+
+        start = [self._read(reader, number, init, point) for number, init in inits.items()]
+        finals = self._loops([dim for dim in self.reduction if dim != lane], {}, start, row)
+        for number, value in zip(self.outputs, finals):
+            position = self._position(number, point)
+            destinations[number] = self._store(value, destinations[number], position, ONE_LANE)
+
     def _position(self, number: int, point: Point) -> Position:
         indices = [point[dim].index if dim in point else Index() for dim in range(len(self.sizes))]
         return tuple(apply_map(self.maps[number], indices))
@@ -310,6 +341,9 @@ class VectorNest:
         return reader.operand(self.op, number, source, self._position(number, point), self._lanes(point))
 
     def _run_body(self, reader: Reader, point: Point, state: Mapping[int, SSAValue]) -> Values:
+        return self._body(reader, point, state).run(self.effects)
+
+    def _body(self, reader: Reader, point: Point, state: Mapping[int, SSAValue]) -> Body:
         """One copy of the body. `state` has the outputs' current values, by operand number."""
 
         def argument(number: int) -> SSAValue:
@@ -321,7 +355,7 @@ class VectorNest:
 
         lanes, indices = self._lanes(point), [point[dim].index for dim in range(len(self.sizes))]
         extract = partial(reader.extract, lanes)
-        return Body(self.b, self.op.body.block, lanes, indices, argument, extract).run(self.effects)
+        return Body(self.b, self.op.body.block, lanes, indices, argument, extract)
 
     # Reductions
 

@@ -45,7 +45,7 @@ def transposed(b: Builder, vectors: Sequence[SSAValue]) -> list[SSAValue]:
 def rows_to_columns(b: Builder, rows: Sequence[SSAValue]) -> list[SSAValue]:
     """From one short row for each lane, one vector for each column."""
     [count] = static_shape(rows[0])
-    return transposed(b, [_joined(b, rows[first::count]) for first in range(count)])
+    return transposed(b, [joined(b, rows[first::count]) for first in range(count)])
 
 
 def columns_to_rows(b: Builder, columns: Sequence[SSAValue], rows: int) -> list[SSAValue]:
@@ -82,8 +82,9 @@ def totals(b: Builder, merge: type[Operation], vectors: Sequence[SSAValue]) -> S
     return vectors[0]
 
 
-def _joined(b: Builder, pieces: Sequence[SSAValue]) -> SSAValue:
+def joined(b: Builder, pieces: Sequence[SSAValue]) -> SSAValue:
+    """One vector with the lanes of several. Their count is a power of two."""
     if len(pieces) == 1:
         return pieces[0]
-    first, second = _joined(b, pieces[: len(pieces) // 2]), _joined(b, pieces[len(pieces) // 2 :])
+    first, second = joined(b, pieces[: len(pieces) // 2]), joined(b, pieces[len(pieces) // 2 :])
     return b.shuffle(first, second, range(2 * static_shape(first)[0]))

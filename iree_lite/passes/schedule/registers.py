@@ -9,12 +9,14 @@ from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.lanewise import why_not_lanewise
 from iree_lite.analysis.schedule import MAX_LANES, Schedule, schedule_of
+from iree_lite.analysis.selection import selection_of
 from iree_lite.analysis.values import Facts
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.elementwise import elementwise_candidates
 from iree_lite.passes.schedule.model import NestModel
 from iree_lite.passes.schedule.reductions import reduction_candidates
+from iree_lite.passes.schedule.selections import selection_candidates
 from iree_lite.passes.schedule.tails import with_overlaps
 from iree_lite.support.diagnostics import remark
 from iree_lite.support.integers import power_of_two
@@ -55,6 +57,7 @@ def choose_registers(model: NestModel, given: Schedule, options: Options, may_st
     lane_loops = _lane_loops(model, given)
     if model.reduction:
         candidates = reduction_candidates(model, lane_loops, given.vector, options, may_stage)
+        candidates = [*candidates, *selection_candidates(model, lane_loops, options.target)]
     else:
         candidates = elementwise_candidates(model, lane_loops, options.target)
     unrolled_selects = tuple(
@@ -92,7 +95,10 @@ def _why_illegal(
     running = [dim for dim in reduction if domain[dim].high > 1]
     is_interchanged = schedule.ordered(running) != running
     is_unrolled_and_jammed = any(schedule.vector[dim] > 1 for dim in running[:-1])
-    is_reordered = is_interchanged or is_unrolled_and_jammed or schedule.lane in reduction
+    is_searched = [schedule.lane] == running[-1:] and selection_of(op) is not None
+    is_reordered = (
+        is_interchanged or is_unrolled_and_jammed or (schedule.lane in reduction and not is_searched)
+    )
     if is_reordered and not structured.may_reorder(op, options.strict_fp):
         return "they would reorder a reduction whose order matters"
     return None

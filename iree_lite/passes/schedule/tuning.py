@@ -14,6 +14,8 @@ MATH_OP_COST = 12
 """The instructions of an inline math function, such as exp."""
 TILE_CYCLES = 20
 """Entering and leaving the reduction loops of one register tile."""
+SELECTION_CYCLES = 30
+"""Merging the lanes of an argmax, and finding the trip that won."""
 ROW_ADDRESS_CYCLES = 2
 """Working out where one row of a register tile starts."""
 LOAD_ISSUE_CYCLES = 1 / 3

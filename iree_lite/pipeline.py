@@ -42,6 +42,8 @@ PASSES: dict[str, str] = {
     "fuse-elementwise": "graph.fuse_elementwise.FuseElementwise",
     "fold-constants": "graph.fold_constants.FoldConstants",
     "raise-attention": "graph.raise_attention.RaiseAttention",
+    "find-integer-products": "graph.integer_products.FindIntegerProducts",
+    "round-to-bf16": "graph.precision.RoundToBf16",
     "propagate-layouts": "graph.layouts.PropagateLayouts",
     "swap-slice-of-pad": "optional.swap_slice_of_pad.SwapSliceOfPad",
     "generalize-pad": "optional.generalize_pad.GeneralizePad",
@@ -100,6 +102,7 @@ STAGES: dict[str, tuple[str, ...]] = {
         "resolve-sizes",
     ),
     "graph": (
+        "find-integer-products",
         "fold-constants",
         "raise-attention",
         "propagate-layouts",

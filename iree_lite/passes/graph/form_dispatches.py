@@ -6,8 +6,8 @@
     %r = linalg.add %c, %skip                %r = func.call @f_dispatch_0(%x, %w, %bias, %skip)
 
 A contraction or a window starts a dispatch, and so does a reduction of its result. Any other op joins
-its costliest producer that can still wait for the others. Pads, fills and broadcasts are copied into each
-dispatch that reads them, and reshapes between dispatches stay in the caller, where they cost nothing.
+its costliest producer that can still wait for the others. Pads, fills, broadcasts and widenings are copied
+into each dispatch that reads them. Reshapes between dispatches stay in the caller, where they cost nothing.
 Weights are arguments, so that layers of the same shape share one function. So are dynamic sizes.
 """
 
@@ -54,12 +54,14 @@ from iree_lite.passes.graph.size_arguments import add_size_arguments
 from iree_lite.passes.normalize.cse import structure_key
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, needed_values, users
+from iree_lite.rewrite.generics import accesses
 from iree_lite.support.diagnostics import missed, remark
 from iree_lite.support.recursion import reachable
 from iree_lite.target.machines import Options
 
 _RETYPES = tensor.CastOp | RESHAPES
 _VIEWS = tensor.EmptyOp | tensor.ExtractSliceOp | _RETYPES
+_MAX_WIDENING_OPS = 8
 
 
 @dataclass(eq=False)
@@ -98,6 +100,23 @@ def _is_read_through_maps(value: SSAValue) -> bool:
     return all(isinstance(op, RESHAPES | linalg.StructuredOp) for op in ops)
 
 
+def _widens(op: Operation) -> bool:
+    """Whether an op does little more than widen a tensor, as dequantizing does."""
+    if not isinstance(op, linalg.StructuredOp) or len(op.results) != 1 or not is_elementwise(op):
+        return False
+    body = list(op.body.block.ops)
+    if len(body) > _MAX_WIDENING_OPS or not all(
+        isinstance(x, linalg.YieldOp) or x.name.startswith("arith.") for x in body
+    ):
+        return False
+    loops = {dim for dim, size in enumerate(op.loop_sizes) if size != 1}
+    whole = [
+        value for value, indexing in accesses(op) if loops <= indexing.used_dims() and value not in op.outputs
+    ]
+    whole = [value for value in whole if constant_of(value) is None]
+    return len(whole) == 1 and bytes_of(whole[0].type) < bytes_of(op.results[0].type)
+
+
 def _is_copied(op: Operation) -> bool:
     """Whether an op costs nothing once it is fused with whatever reads it."""
     if isinstance(op, arith.ConstantOp):
@@ -109,7 +128,7 @@ def _is_copied(op: Operation) -> bool:
         return True
     if source is not None and _splits_rows(source) and _is_read_through_maps(op.results[0]):
         return True
-    return is_view(op)
+    return is_view(op) or _widens(op)
 
 
 def _starts_group(op: Operation, latest: Group) -> bool:

@@ -2,6 +2,7 @@
 """Check whole networks against ONNX Runtime, time them beside it, OpenVINO and IREE, and print tables.
 
 Each of WHAT is a model, or `scaling`: compile time and memory for ten times the layers. The default is all.
+A `dynamic-` model is compiled once, and timed at several sizes beside twins that are compiled for each.
 Needs `tools/setup models`. OpenVINO takes part if it is installed; `pip install --no-deps openvino` leaves
 out its telemetry.
 """
@@ -20,6 +21,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -32,6 +34,7 @@ import numpy as np
 import onnxruntime
 from bench import networks
 from bench.contestants import TOOLS, Timer, aligned
+from bench.dynamic_models import DYNAMIC_MODELS, with_descriptors
 from fetch_models import CACHE, MODELS, convert
 
 from iree_lite.runtime.interface import type_of
@@ -43,6 +46,8 @@ CALLS, ROUND_SECONDS = 8, 1.0
 """A round ends after so many calls or so long. Its fastest call counts."""
 TARGET_MEAN, TARGET_WORST = 0.8, 1.0
 """Our time over that of the faster of ONNX Runtime and OpenVINO, on one thread and without --winograd."""
+TARGET_DYNAMIC, TARGET_DYNAMIC_COMPILE = 1.1, 1.5
+"""A dynamic model's time over that of its static twin, to run and to compile."""
 
 _CHANNELS_LAST = (
     "--iree-preprocessing-pass-pipeline=builtin.module(iree-preprocessing-convert-conv-to-channels-last)"
@@ -178,7 +183,12 @@ def built(output: Path, tool: str | Path, *arguments: str | Path, reuse: bool = 
 
 
 def ours(
-    folder: Path, flags: Sequence[str], want: np.ndarray, settings: Settings, baseline: Path | None = None
+    folder: Path,
+    flags: Sequence[str],
+    inputs: Sequence[np.ndarray],
+    want: np.ndarray,
+    settings: Settings,
+    baseline: Path | None = None,
 ) -> Contestant:
     """The plain entry point, which allocates its workspace in each call."""
     name = " ".join(["baseline" if baseline else "iree-lite", *flags])
@@ -187,10 +197,13 @@ def ours(
         library, baseline or "iree-lite-compile", folder / "input.mlir", f"--cpu={settings.cpu}", *flags
     )
     got = aligned(np.zeros_like(want))
-    function, arrays = ctypes.CDLL(str(library))[function_name(folder)], [*inputs_for(folder.name), got]
-
-    def call() -> int:
-        return function(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
+    functions, symbol = ctypes.CDLL(str(library)), function_name(folder)
+    if folder.name in DYNAMIC_MODELS:
+        call = with_descriptors(functions[f"_mlir_ciface_{symbol}"], inputs, got)
+    else:
+        call = partial(
+            functions[symbol], *(array.ctypes.data_as(ctypes.c_void_p) for array in (*inputs, got))
+        )
 
     if status := call():
         sys.exit(f"{folder.name}, {name}: status {status}")
@@ -237,20 +250,22 @@ def contestants(model: str, settings: Settings) -> list[Contestant]:
             field.append(openvino(folder, inputs, threads, want))
         for rewrite in [[], ["--winograd"]] if has_winograd else [[]]:
             flags = rewrite + ["--threads=openmp"] * (threads > 1)
-            field.append(ours(folder, flags, want, settings))
+            field.append(ours(folder, flags, inputs, want, settings))
             if settings.baseline:
-                field.append(ours(folder, flags, want, settings, settings.baseline))
+                field.append(ours(folder, flags, inputs, want, settings, settings.baseline))
     if settings.iree and not settings.baseline:
         field += iree(folder, settings)
     return sorted(field, key=lambda each: each.threads)
 
 
-def race(model: str, field: Sequence[Contestant], rounds: int) -> dict[str, float]:
-    """The contestants take turns, so that a slow spell of the machine hits them all.
+def best_times(field: Sequence[Contestant], rounds: int) -> list[float]:
+    """The contestants take turns, so that a slow spell of the machine hits them all."""
+    return [min(times) for times in zip(*([each.timer() for each in field] for _ in range(rounds)))]
 
-    Returns the times on one thread.
-    """
-    best = [min(times) for times in zip(*([each.timer() for each in field] for _ in range(rounds)))]
+
+def race(model: str, field: Sequence[Contestant], rounds: int) -> dict[str, float]:
+    """Print a table, and return the times on one thread."""
+    best = best_times(field, rounds)
     click.echo(
         f"\n| {model} | Threads | ms | Speed-up | Error | Compile, s | Its CPU time, s | Its peak, MB |"
     )
@@ -277,6 +292,34 @@ def summary(times: dict[str, dict[str, float]]) -> None:
     row("Geometric mean", "", geometric_mean(shares), TARGET_MEAN)
 
 
+def _beside(ratio: float, target: float) -> str:
+    return f"{ratio:.2f}{' (missed)' * (ratio > target)}"
+
+
+def dynamic(name: str, settings: Settings) -> None:
+    """On one thread. The compile times are CPU times."""
+    model, folder = DYNAMIC_MODELS[name], settings.cache / name
+    convert(folder, model.make)
+    click.echo(
+        f"\n| {name} | ms | Static twin, ms | ONNX Runtime, ms | Over the twin ({TARGET_DYNAMIC}) "
+        f"| Over ONNX Runtime ({TARGET_WORST}) | Compile, over the twin ({TARGET_DYNAMIC_COMPILE}) |"
+    )
+    click.echo("|---|--:|--:|--:|--:|--:|--:|")
+    for sizes in model.sizes:
+        label, inputs = "x".join(map(str, sizes.values())), [*map(aligned, model.inputs(**sizes))]
+        convert(twin_folder := settings.cache / f"{name}-{label}", partial(model.twin, sizes))
+        reference = onnx_runtime(folder, inputs, 1)
+        own, twin = (ours(each, [], inputs, reference(), settings) for each in (folder, twin_folder))
+        if settings.rounds and own.cost and twin.cost:
+            times = best_times([own, twin, Contestant("ONNX Runtime", 1, timer(reference))], settings.rounds)
+            ratios = [
+                _beside(times[0] / times[1], TARGET_DYNAMIC),
+                _beside(times[0] / times[2], TARGET_WORST),
+                _beside(own.cost.cpu_seconds / twin.cost.cpu_seconds, TARGET_DYNAMIC_COMPILE),
+            ]
+            click.echo(f"| {' | '.join([label, *(f'{each * 1e3:.1f}' for each in times), *ratios])} |")
+
+
 def scaling(cpu: str, scratch: Path) -> None:
     """Layers that are alike share their code, so there is also a network in which none are."""
     kinds: dict[str, Callable[[networks.Network, int], networks.Tensor]] = {
@@ -297,7 +340,7 @@ def scaling(cpu: str, scratch: Path) -> None:
 
 
 @click.command(help=__doc__)
-@click.argument("what", nargs=-1, type=click.Choice([*MODELS, "scaling"]))
+@click.argument("what", nargs=-1, type=click.Choice([*MODELS, *DYNAMIC_MODELS, "scaling"]))
 @click.option("--cpu", default="host", show_default=True, help="What both compilers compile for.")
 @click.option(
     "--rounds",
@@ -328,13 +371,15 @@ def main(what: Sequence[str], build: Path | None, **options: Any) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         settings = Settings(build=build or Path(scratch), **options)
         settings.build.mkdir(parents=True, exist_ok=True)
-        for name in what or [*MODELS, "scaling"]:
+        for name in what or [*MODELS, *DYNAMIC_MODELS, "scaling"]:
             if name == "scaling":
                 scaling(settings.cpu, Path(scratch))
-                continue
-            field = contestants(name, settings)
-            if settings.rounds:
-                times[name] = race(name, field, settings.rounds)
+            elif name in DYNAMIC_MODELS:
+                dynamic(name, settings)
+            else:
+                field = contestants(name, settings)
+                if settings.rounds:
+                    times[name] = race(name, field, settings.rounds)
     if times and 1 in settings.threads:
         summary(times)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from backend_support import load, lowered
 
+import iree_lite
 from iree_lite.backend import elf
 from iree_lite.backend.emit import emit
 from iree_lite.target.machines import Options, target_for
@@ -60,7 +61,7 @@ def ties(type):
     return values[:-1], (values[:-1] + values[1:]) / 2, values[1:]
 
 
-@pytest.mark.parametrize("cpu", ["host", "x86-64"])
+@pytest.mark.parametrize("cpu", ["host", "x86-64", "skylake-avx512"])
 @pytest.mark.parametrize("type", NARROW)
 def test_conversions_to_and_from_f32(type, cpu):
     assert_same(elementwise(type, "f32", "arith.extf %x : {x} to {r}", cpu)(every(type)), every(type))
@@ -68,6 +69,39 @@ def test_conversions_to_and_from_f32(type, cpu):
     upper = np.arange(2**16)[:, None] * 2**16 + np.array([0, 1, 0x7FFF, 0x8000, 0xEFFF, 0xF000, 0xFFFF])
     x = np.concatenate([near_ties.ravel(), upper.ravel()]).astype(np.uint32).view(np.float32)
     assert_same(elementwise("f32", type, "arith.truncf %x : {x} to {r}", cpu)(x), x.astype(NARROW[type]))
+
+
+@pytest.mark.parametrize("type", ["f8E4M3FN", "f8E5M2"])
+def test_a_masked_add_rounds_as_the_plain_one_does(type):
+    x = (np.arange(2**16) * 2**16 + [[0], [1]]).ravel().astype(np.uint32).view(np.float32)
+    line = "arith.truncf %x : {x} to {r}"
+    masked, plain = (elementwise("f32", type, line, cpu)(x) for cpu in ("skylake-avx512", "haswell"))
+    assert masked.tobytes() == plain.tobytes()
+
+
+@pytest.mark.parametrize(("cpu", "columns"), [("host", 8), ("host", 5), ("x86-64", 4)])
+def test_roundings_that_share_a_test_for_nans(cpu, columns):
+    """Each column is a vector of its own. At the end, a tile has one special number at most."""
+    low_halves = np.array([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF])
+    patterns = (np.arange(2**16)[:, None] * 2**16 + low_halves).ravel()
+    sparse = np.full((64, 16 * columns + 1), 0x3F808000)
+    sparse[:, 0] = np.resize([0x7FFFFFFF, 0xFFFFFFFF, 0x7F800001], 64)
+    rows = -(-(patterns.size + sparse.size) // columns)
+    x = np.resize(np.append(patterns, sparse), (rows, columns)).astype(np.uint32).view(np.float32)
+    source, result = f"tensor<{rows}x{columns}xf32>", f"tensor<{columns}x{rows}xbf16>"
+    text = f"""func.func @f(%x: {source}) -> {result} {{
+      %e = tensor.empty() : {result}
+      %r = linalg.generic {{indexing_maps = [affine_map<(i, j) -> (j, i)>, affine_map<(i, j) -> (i, j)>],
+                           iterator_types = ["parallel", "parallel"]}}
+          ins(%x : {source}) outs(%e : {result})
+          attrs = {{lowering_config = {{vector = [{columns}, 16], lane = 1, lanes = 16, complete}}}} {{
+      ^bb0(%a: f32, %b: bf16):
+        %y = arith.truncf %a : f32 to bf16
+        linalg.yield %y : bf16
+      }} -> {result}
+      return %r : {result}
+    }}"""
+    assert_same(iree_lite.compile(text, cpu=cpu)(x), x.T.astype(ml_dtypes.bfloat16))
 
 
 @pytest.mark.parametrize("type", NARROW)

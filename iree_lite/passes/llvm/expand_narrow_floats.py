@@ -4,14 +4,14 @@
                                          %y = (bits(%s) + 0x7FFF + (bit 16 of %s)) >> 16, or a NaN
 
 Afterwards narrow floats are only moved about, or converted to and from f32 by an f16 instruction.
-`float_formats.py` has the conversions.
+`float_formats.py` has the conversions, and `nan_screen.py` lets several share their test for NaNs.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from xdsl.dialects.builtin import ModuleOp, f16, f32, f64
+from xdsl.dialects.builtin import ModuleOp, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Operation
 
 from iree_lite.analysis.values import bits_of, constant_of, element_of, static_shape
@@ -19,6 +19,7 @@ from iree_lite.dialects.upstream import arith, vector
 from iree_lite.dialects.upstream.common import with_element
 from iree_lite.passes.base import Pass
 from iree_lite.passes.llvm import float_formats
+from iree_lite.passes.llvm.nan_screen import screen_nans
 from iree_lite.rewrite.terms import Term, expand
 from iree_lite.target.elements import find_element
 from iree_lite.target.machines import Options, Target
@@ -115,4 +116,8 @@ class ExpandNarrowFloats(Pass):
     name = "expand-narrow-floats"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        expand(module, options.target, partial(_rule_for, options.target))
+        screened = screen_nans(module, options.target)
+        unguarded = partial(float_formats.encode_tame, type=bf16)
+        expand(
+            module, options.target, lambda op: unguarded if op in screened else _rule_for(options.target, op)
+        )

@@ -69,12 +69,31 @@ def encode(x: Term, type: Attribute, exact: bool) -> Term:
         bits = _upper_bits(x, format, exact)
     else:
         bits = _rebiased(x, format)
+    return _as_type(bits, type)
+
+
+def with_tame_nans(x: Term, type: Attribute) -> Term:
+    """An f32 whose NaNs are quiet, and have none of the bits that rounding to bf16 drops."""
+    bits, shift = x.bits(), _F32_FRACTION_BITS - _format_of(type).fraction_bits
+    return bits.unless(x.test("uno", x), (bits | _F32_QUIET_BIT) & -1 << shift).as_float(f32)
+
+
+def encode_tame(x: Term, type: Attribute) -> Term:
+    """`encode` for a result of `with_tame_nans`."""
+    shift = _F32_FRACTION_BITS - _format_of(type).fraction_bits
+    return _as_type(_before_shift(x.bits(), shift) >> shift, type)
+
+
+def _as_type(bits: Term, type: Attribute) -> Term:
     return bits.to(arith.TruncIOp, IntegerType(bits_of(type))).as_float(type)
 
 
 def _before_shift(bits: Term, count: int) -> Term:
     """`bits`, adjusted so that a shift right by `count` rounds to nearest even."""
-    return bits + (2 ** (count - 1) - 1) + (bits >> count & 1)
+    half = 2 ** (count - 1)
+    if bits.target.has_mask_registers:  # A test and a masked add. A tie that is even already stays.
+        return bits.unless((bits & 2 * half + half - 1).test("ne", 0), bits + half)
+    return bits + (half - 1) + (bits >> count & 1)
 
 
 def _upper_bits(x: Term, format: FloatFormat, exact: bool) -> Term:

@@ -1,5 +1,8 @@
 // RUN: iree-lite-opt %s --expand-narrow-floats --expand-math | iree-opt | filecheck %s
 
+!wide = vector<8xf32>
+!narrow = vector<8xbf16>
+
 // CHECK-LABEL: @bf16_rounds_in_integers
 // CHECK: arith.shli
 // CHECK: arith.addf {{.*}} : vector<16xf32>
@@ -8,6 +11,32 @@
 func.func @bf16_rounds_in_integers(%x: vector<16xbf16>) -> vector<16xbf16> {
   %y = arith.addf %x, %x : vector<16xbf16>
   return %y : vector<16xbf16>
+}
+
+// CHECK-LABEL: @roundings_share_a_test_for_nans
+// CHECK: %[[SUM:.*]] = arith.addf
+// CHECK: arith.cmpf uno, %arg0, %arg1
+// CHECK: arith.cmpf uno, %arg2, %[[SUM]]
+// CHECK: scf.if
+// CHECK: } else {
+// CHECK-NOT: arith.cmpf
+// CHECK: vector.transfer_write
+// CHECK: vector.transfer_read
+// CHECK: arith.cmpf uno
+func.func @roundings_share_a_test_for_nans(%x: !wide, %y: !wide, %z: !wide, %in: memref<8xf32>, %out: memref<8xbf16>)
+    -> (!narrow, !narrow, !narrow, !narrow) {
+  %zero = arith.constant 0 : index
+  %pad = arith.constant 0.0 : f32
+  %a = arith.truncf %x : !wide to !narrow
+  vector.transfer_write %a, %out[%zero] : !narrow, memref<8xbf16>
+  %b = arith.truncf %y : !wide to !narrow
+  %c = arith.truncf %z : !wide to !narrow
+  %sum = arith.addf %x, %y : !wide
+  %d = arith.truncf %sum : !wide to !narrow
+  // This read may see the write, so it stays behind it.
+  %w = vector.transfer_read %in[%zero], %pad : memref<8xf32>, !wide
+  %e = arith.truncf %w : !wide to !narrow
+  return %b, %c, %d, %e : !narrow, !narrow, !narrow, !narrow
 }
 
 // CHECK-LABEL: @relu_needs_no_rounding

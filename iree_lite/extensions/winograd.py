@@ -105,7 +105,8 @@ class _Transform(Extension[WinogradOp]):
 
         tiles = (steps,)
         if is_large and steps[channel] < run:
-            tiles = (widened(_RUN_LINES), steps) if target.streams_well else (widened(2),)
+            collects_results = target.streams_well or target.bursts_well
+            tiles = (widened(_RUN_LINES), steps) if collects_results else (widened(2),)
         return Schedule(tiles=tiles, order=order, static_tiles=True, stream=is_large and target.streams_well)
 
 

@@ -32,6 +32,8 @@ class Core:
     """How many runs it follows at once."""
     streams_well: bool = False
     """Whether one core writes memory faster past the caches. On Intel's servers it does not."""
+    bursts_well: bool = False
+    """If it does not: whether it still pays to collect scattered results, and write them in long runs."""
     fma_ports: int = 2
     """Vector multiply-adds that start in one cycle. The next three count likewise."""
     load_ports: int = 2
@@ -103,7 +105,7 @@ _FAMILIES: dict[str, Core] = {
     ),
     "znver2": Core(_AVX2, 32 * KIB, 512 * KIB, streams_well=True, fma_latency=5),
     "znver3": Core(_AVX2, 32 * KIB, 512 * KIB, streams_well=True),
-    "znver4": Core(_BF16, 32 * KIB, 1 * MIB, streams_well=True),
+    "znver4": Core(_BF16, 32 * KIB, 1 * MIB, bursts_well=True),
     "znver5": Core(_BF16 | _AVXVNNI, 48 * KIB, 1 * MIB, streams_well=True),
     # Intel, without AVX-512
     "atom bonnell core2 nocona": Core(_SSE2, 32 * KIB, 256 * KIB, streams_well=True),

@@ -8,23 +8,21 @@ from xdsl.ir import SSAValue
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import Facts, bytes_of
 from iree_lite.dialects.linalg_ext import AttentionOp
-from iree_lite.extensions.attention_decomposition import OnlineSoftmax, compute_type
+from iree_lite.extensions.attention_decomposition import OnlineSoftmax
+from iree_lite.extensions.attention_scores import compute_type, may_hide_keys
 from iree_lite.extensions.base import AxisExtension, Role
 from iree_lite.rewrite.builder import Builder
-from iree_lite.support.integers import ceil_div, round_up
+from iree_lite.support.integers import round_up
 from iree_lite.target.machines import Target
 
 _FEW_QUERIES = 4
 """So few would leave most lanes idle. They go outermost, and the features or the columns fill the lanes."""
-_QUERY_VECTORS = 3
-"""The vectors of queries that share each load of a key or a value. They leave registers for 8 rows, or 4 of
-16 registers, which divide the usual sizes of a head."""
-_LONG_QUERIES = 8 * _QUERY_VECTORS
-"""With fewer vectors of queries, tiles of one vector less are better if they leave no tail."""
-_SCORES_SHARE = 0.75
-"""How much of the L1 cache the scores of a block may take."""
+_REGISTERS_PER_VECTOR = 8
+"""Each vector of queries in a tile needs about so many registers, for the sums that share its loads."""
 _MIN_BLOCK, _MAX_BLOCK = 32, 256
 """Keys in a block. Rescaling the sums costs too much with fewer, and more gain nothing."""
+_MAX_MASKED_BLOCK, _MIN_MASKED_BLOCKS = 64, 4
+"""A block is only skipped if all its keys are masked, so such blocks are small and many."""
 _SOFTMAX_WORK = 32
 """Roughly how many instructions turn a score into a weight."""
 
@@ -39,26 +37,28 @@ class Attention(AxisExtension[AttentionOp]):
     def decompose(self, b: Builder, operands: Sequence[SSAValue], schedule: Schedule) -> list[SSAValue]:
         return [OnlineSoftmax(b, self.op, operands, schedule).build()]
 
+    def _lane_loop(self, target: Target) -> int | None:
+        """The longest loop of queries, if it fills over half of the lanes."""
+        longest = max(reversed(self.op.queries), key=lambda loop: self.sizes[loop].high, default=None)
+        few = max(_FEW_QUERIES, target.vector_bytes // 4 // 2)
+        return longest if longest is not None and self.sizes[longest].high > few else None
+
     def tile_hint(self, target: Target) -> Schedule:
         """A few vectors of queries from one batch element."""
-        op, lanes = self.op, target.vector_bytes // 4
-        vectors, per_tile = (
-            ceil_div(prod(self.sizes[loop].high for loop in op.queries), lanes),
-            _QUERY_VECTORS,
-        )
-        if vectors < _LONG_QUERIES and vectors % per_tile and not vectors % (per_tile - 1):
-            per_tile -= 1
-        steps = self.tile_sizes(op.queries, per_tile * lanes, op.rows)
-        return Schedule(tiles=(steps,), order=(*op.batch, *op.queries), static_tiles=True)
+        op, lane = self.op, self._lane_loop(target)
+        vectors = target.vector_registers // _REGISTERS_PER_VECTOR
+        queries = sorted(op.queries, key=lambda loop: loop == lane)
+        steps = self.tile_sizes(queries, vectors * target.vector_bytes // 4, op.rows)
+        return Schedule(tiles=(steps,), order=(*op.batch, *queries), static_tiles=True)
 
     def decomposition_hint(self, target: Target) -> Schedule:
-        """The longest query loop across the lanes, and a block whose scores fit in the L1 cache."""
-        op = self.op
-        longest = max(reversed(op.queries), key=lambda loop: self.sizes[loop].high, default=None)
-        fills_lanes = longest is not None and self.sizes[longest].high > _FEW_QUERIES
+        """The queries across the lanes, and a block whose scores take half of the L1 cache."""
+        op, lane = self.op, self._lane_loop(target)
         rows = max(prod(self.sizes[loop].high for loop in op.rows), 1)
-        keys = int(target.l1_bytes * _SCORES_SHARE) // (rows * bytes_of(compute_type(op)))
-        return Schedule(lane=longest if fills_lanes else None, block=min(max(keys, _MIN_BLOCK), _MAX_BLOCK))
+        keys = min(target.l1_bytes // 2 // (rows * bytes_of(compute_type(op))), _MAX_BLOCK)
+        if lane is not None and may_hide_keys(op):
+            keys = min(keys, _MAX_MASKED_BLOCK, self.sizes[op.keys[-1]].high // _MIN_MASKED_BLOCKS)
+        return Schedule(lane=lane, block=max(keys, _MIN_BLOCK))
 
     def shape_in_name(self) -> Sequence[int]:
         return self.op.loop_sizes

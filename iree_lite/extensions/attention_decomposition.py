@@ -10,15 +10,18 @@
 
 Every intermediate has the queries innermost. With them in the lanes, no reduction crosses lanes, and keys
 and values are read by broadcasts, in whatever layout they have. Narrow floats are computed in f32.
+
+A block is skipped if all its weights are certain to be 0 and its keys and values are finite. That is tested
+at run time, so it changes no result, and works for a mask in any form.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import e, inf, log, log2
+from math import inf
 from typing import cast
 
-from xdsl.dialects.builtin import f32, f64, i1, i32
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute, SSAValue
 
 from iree_lite.analysis.index import Index, Symbol, minimum
@@ -26,8 +29,9 @@ from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import MAX_SIZE, Facts, bits_of, element_of, is_integer
 from iree_lite.dialects.linalg_ext import AttentionOp, IndexOp
 from iree_lite.dialects.linalg_ext.attention import KEY, MASK, QUERY, SCALE, VALUE
-from iree_lite.dialects.upstream import arith, math, tensor
+from iree_lite.dialects.upstream import arith, tensor
 from iree_lite.dialects.upstream.linalg.named import projection
+from iree_lite.extensions.attention_scores import compute_type, has_no_weight, may_hide_keys, weight
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.conversions import converted
@@ -37,46 +41,12 @@ from iree_lite.support.integers import dividing_step
 
 _LARGEST = {32: float.fromhex("0x1.fffffep127"), 64: float.fromhex("0x1.fffffffffffffp1023")}
 
-_UNDERFLOW = -746.0
-"""The exponential of any f64 that is less is 0."""
-_POWER_OF_TWO = (1, 0.693147, 0.24022248, 0.055507112, 0.009671195, 0.0013269234)
-"""2^x from -0.5 to 0.5, within 1e-7. The coefficients rise in degree."""
-_LEAST_EXPONENT, _BIAS = -152, 127
-"""2 to the first power rounds to 0 in f32. The second is the bias of its exponent."""
-_ROUNDER = 1.5 * 2**23 - _LEAST_EXPONENT
-"""Adding this to an exponent rounds it, and leaves in the low bits how far it is above the least."""
-
 
 @dataclass(frozen=True)
 class _Tensor:
     value: SSAValue
     loops: Sequence[int]
     """The loop on each axis."""
-
-
-def compute_type(op: AttentionOp) -> Attribute:
-    floats = [value.type for value in op.operands if not is_integer(element_of(value.type))]
-    return f64 if max(map(bits_of, floats)) > 32 else f32
-
-
-def _short_exponential(b: Builder, x: SSAValue) -> SSAValue:
-    """exp(x) for an f32 that is not positive, in half the instructions of math.exp."""
-
-    def multiply_add(first: SSAValue, second: SSAValue, addend: SSAValue) -> SSAValue:
-        return b.binary(arith.AddfOp, b.binary(arith.MulfOp, first, second), addend)
-
-    least, to_base_2, rounder = (b.constant(n, f32) for n in (_LEAST_EXPONENT * log(2), log2(e), _ROUNDER))
-    x = b.select(b.cmpf("olt", x, least), least, x)
-    rounded = multiply_add(x, to_base_2, rounder)
-    fraction = multiply_add(x, to_base_2, b.binary(arith.SubfOp, rounder, rounded))
-    # The two factors are shifted against each other, so that both are normal where the product is not.
-    power, *coefficients = (
-        b.constant(n * 2.0 ** (_LEAST_EXPONENT + _BIAS), f32) for n in reversed(_POWER_OF_TWO)
-    )
-    for coefficient in coefficients:
-        power = multiply_add(power, fraction, coefficient)
-    scale = b.binary(arith.ShLIOp, b.cast(arith.BitcastOp, rounded, i32), b.constant(23, i32))
-    return b.binary(arith.MulfOp, power, b.cast(arith.BitcastOp, scale, f32))
 
 
 class OnlineSoftmax:
@@ -91,6 +61,8 @@ class OnlineSoftmax:
                 self.sizes[loop] = min(size, self.sizes.get(loop, size), key=lambda n: n.high - n.low)
         self.wide = compute_type(op)
         self.lane, self.block = schedule.lane, schedule.block or 1
+        has_blocks = self.sizes[op.keys[-1]].high > self.block
+        self.skips_blocks = has_blocks and self.lane is not None and may_hide_keys(op)
 
     def _order(self, loops: Sequence[int]) -> list[int]:
         return sorted(loops, key=lambda loop: (loop == self.lane, loop not in self.op.rows))
@@ -100,9 +72,14 @@ class OnlineSoftmax:
     ) -> _Tensor:
         return _Tensor(shaped.empty(self.b, [sizes[loop] for loop in loops], element or self.wide), loops)
 
-    def _filled(self, number: float, loops: Sequence[int], sizes: dict[int, Index]) -> _Tensor:
+    def _filled(self, number: float | SSAValue, loops: Sequence[int], sizes: dict[int, Index]) -> _Tensor:
         blank = self._blank(self._order(loops), sizes)
-        return _Tensor(shaped.fill(self.b, self.b.constant(number, self.wide), blank.value), blank.loops)
+        scalar = number if isinstance(number, SSAValue) else self.b.constant(number, self.wide)
+        return _Tensor(shaped.fill(self.b, scalar, blank.value), blank.loops)
+
+    def _uniform_scores(self, number: float | SSAValue, spans: Spans) -> _Tensor:
+        sizes = self.sizes | {loop: size for loop, (_, size) in spans.items()}
+        return self._filled(number, [*self.op.rows, *self.op.keys], sizes)
 
     def _generic(self, body: Callable[..., SSAValue], *operands: _Tensor) -> _Tensor:
         """The last operand is the output, whose loops come first. Any others reduce."""
@@ -129,11 +106,13 @@ class OnlineSoftmax:
     def _part(self, number: int, spans: Spans) -> _Tensor:
         operand = self.operands[number]
         box = box_of([spans.get(loop, (Index(), self.sizes[loop])) for loop in operand.loops])
-        part = _Tensor(shaped.extract_slice(self.b, operand.value, box), operand.loops)
-        is_reused = number != MASK and self.lane is not None
-        return (
-            self._map(self._widen, part) if is_reused and element_of(part.value.type) != self.wide else part
-        )
+        return _Tensor(shaped.extract_slice(self.b, operand.value, box), operand.loops)
+
+    def _factor(self, number: int, spans: Spans) -> _Tensor:
+        """A block of keys or values. If it is to be broadcast, it is widened first."""
+        part = self._part(number, spans)
+        is_ready = self.lane is None or element_of(part.value.type) == self.wide
+        return part if is_ready else self._map(self._widen, part)
 
     def _tables(self, spans: Spans) -> dict[SSAValue, _Tensor]:
         """For each read in the body at the position of the score, the part of its tensor for this block.
@@ -190,35 +169,76 @@ class OnlineSoftmax:
             score = b.binary(arith.AddfOp, score, self._widen(mask))
         return score
 
+    def _adjustment(self, scores: _Tensor, spans: Spans) -> tuple[Callable[..., SSAValue], list[_Tensor]]:
+        """A function that applies the op's body and mask to a score, and the tensors that it reads."""
+        tables = self._tables(spans)
+        masks = [] if self.op.mask is None else [self._part(MASK, spans)]
+        return partial(self._adjusted, scores.loops, spans, list(tables)), [scores, *tables.values(), *masks]
+
+    def _all_vanish(self, score: float | SSAValue, spans: Spans, peak: _Tensor) -> SSAValue:
+        """Whether no key of a block would have any weight, if each had this score before the mask."""
+        b, zero = self.b, self.b.constant(0.0, self.wide)
+        adjusted, operands = self._adjustment(self._uniform_scores(score, spans), spans)
+
+        def count(*elements: SSAValue) -> SSAValue:
+            *arguments, row_peak, total = elements
+            vanishes = has_no_weight(b, adjusted(*arguments), row_peak)
+            return b.binary(arith.AddfOp, total, b.select(vanishes, zero, b.constant(1.0, self.wide)))
+
+        counted = self._generic(count, *operands, peak, self._filled(0.0, [], {}))
+        return b.cmpf("oeq", shaped.load(b, counted.value, []), zero)
+
+    def _is_hidden(self, query: _Tensor, spans: Spans, peak: _Tensor) -> SSAValue:
+        """Whether a block changes nothing. A glance at its first key spares most blocks the full test."""
+        b, loop = self.b, self.op.keys[-1]
+
+        def full_test() -> list[SSAValue]:
+            # The sum of all the squares exceeds any score, and is finite only if each element is.
+            squares = self._filled(0.0, [], {})
+            for part in query, self._part(KEY, spans), self._part(VALUE, spans):
+                squares = self._generic(lambda x, total: self._multiply_add(x, x, total), part, squares)
+            bound = shaped.load(b, squares.value, [])
+            is_finite = b.cmpf("olt", bound, b.constant(inf, self.wide))
+            return [b.binary(arith.AndIOp, is_finite, self._all_vanish(bound, spans, peak))]
+
+        first_key = {**spans, loop: (spans[loop][0], Index(1))}
+        return b.branch(self._all_vanish(0.0, first_key, peak), full_test, lambda: [b.constant(0, i1)])[0]
+
     def _larger(self, score: SSAValue, peak: SSAValue) -> SSAValue:
         """A NaN is passed over, and shows in its weight. A select is faster, but cannot cross lanes."""
         if self.lane is None:
             return self.b.binary(arith.MaxnumfOp, score, peak)
         return self.b.select(self.b.cmpf("ogt", score, peak), score, peak)
 
-    def _weight(self, score: SSAValue, peak: SSAValue) -> SSAValue:
-        """exp(score - peak). It avoids underflows, which take some CPUs very long."""
-        b = self.b
-        gap, zero = b.binary(arith.SubfOp, score, peak), b.constant(0.0, self.wide)
-        if self.wide == f32:
-            return _short_exponential(b, gap)
-        vanishes = b.cmpf("olt", gap, b.constant(_UNDERFLOW, self.wide))
-        return b.select(vanishes, zero, b.unary(math.ExpOp, b.select(vanishes, zero, gap)))
-
     def _step(self, query: _Tensor, spans: Spans, state: Sequence[_Tensor]) -> list[_Tensor]:
         b, op, (peak, total, sum) = self.b, self.op, state
-        sizes = self.sizes | {loop: size for loop, (_, size) in spans.items()}
-        key, loops = self._part(KEY, spans), self._order([*op.rows, *op.keys])
-        scores = self._generic(self._multiply_add, key, query, self._filled(0.0, loops, sizes))
+        scores = self._generic(
+            self._multiply_add, self._factor(KEY, spans), query, self._uniform_scores(0.0, spans)
+        )
         if op.changes_scores or op.mask is not None:
-            tables, masks = self._tables(spans), [] if op.mask is None else [self._part(MASK, spans)]
-            adjusted = partial(self._adjusted, loops, spans, list(tables))
-            scores = self._map(adjusted, scores, *tables.values(), *masks)
+            adjusted, operands = self._adjustment(scores, spans)
+            scores = self._map(adjusted, *operands)
         higher = self._generic(self._larger, scores, peak)
-        weights, decay = self._map(self._weight, scores, higher), self._map(self._weight, peak, higher)
+        weights, decay = (
+            self._map(partial(weight, b), scores, higher),
+            self._map(partial(weight, b), peak, higher),
+        )
         total, sum = (self._map(partial(b.binary, arith.MulfOp), each, decay) for each in (total, sum))
         total = self._generic(partial(b.binary, arith.AddfOp), weights, total)
-        return [higher, total, self._generic(self._multiply_add, self._part(VALUE, spans), weights, sum)]
+        return [higher, total, self._generic(self._multiply_add, self._factor(VALUE, spans), weights, sum)]
+
+    def _step_unless_hidden(self, query: _Tensor, spans: Spans, state: Sequence[_Tensor]) -> list[SSAValue]:
+        """A loop of one trip or none leaves the state in its buffers, where a branch would copy it."""
+        b, trips = self.b, Index(1)
+        if self.skips_blocks:
+            count = b.select(self._is_hidden(query, spans, state[0]), b.constant(0), b.constant(1))
+            trips = Index.of(Symbol(count, 0, 1))
+
+        def step(_: Index, carried: list[SSAValue]) -> list[SSAValue]:
+            updated = self._step(query, spans, [_Tensor(x, each.loops) for x, each in zip(carried, state)])
+            return [shaped.cast(b, new.value, old.type) for new, old in zip(updated, carried)]
+
+        return b.loop(0, trips, 1, [each.value for each in state], step)
 
     def _pieces(self, loop: int) -> list[tuple[Index, Index, int]]:
         """Ranges of a loop over the keys, and their steps. A step that divides the loop needs no tail."""
@@ -230,9 +250,10 @@ class OnlineSoftmax:
         tail = size.offset % step
         return [(Index(), size - tail, step), (size - tail, size, max(tail, 1))]
 
-    def _blocks(self, query: _Tensor, spans: Spans, state: Sequence[_Tensor]) -> Sequence[_Tensor]:
+    def _blocks(self, query: _Tensor, spans: Spans, state: Sequence[_Tensor]) -> list[SSAValue]:
+        """The state after the loops over the keys that have no span yet."""
         if len(spans) == len(self.op.keys):
-            return self._step(query, spans, state)
+            return self._step_unless_hidden(query, spans, state)
         loop, layouts = self.op.keys[len(spans)], [each.loops for each in state]
         values = [each.value for each in state]
         for start, stop, step in self._pieces(loop):
@@ -241,11 +262,10 @@ class OnlineSoftmax:
                 index: Index, carried: list[SSAValue], stop: Index = stop, step: int = step
             ) -> list[SSAValue]:
                 span = index, minimum(step, stop - index)
-                updated = self._blocks(query, {**spans, loop: span}, list(map(_Tensor, carried, layouts)))
-                return [shaped.cast(self.b, new.value, old.type) for new, old in zip(updated, carried)]
+                return self._blocks(query, {**spans, loop: span}, list(map(_Tensor, carried, layouts)))
 
             values = self.b.loop(start, stop, step, values, trip)
-        return list(map(_Tensor, values, layouts))
+        return values
 
     def build(self) -> SSAValue:
         b, op, output = self.b, self.op, self.operands[-1]
@@ -255,7 +275,8 @@ class OnlineSoftmax:
         # The peak starts finite, so that a block of masked keys gets no weight rather than exp(-inf + inf).
         lowest = -_LARGEST[bits_of(self.wide)]
         starts = (lowest, op.rows), (0.0, op.rows), (0.0, output.loops)
-        _, total, sum = self._blocks(query, {}, [self._filled(*start, self.sizes) for start in starts])
+        state = [self._filled(*start, self.sizes) for start in starts]
+        _, total, sum = map(_Tensor, self._blocks(query, {}, state), (each.loops for each in state))
         factors = self._map(partial(b.binary, arith.DivfOp, b.constant(1.0, self.wide)), total)
         element = element_of(output.value.type)
         return self._generic(

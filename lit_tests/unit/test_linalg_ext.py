@@ -122,6 +122,26 @@ def test_attention_on_masked_rows_infinities_and_large_scores(build):
     np.testing.assert_allclose(result[:, 0], [299.5, np.nan, 598.5, 0, 299.5, np.nan, np.nan, 300], rtol=1e-6)
 
 
+def test_skipping_masked_blocks_of_attention_changes_no_result():
+    text, random = attention(200), np.random.default_rng(0)
+    compiled, interpreted = iree_lite.compile(text, cpu="x86-64"), iree_lite.interpret(text)
+
+    def check(hidden, key=0.0, value=0.0, last_row_sees=9):
+        """Keys past the first few are masked, and one of those has this key and value."""
+        query, keys, values = (random.normal(size=(n, 1)).astype(np.float32) for n in (8, 200, 200))
+        mask = np.where(np.arange(200) < 9, 0, hidden).astype(np.float32)[None].repeat(8, axis=0)
+        keys[170], values[170], mask[-1, last_row_sees:] = key, value, hidden
+        arguments = query, keys, values, 1.0, mask
+        np.testing.assert_allclose(compiled(*arguments), interpreted(*arguments), atol=1e-5)
+
+    for hidden in -np.inf, np.finfo(np.float32).min:
+        check(hidden)
+        check(hidden, last_row_sees=0)
+        check(hidden, key=np.nan)
+        check(hidden, value=np.inf)
+    check(-1e4, key=1e6, value=5)  # Its score overcomes the mask.
+
+
 def test_attention_keeps_subnormal_weights():
     keys, values = np.array([[0], [-90]], np.float32), np.array([[0], [1e38]], np.float32)
     result = iree_lite.compile(attention(2))(

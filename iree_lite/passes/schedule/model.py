@@ -7,7 +7,7 @@ from functools import cached_property
 from math import prod
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import resolve
@@ -248,9 +248,14 @@ class NestModel:
         return min(self.native_lanes(dim, target), power_of_two(self.sizes[dim]))
 
     def has_math(self, dim: int) -> bool:
-        """Whether a math function is applied to values that vary along a loop."""
-        owners = (value.owner for value, loops in self._varying_loops.items() if dim in loops)
-        return any(isinstance(op, Operation) and op.name.startswith("math.") for op in owners)
+        """Whether values that vary along a loop go through a math function, or as long a chain of ops."""
+        depths: dict[SSAValue, int] = {}
+        for inner in self.op.body.block.ops:
+            if inner.results and dim in self._varying_loops[inner.results[0]]:
+                steps = tuning.MATH_OP_COST if inner.name.startswith("math.") else 1
+                earlier = max((depths.get(operand, 0) for operand in inner.operands), default=0)
+                depths.update(dict.fromkeys(inner.results, earlier + steps))
+        return max(depths.values(), default=0) >= tuning.MATH_OP_COST
 
     def is_stencil_tap(self, access: MemoryAccess) -> bool:
         """Whether several other operands read the same tensor."""

@@ -9,14 +9,19 @@
 // CHECK-LABEL: @attention
 // CHECK: scf.for
 // CHECK: scf.for
-// CHECK: iree_linalg_ext.attention {{.*}} outs({{.*}} : tensor<1x32x4xf32>)
+// CHECK: iree_linalg_ext.attention {{.*}} outs({{.*}} : tensor<1x64x4xf32>)
 // CHECK: iree_linalg_ext.index 1
 // CHECK-NEXT: arith.addi
-// CHECK: linalg.generic {{.*}} outs({{.*}} : tensor<32x1x4xf16>)
+// CHECK: linalg.generic {{.*}} outs({{.*}} : tensor<64x1x4xf16>)
 // PARTS-LABEL: @attention
-// PARTS-NOT: 384x32xf32>
-// PARTS: tensor.empty() : tensor<1x192x32xf32>
-// PARTS-NOT: 384x32xf32>
+// PARTS-NOT: 384x64xf32>
+// The mask is tried on the first key of a block and then on all, and the block's step has one trip or none.
+// PARTS: tensor.empty() : tensor<1x1x64xf32>
+// PARTS: %[[HIDDEN:.*]] = scf.if
+// PARTS: %[[TRIPS:.*]] = arith.select %[[HIDDEN]]
+// PARTS: scf.for {{.*}} to %[[TRIPS]]
+// PARTS: tensor.empty() : tensor<1x64x64xf32>
+// PARTS-NOT: 384x64xf32>
 // TILE-LABEL: @attention
 // TILE: iree_linalg_ext.attention {{.*}} outs({{.*}} : tensor<1x?x4xf32>)
 func.func @attention(%q: tensor<2x128x4xf32>, %k: tensor<2x384x4xf32>) -> tensor<128x2x4xf16> {

@@ -46,7 +46,7 @@ func.func @from_iree(%a: tensor<512x512xf32>, %c: tensor<512x512xf32>) -> tensor
 
 // Attention's schedule has the block of keys and the lane loop of its decomposition.
 // CHECK-LABEL: @attention
-// CHECK: tiles = {{\[}}[32, 0, 0, 0]], order = [0], lane = 0 : i64, {{.*}}block = 192 : i64
+// CHECK: tiles = {{\[}}[64, 0, 0, 0]], order = [0], lane = 0 : i64, {{.*}}block = 64 : i64
 func.func @attention(%q: tensor<128x16xf32>, %scale: f32) -> tensor<128x16xf32> {
   %r = iree_linalg_ext.attention {indexing_maps = [affine_map<(m, k, j, n) -> (m, k)>, affine_map<(m, k, j, n) -> (j, k)>,
       affine_map<(m, k, j, n) -> (j, n)>, affine_map<(m, k, j, n) -> ()>, affine_map<(m, k, j, n) -> (m, n)>]}

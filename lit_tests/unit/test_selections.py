@@ -48,7 +48,7 @@ def program(body, element, length):
 
 
 def samples(length, element):
-    """Rows with few ties, with many, with zeros of both signs, and with NaNs; and what the outputs start as."""
+    """Rows with few ties, with many, with zeros of both signs and with NaNs; and the first outputs."""
     random, shape = np.random.default_rng(0), (3, length)
     yield random.integers(-99, 99, shape), [-120, 0, 120]
     yield random.integers(-2, 3, shape), [-2, 0, 2]

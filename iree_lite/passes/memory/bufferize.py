@@ -90,10 +90,10 @@ class _Bufferizer(ControlFlowBufferizer):
         operands = list(op.operands)
         tensors = [number for number, operand in enumerate(operands) if is_tensor(operand)]
         input_count = len(tensors) - len(op.results)
-        for number in tensors[:input_count]:
-            operands[number] = self.view_of(op, operands[number]).memref
         for number, result in zip(tensors[input_count:], op.results):
             operands[number] = self.bind_result(op, number, result).memref
+        for number in tensors[:input_count]:
+            operands[number] = self.view_of(op, operands[number]).memref
         self._rebuild_on_memrefs(op, operands)
 
     def _call(self, op: func.CallOp) -> None:
@@ -146,7 +146,7 @@ class _Bufferizer(ControlFlowBufferizer):
 
         whole = self.bind_result(op, 1, op.results[0])
         if source is not None:
-            self.copy(op, source, self.subview(op, whole, op, op.source))
+            self.copy(op, self.views[op.source], self.subview(op, whole, op, op.source))
 
     def _extract_or_dim(self, op: tensor.ExtractOp | tensor.DimOp) -> SSAValue:
         b = self.before(op)

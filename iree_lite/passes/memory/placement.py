@@ -23,6 +23,7 @@ from iree_lite.analysis.values import (
     is_tensor,
     kept_axes,
     static_shape,
+    typical_size,
 )
 from iree_lite.dialects.own import ComplexView, ViewAsWordsOp
 from iree_lite.dialects.upstream import bufferization, memref, scf, tensor
@@ -191,9 +192,14 @@ class Placer(AliasAnalysis):
     # Where results go
 
     def bind_result(self, op: Operation, destination: int, result: SSAValue) -> View:
-        """Choose where `op` updates its operand number `destination` to `result`: in place, or in a copy."""
+        """Choose where `op` updates its operand number `destination` to `result`: in place, or in a copy.
+
+        This may move the op's other operands, so their views are to be looked up afterwards.
+        """
         operand = op.operands[destination]
         original = self.early_destinations.get(op) or self.views.get(operand)
+        if original is not None and reads_elements(Use(op, destination)):
+            self._save_slices(op, destination, original)
         if original is not None and self._can_hold_result(original, op, destination):
             view = original
         else:
@@ -203,6 +209,27 @@ class Placer(AliasAnalysis):
                 self.copy(op, original, view)
         self.bind(result, view)
         return view
+
+    def _save_slices(self, op: Operation, destination: int, view: View) -> None:
+        """If only small slices of `view` keep `op` from updating it in place, copy those and not all of it.
+
+        They must come from the block of `op`, so that each later read comes after the copy.
+        """
+        if not view.buffer.writable:
+            return
+        slices = list(dict.fromkeys(self.conflicts(view, op, destination)))
+        are_local = all(
+            isinstance(each.owner, Operation) and each.owner.parent is op.parent for each in slices
+        )
+        if not are_local or any(view.subset.is_within(self.views[each].subset) for each in slices):
+            return
+        if sum(map(self._typical_elements, slices)) < self._typical_elements(op.operands[destination]):
+            for each in slices:
+                remark(op, "a slice that it could overwrite is copied first, since that is still needed")
+                self.bind(each, self.duplicate(op, self.views[each]))
+
+    def _typical_elements(self, value: SSAValue) -> int:
+        return prod(map(typical_size, self.facts.shape(value)))
 
     def out_of_place(
         self,

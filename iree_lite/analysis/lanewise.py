@@ -14,7 +14,7 @@ DIVISIONS = {
 """The ops that can trap, and so must not see what is in an unused lane."""
 
 
-def _is_scalar(type: Attribute) -> bool:
+def is_scalar(type: Attribute) -> bool:
     return is_integer(type) or isinstance(type, AnyFloat)
 
 
@@ -22,20 +22,20 @@ def is_lanewise(op: Operation) -> bool:
     """Whether an op on scalars does the same to each lane if it is given vectors."""
     is_listed = op.name.startswith(("arith.", "math.", "iree_lite.")) or isinstance(op, AFFINE_OPS)
     is_listed = is_listed or is_sign_cast(op)
-    return is_listed and all(_is_scalar(value.type) for value in (*op.operands, *op.results))
+    return is_listed and all(is_scalar(value.type) for value in (*op.operands, *op.results))
 
 
 def why_not_lanewise(block: Block) -> str | None:
     """Why a region can only be run one trip at a time."""
     for op in block.ops:
         if isinstance(op, tensor.ExtractOp | tensor.DimOp):
-            if op.operands[0].owner in (block, *block.ops) or not _is_scalar(op.results[0].type):
+            if op.operands[0].owner in (block, *block.ops) or not is_scalar(op.results[0].type):
                 return "it looks into a tensor of its own, or of elements that are not numbers"
             if isinstance(op, tensor.DimOp) and constant_of(op.operands[1]) is None:
                 return "it asks for the size of an axis that is not constant"
         elif not (is_lanewise(op) or isinstance(op, linalg.IndexOp | cf.AssertOp) or op is block.last_op):
             return f"it holds {op.name}"
-    if not all(_is_scalar(argument.type) for argument in block.args):
+    if not all(is_scalar(argument.type) for argument in block.args):
         return "its elements are not numbers"
     return None
 

@@ -96,7 +96,8 @@ def _softmax(b: Builder, op: linalg.SoftmaxOp) -> Sequence[SSAValue]:
         )
 
     maxima = step(lambda _: b.constant(-inf, element), per_row(element))
-    maxima = step(lambda x, maximum: b.binary(arith.MaximumfOp, x, maximum), source, maxima)
+    # The cheaper maximum passes over a NaN, which still reaches the whole row through the sum.
+    maxima = step(lambda x, maximum: b.binary(arith.MaxnumfOp, x, maximum), source, maxima)
     exponentials = step(
         exponential, source, maxima, shaped.empty(b, sizes, element) if is_tensor(output) else output
     )

@@ -12,6 +12,8 @@ from iree_lite.target.machines import Target
 
 SHUFFLE_GROUP_BYTES = 16
 """Shuffles that stay within 128 bits are the cheap ones."""
+_MATH_CHAINS = (1, 2, 4)
+"""Four pay even with 16 registers: what they spill costs less than waiting for each step."""
 
 
 def transpose_columns(lanes: int, element_bytes: int, columns: int) -> int:
@@ -22,13 +24,12 @@ def transpose_columns(lanes: int, element_bytes: int, columns: int) -> int:
     return min(max(SHUFFLE_GROUP_BYTES // element_bytes, lanes // 2), lanes, power_of_two(columns))
 
 
-def _interleaved_lanes(size: int, lanes: int, target: Target) -> int:
+def _interleaved_lanes(size: int, lanes: int) -> int:
     """The lanes for a body with a math function, which is a long chain of dependent steps.
 
     A vector of several registers interleaves as many chains. It should not leave many lanes empty in the end.
     """
-    most_chains = target.vector_registers // tuning.REGISTERS_PER_MATH_CHAIN
-    widths = [chains * lanes for chains in (1, 2, 4) if chains <= most_chains and chains * lanes <= MAX_LANES]
+    widths = [chains * lanes for chains in _MATH_CHAINS if chains * lanes <= MAX_LANES]
     return min(widths, key=lambda width: ceil_div(size, width) * (width + lanes / 4))
 
 
@@ -79,7 +80,7 @@ def _candidate(model: NestModel, lane: int, target: Target) -> tuple[float, Sche
     vector[lane] = lanes * min(unroll, vector_count)
 
     if model.has_math(lane) and rows == 1:
-        lanes = _interleaved_lanes(size, lanes, target)
+        lanes = _interleaved_lanes(size, lanes)
         vector[lane] = max(vector[lane] // lanes, 1) * lanes
     order = tuple(dim for dim in model.parallel if model.sizes[dim] > 1)
     schedule = Schedule(order=order, vector=tuple(vector), lane=lane, lanes=lanes)

@@ -14,7 +14,7 @@ func.func @named(%a: tensor<3x4xbf16>, %b: tensor<4x5xbf16>) -> tensor<3x5xf32> 
 }
 
 // CHECK-LABEL: @softmax
-// CHECK: arith.maximumf
+// CHECK: arith.maxnumf
 // CHECK: math.exp
 // CHECK-NOT: math.exp
 // CHECK: arith.addf {{.*}} : f32

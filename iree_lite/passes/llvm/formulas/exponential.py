@@ -56,9 +56,23 @@ def _exponent_limits(x: Term, unit: float) -> tuple[float, float]:
     return -(layout.bias + 2 * layout.fraction_bits) * unit, (layout.bias + 1.4) * unit
 
 
+def _may_leave_normal_range(x: Term) -> Term:
+    """Unless this holds, exp(x) can be scaled by adding to its exponent's bits."""
+    return abs(x).test("ugt", (layout_of(x).bias - 3) * LN2)
+
+
 def exp(x: Term) -> Term:
-    r, exponent = _split_by_ln2(x.clamped(*_exponent_limits(x, LN2)), 2 * layout_of(x).bias)
-    return _scaled(r.polynomial((1, *for_type(x, coefficients.EXP))), exponent)
+    layout, series = layout_of(x), (1, *for_type(x, coefficients.EXP))
+
+    def if_normal() -> list[Term]:
+        r, exponent = _split_by_ln2(x, 0)
+        return [(r.polynomial(series).bits() + (exponent << layout.fraction_bits)).as_float(x.element)]
+
+    def in_general() -> list[Term]:
+        r, exponent = _split_by_ln2(x.clamped(*_exponent_limits(x, LN2)), 2 * layout.bias)
+        return [_scaled(r.polynomial(series), exponent)]
+
+    return rarely(_may_leave_normal_range(x), if_normal, in_general)[0]
 
 
 def exp2(x: Term) -> Term:
@@ -89,7 +103,7 @@ def exp_of_pair(high: Term, low: Term) -> Term:
         p, exponent = _split_exp_of_pair(clamped, low.unless(clamped.test("une", high), 0))
         return [_scaled(p + 1, exponent)]
 
-    return rarely(abs(high).test("ugt", (layout.bias - 3) * LN2), if_normal, in_general)[0]
+    return rarely(_may_leave_normal_range(high), if_normal, in_general)[0]
 
 
 def _expm1(x: Term, bias: int) -> tuple[Term, Term]:

@@ -7,6 +7,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from iree_lite.analysis.structured import independent_loops, is_elementwise, is_read, yielded
+from iree_lite.analysis.timeline import ancestors
 from iree_lite.analysis.values import RESHAPES, TYPICAL_SIZE, is_tensor
 from iree_lite.dialects import flow, hal, linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
@@ -81,6 +82,11 @@ def is_weight(value: SSAValue) -> bool:
     if not (isinstance(function, func.FuncOp) and is_dispatch(function) and function.arg_attrs):
         return False
     return WEIGHT in function.arg_attrs.data[value.index].data
+
+
+def is_uncached_weight(value: SSAValue, user: Operation) -> bool:
+    """Whether an op reads a weight of a network that has more of them than the caches keep."""
+    return is_weight(value) and any(UNCACHED_WEIGHTS in outer.attributes for outer in ancestors(user))
 
 
 def window_loops(op: linalg.StructuredOp) -> set[int]:

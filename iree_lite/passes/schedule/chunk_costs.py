@@ -12,7 +12,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.index import Index, Symbol
-from iree_lite.analysis.network import is_weight
+from iree_lite.analysis.network import is_uncached_weight, is_weight
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import TYPICAL_SIZE, Slice, bytes_of
 from iree_lite.extensions.base import Extension
@@ -32,6 +32,8 @@ class Cost(NamedTuple):
     cycles: float
     held_bytes: int = 0
     """What the chunk may stage or keep in scratch."""
+    fetch_cycles: float = 0
+    """The part of `cycles` that waits for memory, and so is the same for any register tile."""
     cold_cycles: float = 0
     """What a thread's first chunk takes besides, to fetch what the later ones find in the cache."""
 
@@ -132,7 +134,8 @@ class ChunkCosts:
             if tiler.is_sparse and number == len(tiler.op.operands) - 1:  # Little of it is touched.
                 continue
             is_copied = tiler is self.root and number in copied
-            is_prepacked = is_copied and is_weight(value)
+            # A weight's parts are packed at compile time if they are a row, one for each trip of one loop.
+            is_prepacked = is_copied and is_weight(value) and len(_chunk_loops(part)) <= 1
             size = self._bytes(value, part.sizes) if is_prepacked else self._traffic(value, part)
             from_memory = size / self.target.memory_bytes_per_cycle
             from_cache = from_memory * tuning.CACHED_READ_COST
@@ -140,11 +143,13 @@ class ChunkCosts:
             cycles = from_cache * self._reads_of(tiler, number, box)
             if is_copied and not is_prepacked:
                 cycles += from_memory * tuning.STAGING_PASSES
+            if is_uncached_weight(value, tiler.op):
+                from_memory *= tuning.UNCACHED_WEIGHT_COST
             fetching, held = from_memory - from_cache, size if is_copied else 0
             if self._stays_cached(group, value, part):
-                yield Cost(cycles, held, fetching)
+                yield Cost(cycles, held, cold_cycles=fetching)
             else:
-                yield Cost(cycles + fetching, held)
+                yield Cost(cycles + fetching, held, fetching)
             if producer := fused.producers.get(number):
                 yield from self._op_costs(group, producer, producer.tiler.box_for_result(value, part))
 
@@ -161,14 +166,15 @@ class ChunkCosts:
             written = self._traffic(value, part)
             costs.append(Cost(written / self.target.memory_bytes_per_cycle, written))
 
-        cycles = sum(cost.cycles for cost in costs)
+        total = Cost(*map(sum, zip(*costs)))
+        cycles = total.cycles - total.fetch_cycles
         for dim in self.root.parallel:
             # Unused lanes take their full time, and the missing rows of a register tile some of it.
             step = steps.get(dim) or self.assumed(self.root.sizes[dim])
             lanes = (self.schedule.lanes or 1) if dim == self.schedule.lane else 1
             missing_rows = round_up(step, self.granule(dim)) - step
             cycles *= (round_up(step, lanes) + missing_rows * tuning.PARTIAL_TILE_COST) / step
-        return Cost(cycles, sum(cost.held_bytes for cost in costs), sum(cost.cold_cycles for cost in costs))
+        return total._replace(cycles=cycles + total.fetch_cycles)
 
     def joining_cycles(self, partials: int) -> float:
         """The time for one thread to total so many partial results of the root."""

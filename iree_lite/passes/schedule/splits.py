@@ -1,12 +1,13 @@
 """Searches for the loops along which to split one op between threads, and for the size of a chunk.
 
-An object does not know how many cores it will run on. So of the splits that are about the fastest on two
-threads, the one wins that does best over a range of larger counts. The search tries every split of one loop,
-and then keeps cutting the chunk along whichever loop adds the least work.
+An object does not know how many cores it will run on. So of the splits that are about the fastest on a few
+threads, the one wins that does best on many. The search tries every split of one loop, and then keeps cutting
+the chunk along whichever loop adds the least work.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil, log, prod
 
 from iree_lite.passes.schedule import tuning
@@ -28,10 +29,29 @@ class Split:
     excess_bytes: int
     """By how much a chunk's data is over the limit."""
 
+    def mean_time(self, weights: Mapping[int, float]) -> float:
+        return prod(self.relative_times[threads] ** weight for threads, weight in weights.items())
+
     @property
     def score(self) -> float:
         """Lower is better."""
-        return sum(weight * log(self.relative_times[n]) for n, weight in tuning.THREAD_WEIGHTS.items())
+        return self.mean_time(tuning.THREAD_WEIGHTS)
+
+
+def _busiest_share(counts: Sequence[int], ragged: int, last_share: float, threads: int) -> float:
+    """The work of the busiest thread, in whole chunks. Each thread runs a contiguous part of them.
+
+    The chunks are in a nest of loops with these counts. In loop number `ragged`, the last ones are lighter.
+    """
+    total, inner = prod(counts), prod(counts[ragged + 1 :])
+    period = counts[ragged] * inner
+
+    def work_before(number: int) -> float:
+        light = number // period * inner + max(number % period - (period - inner), 0)
+        return number - light * (1 - last_share)
+
+    ends = [work_before(total * thread // threads) for thread in range(threads + 1)]
+    return max(end - start for start, end in pairwise(ends))
 
 
 class SplitSearch:
@@ -61,17 +81,19 @@ class SplitSearch:
             units = {max(self.costs.granule(dim), lanes if dim == len(self.root.sizes) - 1 else 1)}
         steps = {ceil_div(size, count * unit) * unit for count in tuning.CHUNK_COUNTS for unit in units}
         steps |= {size // count for count in tuning.DIVIDING_COUNTS if size % count == 0 and 1 in units}
+        if dim == self.costs.schedule.lane and size > lanes:
+            steps = {step for step in steps if step % lanes == 0}
         return sorted((step for step in steps if step < size), reverse=True)
 
     def _has_tail(self, dim: int, step: int) -> bool:
         return not self.root.sizes[dim].terms and self.sizes[dim] % step > 0
 
-    def _rounds(self, counts: dict[int, int], threads: int) -> float:
-        """The share of the chunks that the busiest thread runs. Any dynamic loop may also turn out short."""
+    def _short_loop_penalty(self, counts: dict[int, int], threads: int) -> float:
+        """By how much the time grows on average, given that any one dynamic loop may turn out short."""
         total = prod(counts.values())
-        dynamic = [dim for dim in self.sizes if self.root.sizes[dim].terms]
-        totals = [total, *(total // counts.get(dim, 1) for dim in dynamic)]
-        return prod(ceil(count / threads) / count for count in totals) ** (1 / len(totals))
+        totals = [total, *(total // counts.get(dim, 1) for dim in self.sizes if self.root.sizes[dim].terms)]
+        shares = [ceil(count / threads) / count for count in totals]
+        return prod(shares) ** (1 / len(shares)) / shares[0]
 
     def _evaluate(self, steps: Steps) -> Split | None:
         costs, tails = self.costs, [dim for dim, step in steps.items() if self._has_tail(dim, step)]
@@ -85,26 +107,28 @@ class SplitSearch:
         if unsplit < max(self.min_cycles, 1):
             return None
 
-        cost, counts = (
-            costs.chunk(group, steps),
-            {dim: ceil_div(self.sizes[dim], n) for dim, n in steps.items()},
+        cost, start = costs.chunk(group, steps), min(tuning.CHUNK_START_CYCLES, self.min_cycles)
+        counts = {dim: ceil_div(self.sizes[dim], step) for dim, step in steps.items()}
+        last = (
+            costs.chunk(group, {**steps, **{dim: self.sizes[dim] % steps[dim] for dim in tails}})
+            if tails
+            else cost
         )
-        count, cycles = prod(counts.values()), cost.cycles + min(tuning.CHUNK_START_CYCLES, self.min_cycles)
-        # The shorter last chunks are spread over the threads only if there are many of them.
-        fullness = prod(self.sizes[dim] / (counts[dim] * steps[dim]) for dim in tails)
+        ragged = list(steps).index(tails[0]) if tails else 0
+        cycles = cost.cycles + start
+        last_share = (last.cycles + start) / max(cycles, 1)
         serial = cost.cold_cycles
         serial += sum(costs.joining_cycles(counts[dim]) for dim in steps if dim not in self.root.parallel)
         # Near ties go to splits with less code, and to those that leave the order of a sum as it is.
         handicap = tuning.CHUNK_TOLERANCE ** (len(tails) + 2 * group.is_reduction)
 
         def time(threads: int) -> float:
-            share = self._rounds(counts, threads)
-            spread = fullness if tails and count // counts[tails[0]] >= threads else 1
-            return (share * count * cycles * spread + serial) / unsplit * handicap
+            chunks = _busiest_share(list(counts.values()), ragged, last_share, threads)
+            return (chunks * self._short_loop_penalty(counts, threads) * cycles + serial) / unsplit * handicap
 
         excess_bytes = max(cost.held_bytes - self.max_bytes, 0) if self.max_bytes else 0
         times = {threads: time(threads) for threads in tuning.THREAD_WEIGHTS}
-        return Split(group, steps, count, cost.cycles, time(1), times, excess_bytes)
+        return Split(group, steps, prod(counts.values()), cost.cycles, time(1), times, excess_bytes)
 
     def _split(self, steps: Steps) -> Split | None:
         key = tuple((dim, steps[dim]) for dim in self.sizes if dim in steps)
@@ -135,9 +159,8 @@ class SplitSearch:
             yield from self._finer(first_steps, dim, len(self._ladders[dim]))
 
         while True:
-            steps, count, work = (
-                (current.steps, current.count, current.relative_work) if current else ({}, 1, 1)
-            )
+            steps = current.steps if current else {}
+            count, work = (current.count, current.relative_work) if current else (1, 1)
             finer = [split for dim in self.sizes for split in self._finer(steps, dim, tuning.STEPS_AT_A_TIME)]
             yield from finer
             finer = [split for split in finer if split.count > count]
@@ -152,10 +175,10 @@ class SplitSearch:
             return None
         least_excess = min(split.excess_bytes for split in splits)
         splits = [split for split in splits if split.excess_bytes == least_excess]
-        fastest = min(split.relative_times[2] for split in splits)
-        close = [
-            split for split in splits if split.relative_times[2] <= fastest * tuning.TWO_THREAD_TOLERANCE
-        ]
+        limit = (
+            min(split.mean_time(tuning.FEW_THREAD_WEIGHTS) for split in splits) * tuning.FEW_THREAD_TOLERANCE
+        )
+        close = [split for split in splits if split.mean_time(tuning.FEW_THREAD_WEIGHTS) <= limit]
         best = min(close, key=lambda split: split.score)
         is_required = self.max_bytes > 0 or self.min_cycles == 0
         return best if is_required or best.relative_times[2] < tuning.WORTH_SPLITTING else None

@@ -132,15 +132,15 @@ MIN_VERSION_TRIPS, MIN_VERSION_TRIPS_IN_NETWORK = 128, 1 << 16
 # Chunks for threads
 
 MIN_CHUNKED_CYCLES = 16_000
-"""Starting and ending a parallel region takes about 5,000 cycles, a good part of any shorter time."""
+"""A parallel region costs 2,000 cycles, and more to move data between cores. Briefer ops gain little."""
 MIN_CHUNK_SHARE = 1 / 4
 """A chunk takes at least this share of the time above, so that even one is worth waking a thread for."""
 CHUNK_START_CYCLES = 150
 """Finding a chunk's place in each operand, and starting its loops."""
 THREAD_WEIGHTS = {2: 0.3, 8: 0.4, 32: 0.2, 96: 0.1}
 """The numbers of threads that a split should suit, and how much each counts."""
-TWO_THREAD_TOLERANCE = 1.04
-"""How much slower on two threads a split may be than the fastest, for the sake of more threads."""
+FEW_THREAD_WEIGHTS, FEW_THREAD_TOLERANCE = {2: 0.6, 8: 0.4}, 1.03
+"""The same for common machines, and how much slower a split may be on those for the sake of large ones."""
 CHUNK_COUNTS = (2, 4, 8, 16, 32, 64, 96, 128, 256)
 """The numbers of pieces to try to cut one loop into."""
 DIVIDING_COUNTS = (3, 6, 7, 12, 14, 24, 28, 48, 56)
@@ -165,6 +165,8 @@ STAGING_PASSES = 2
 """A staged operand is also written, and read again."""
 CACHED_READ_COST = 0.25
 """What reading an operand again from the cache costs, as a share of reading it from memory."""
+UNCACHED_WEIGHT_COST = 3
+"""Other layers push a network's weights out of the last cache too, so they take this many times as long."""
 PARTIAL_TILE_COST = 0.25
 """What the missing rows of a partial register tile still cost, since it loads more for each multiply."""
 UNKNOWN_TRIPS = 1 << 20

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.access import Position, resolve
 from iree_lite.analysis.index import Index, Symbol, linearize
-from iree_lite.analysis.network import UNCACHED_WEIGHTS, is_weight
+from iree_lite.analysis.network import is_uncached_weight
 from iree_lite.analysis.schedule import STREAM
 from iree_lite.analysis.timeline import ancestors
 from iree_lite.analysis.values import Facts, bytes_of, static_shape
@@ -92,10 +92,6 @@ def _buffer_bytes(buffer: SSAValue) -> int:
     return prod(_assumed_shape(buffer)) * bytes_of(buffer.type)
 
 
-def _is_uncached_weight(buffer: SSAValue, user: Operation) -> bool:
-    return is_weight(buffer) and any(UNCACHED_WEIGHTS in outer.attributes for outer in ancestors(user))
-
-
 def uncached_accesses(module: ModuleOp, facts: Facts, target: Target) -> Iterator[UncachedAccess]:
     """The accesses in loops to large buffers. Weights count together, as each run reads them all."""
     for op in find(module, (vector.TransferReadOp, vector.TransferWriteOp, memref.LoadOp)):
@@ -107,7 +103,7 @@ def uncached_accesses(module: ModuleOp, facts: Facts, target: Target) -> Iterato
         buffer = access.source
         if not views.is_dense(buffer):
             continue
-        if _buffer_bytes(buffer) <= target.l2_bytes and not _is_uncached_weight(buffer, op):
+        if _buffer_bytes(buffer) <= target.l2_bytes and not is_uncached_weight(buffer, op):
             continue
         if loops := list(_loops_around(op, facts)):
             offset = linearize(access.position, [*map(Index, _assumed_shape(buffer))])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +17,9 @@ from iree_lite.interpreter.attributes import constant
 from iree_lite.interpreter.machine import Machine, Step
 from iree_lite.interpreter.values import Array
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.mapped import release
+
+_STRIP_ROWS = 64
 
 
 def _strided_copy(op: Operation) -> Callable[[np.ndarray], np.ndarray] | None:
@@ -59,3 +63,15 @@ def evaluator(function: func.FuncOp) -> Callable[[Sequence[Attribute]], list[mem
         return [np.ravel(result.data).view(np.uint8).data for result in results]
 
     return evaluate
+
+
+def are_transposes(first: Any, second: Any, rows: int) -> bool:
+    """Whether the bits of two literals are those of a matrix with so many rows, and of its transpose."""
+    unit = np.dtype(f"V{first.get_element_type().compile_time_size}")
+    matrix = np.frombuffer(first.data.data, unit).reshape(rows, -1)
+    other = np.frombuffer(second.data.data, unit).reshape(-1, rows).T
+    strips = (slice(start, start + _STRIP_ROWS) for start in range(0, rows, _STRIP_ROWS))
+    are_equal = all(matrix[strip].tobytes() == other[strip].tobytes() for strip in strips)
+    release(first.data.data)
+    release(second.data.data)
+    return are_equal

@@ -115,6 +115,14 @@ def _is_cheap_reduction(op: linalg.StructuredOp, elements: int) -> bool:
     return length <= MAX_SUM_LENGTH and prod(op.loop_sizes) <= MAX_GROWTH * elements
 
 
+def _takes_field(op: Operation) -> bool:
+    """Whether an op keeps only some bits of each element, so that its result has room to spare."""
+    body = op.body.block.ops if isinstance(op, linalg.StructuredOp) else ()
+    return any(isinstance(inner, arith.AndIOp | arith.ShRUIOp | arith.ShRSIOp) for inner in body) and not any(
+        isinstance(inner, arith.OrIOp) for inner in body
+    )
+
+
 def _is_work(op: object) -> bool:
     """Whether an op computes or moves elements, so that folding it saves time."""
     return isinstance(op, linalg.StructuredOp) or role_of(op) is Role.PREPARES_WEIGHTS
@@ -153,6 +161,8 @@ class Folder:
             if _is_cheap_reduction(op, elements):
                 self.known |= {result: Origin.of(result, counter) for result in op.results}
             return
+        if _takes_field(op):
+            room //= 2
         if role_of(op) is Role.PREPARES_WEIGHTS:
             room = max(room, -(-room * _count(op.results[0]) // max(_count(op.operands[0]), 1)))
         self.known |= dict.fromkeys(op.results, Origin(elements, room, counter))
@@ -234,6 +244,16 @@ class Folder:
         marks = ({WEIGHT: UnitAttr()} if argument in self.known else {} for argument in kept)
         self.function.arg_attrs = ArrayAttr(map(DictionaryAttr, marks))
         return positions
+
+
+def folded(value: SSAValue) -> SSAValue:
+    """A constant for the one result of an op on constants, however large. The op is left unused."""
+    op = value.owner
+    assert isinstance(op, Operation)
+    folder = Folder(func.FuncOp("", ((), ())), ())
+    folder.known[value] = Origin()
+    [[literal]] = folder.recipe(op).results([[]])
+    return literal_value(Builder(op), literal)
 
 
 def fold_function(function: func.FuncOp, calls: Sequence[func.CallOp]) -> None:

@@ -33,6 +33,7 @@ from iree_lite.analysis.network import (
     moved_operand,
     uses_bindings,
 )
+from iree_lite.analysis.schedule import schedule_of
 from iree_lite.analysis.size_map import SIZES
 from iree_lite.analysis.structured import is_elementwise, spread_value
 from iree_lite.analysis.values import (
@@ -128,7 +129,8 @@ def _is_copied(op: Operation) -> bool:
         return True
     if source is not None and _splits_rows(source) and _is_read_through_maps(op.results[0]):
         return True
-    return is_view(op) or _widens(op)
+    is_staged = isinstance(op, linalg.StructuredOp) and schedule_of(op, len(op.iterators)).staged
+    return is_view(op) or _widens(op) or is_staged
 
 
 def _starts_group(op: Operation, latest: Group) -> bool:

@@ -62,7 +62,15 @@ class Apply:
     route: Route = ()
 
 
-Term = Constant | Element | Apply
+@dataclass(frozen=True)
+class Coordinate:
+    """An integer that follows from the loops alone. Only `decoding.py` makes these."""
+
+    form: Index
+    type: Attribute
+
+
+Term = Constant | Element | Apply | Coordinate
 
 
 def body_term(
@@ -81,7 +89,7 @@ def body_term(
 
     for inner in op.body.block.ops:
         operands = [found for operand in inner.operands if (found := term(operand))]
-        if _is_plain(inner) and len(operands) == len(inner.operands):
+        if is_plain(inner) and len(operands) == len(inner.operands):
             result = inner.results[0]
             known[result] = Apply(type(inner), operands, result.type, inner.properties, result, route)
         elif not isinstance(inner, arith.ConstantOp):
@@ -89,7 +97,7 @@ def body_term(
     return term(value)
 
 
-def _is_plain(op: Operation) -> bool:
+def is_plain(op: Operation) -> bool:
     """Whether an op computes one scalar from others, and may run anywhere."""
     is_arithmetic = op.name.startswith(("arith.", "math.")) and op.name not in DIVISIONS
     return is_arithmetic and is_lanewise(op) and len(op.results) == 1 and bool(op.operands)
@@ -107,7 +115,7 @@ def unfolded(term: Element, facts: Facts) -> Term | None:
         return None
     if not is_tensor(term.source):
         operands = [*map(_element, op.operands)]
-        return Apply(type(op), operands, term.type, op.properties) if _is_plain(op) else None
+        return Apply(type(op), operands, term.type, op.properties) if is_plain(op) else None
     if isinstance(op, linalg.StructuredOp):
         if not is_elementwise(op) or not on_tensors(op):
             return None
@@ -140,7 +148,7 @@ def within(term: Term, loops: Collection[int], facts: Facts, depth: int = _MAX_B
         return term
     if isinstance(term, Element) and loops_of(term) <= set(loops):
         return term
-    if depth == 0:
+    if depth == 0 or isinstance(term, Coordinate):
         return None
     if isinstance(term, Element):
         inner = None if is_padded(term) else unfolded(term, facts)
@@ -203,6 +211,7 @@ def build(b: Builder, term: Term, elements: Mapping[Element, SSAValue]) -> SSAVa
     if isinstance(term, Apply):
         operands = [build(b, operand, elements) for operand in term.operands]
         return b.pure(term.cls, operands, term.type, **term.properties)
+    assert isinstance(term, Element)
     if term in elements:
         return elements[term]
     return shaped.load(b, term.source, term.position) if is_tensor(term.source) else term.source

@@ -57,6 +57,12 @@ def load_cost(
         is_awkward = straddles_lines or is_scattered
         reuse_needed = tuning.WORTH_PACKING if is_awkward else tuning.ALWAYS_WORTH_PACKING
         packing_pays = access.is_weight or loads > 1 or (overflows_l1 and reuse > reuse_needed)
+        # Short rows that follow each other are a panel already, which other ops may share.
+        is_narrow = model.sizes[lane] * 8 <= lanes * target.vector_registers
+        is_dense = (
+            access.strides[lane] is Stride.UNIT and row_stride == model.sizes[lane] * access.element_bytes
+        )
+        packing_pays &= not (access.is_weight and is_narrow and is_dense)
     else:
         # Each scalar brings a cache line, which a few neighbouring rows of the tile share.
         l2_bytes = target.line_bytes // 4 if overflows_l1 and row_stride >= target.line_bytes else 0

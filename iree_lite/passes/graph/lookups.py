@@ -1,0 +1,121 @@
+"""Look-ups in a weight, such as an embedding, that read the stored tensors where the contractions keep them.
+
+    %t = generic ins(%q, %s) {dequantize}     =>     extract %packed_q[%i / 16, %k, %i % 16]
+    extract %t[%i, %k]                                 * extract %packed_s[%i / 16, %i % 16]
+
+So a table is not decoded whole for a few rows, and one that is tied to a matmul's weight is stored once.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.ir import Operation, SSAValue
+
+from iree_lite.analysis.access import source_element
+from iree_lite.analysis.index import Index
+from iree_lite.analysis.values import Facts, element_of, is_static, is_tensor, static_shape
+from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.passes.graph.decoding import Decoder, address_of, rewritten, stored_elements
+from iree_lite.passes.graph.scalar_terms import Apply, Element, Term
+from iree_lite.passes.graph.term_nests import Loop, emit, generic_of
+from iree_lite.passes.graph.weights import table_of
+from iree_lite.rewrite import editing, shaped
+from iree_lite.rewrite.builder import Builder
+
+MIN_TABLE_ELEMENTS = 1024
+"""A smaller table costs little to keep twice, or to decode whole."""
+_FEW_ROWS = 8
+"""A slice is a look-up if its table is so many times as large."""
+
+Reader = Callable[[Builder, Index], Term]
+"""Gives the element of a constant that has this offset in row-major order."""
+
+
+def contents_key(source: SSAValue) -> Hashable:
+    """Equal for constants with the same elements in the same order, whatever their shapes."""
+    table = table_of(source)
+    return (table.data, table.get_element_type()) if isinstance(table, DenseIntOrFPElementsAttr) else source
+
+
+@dataclass(frozen=True)
+class Lookup:
+    op: Operation
+    """A tensor.extract, or a tensor.extract_slice."""
+    term: Term
+    loops: Sequence[Loop]
+    """Those of a slice's axes."""
+
+
+def find_lookups(root: Operation, facts: Facts) -> Iterator[Lookup]:
+    """The look-ups, at places that are only known at run time, in what is made from large constants."""
+    for op in editing.find(root, (tensor.ExtractOp, tensor.ExtractSliceOp)):
+        table, result = op.operands[0], op.results[0]
+        size = prod(static_shape(table))
+        if (
+            len(op.operands) == 1
+            or not is_static(table)
+            or not is_static(result)
+            or size < MIN_TABLE_ELEMENTS
+        ):
+            continue
+        loops = [Loop(Index(n)) for n in static_shape(result)]
+        if not is_tensor(result):
+            element = Element(table, tuple(facts.of(index) for index in op.operands[1:]))
+        elif 0 < prod(static_shape(result)) * _FEW_ROWS <= size:
+            element = Element(*source_element(op, tuple(loop.index for loop in loops), facts) or (result,))
+        else:
+            continue
+        term = Decoder(facts).of(element)
+        if term and any(table_of(each.source) is not None for each in stored_elements(term)[:1]):
+            yield Lookup(op, term, loops)
+
+
+def _matrix_shape(source: SSAValue) -> list[int]:
+    return [size for size in static_shape(source) if size != 1]
+
+
+def is_transpose(first: SSAValue, second: SSAValue) -> bool:
+    """Whether two constants are one matrix and its transpose."""
+    shape, tables = _matrix_shape(first), [table_of(first), table_of(second)]
+    if (
+        len(shape) != 2
+        or _matrix_shape(second) != shape[::-1]
+        or element_of(first.type) != element_of(second.type)
+    ):
+        return False
+    from iree_lite.passes.graph.evaluation import are_transposes
+
+    return are_transposes(*tables, shape[0])
+
+
+def transposed(reader: Reader, source: SSAValue) -> Reader:
+    """The reader for `source`, given that for its transpose."""
+    rows, columns = _matrix_shape(source)
+    return lambda b, offset: reader(b, offset % columns * rows + offset // columns)
+
+
+def redirect(lookup: Lookup, readers: dict[Hashable, Reader]) -> None:
+    """Make a look-up read the stored tensors, each through its reader if it has one."""
+    op, b = lookup.op, Builder(lookup.op)
+    is_moved = any(contents_key(each.source) in readers for each in stored_elements(lookup.term))
+    if not is_moved and not isinstance(lookup.term, Apply):
+        return
+    outermost = op
+    while isinstance(parent := outermost.parent_op(), linalg.StructuredOp | tensor.PadOp):
+        outermost = parent
+    outside = Builder(outermost)  # A constant does not belong in a body.
+
+    def read(part: Term) -> Term:
+        reader = (
+            readers.get(contents_key(part.source)) if isinstance(part, Element) and part.position else None
+        )
+        return reader(outside, address_of(part)) if reader and isinstance(part, Element) else part
+
+    term, result = rewritten(lookup.term, read), op.results[0]
+    if is_tensor(result):
+        output = Element(shaped.empty_like(b, result), tuple(loop.index for loop in lookup.loops))
+        editing.replace(op, generic_of(b, term, output, lookup.loops).results)
+    else:
+        editing.replace(op, [emit(b, term, {}, lambda form: form)])

@@ -10,7 +10,7 @@ An equation is solved for the unknown that is defined last, so a form never need
 from dataclasses import dataclass, replace
 from math import gcd
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from iree_lite.analysis.index import CALLS, Atom, Call, Index, Symbol
 from iree_lite.analysis.values import CMPI, Facts, compare, constant_of, is_exact, is_integer
@@ -28,6 +28,31 @@ class Relation:
     def holds(self) -> bool:
         """Whether it is true for all values in the ranges of its unknowns."""
         return self.form == 0 if self.is_equation else self.form.low >= 0
+
+    @property
+    def sides(self) -> tuple[Index, Index]:
+        """Two forms with no negative term, of which the first equals the second, or is at least as large."""
+        terms = {atom: factor for atom, factor in self.form.terms.items() if factor > 0}
+        larger = Index(max(self.form.offset, 0), terms)
+        return larger, larger - self.form
+
+    def spelled(self) -> str | None:
+        """Such as `arg1.shape[0] == 2 * arg0.shape[1]`. None unless it is about arguments alone."""
+        if not all(isinstance(value_of(symbol), BlockArgument) for symbol in self.form.symbols()):
+            return None
+        return (" == " if self.is_equation else " >= ").join(map(_spelled, self.sides))
+
+
+def _spelled(form: Index) -> str:
+    terms = [f"{n} * " * (n != 1) + _spelled_atom(atom) for atom, n in form.terms.items()]
+    return " + ".join([*terms, str(form.offset)] if form.offset or not terms else terms).replace("+ -", "- ")
+
+
+def _spelled_atom(atom: Atom) -> str:
+    if isinstance(atom, Call):
+        return f"{atom.kind}({', '.join(map(_spelled, atom.arguments))})"
+    name = f"arg{getattr(value_of(atom), 'index', 0)}"
+    return f"{name}.shape[{atom.key[1]}]" if isinstance(atom.key, tuple) else name
 
 
 def value_of(symbol: Symbol) -> SSAValue:

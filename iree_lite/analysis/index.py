@@ -232,6 +232,20 @@ def _multiply(a: Index, b: Index) -> Index:
     return total
 
 
+def cancelled(dividend: Index, divisor: Index) -> Index | None:
+    """The quotient, if the divisor is one product whose factors are all in each term of the dividend."""
+    if len(divisor.terms) != 1 or divisor.offset or dividend.offset:
+        return None
+    [(below, step)] = divisor.terms.items()
+    wanted, total = Counter(factors_of(Index(0, {below: 1}))), Index()
+    for atom, factor in dividend.terms.items():
+        found = Counter(factors_of(Index(0, {atom: 1})))
+        if factor % step or not wanted <= found:
+            return None
+        total += product((found - wanted).elements()) * (factor // step)
+    return total
+
+
 def _split(form: Index, divisor: int) -> tuple[Index, Index]:
     """`form` as (a multiple of `divisor`, the rest)."""
     whole = {atom: f for atom, f in form.terms.items() if f * atom.multiple % divisor == 0}

@@ -4,7 +4,7 @@ An op that only has to be right subclasses `Extension` and defines `decompose`. 
 fused and run on threads subclasses `AxisExtension`, and says which loop each axis of its operands follows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from math import prod
 from typing import ClassVar, TypeVar
@@ -63,6 +63,10 @@ class Extension(Tiler[Op]):
     def needs(self, box: Slice) -> dict[int, Slice]:
         return {}
 
+    def equal_sizes(self) -> Iterator[tuple[Index, Index]]:
+        """The pairs of sizes that have to agree, which types cannot ensure if they are dynamic."""
+        return iter(())
+
     def tile(self, b: Builder, box: Slice, fetch: Fetch) -> Operation | SSAValue:
         raise NotImplementedError(f"{self.op.name} has no loop to split")
 
@@ -117,6 +121,12 @@ class AxisExtension(Extension[ExtOp]):
                     candidates.setdefault(dim, []).append(size)
         best_known = [min(candidates[dim], key=lambda n: n.high - n.low) for dim in range(len(candidates))]
         super().__init__(op, facts, best_known, parallel)
+
+    def equal_sizes(self) -> Iterator[tuple[Index, Index]]:
+        for operand, loops in zip(self.op.operands, self.axes):
+            for dim, size in zip(loops, self.facts.shape(operand)):
+                if dim is not None:
+                    yield size, self.sizes[dim]
 
     def operand_loops(self, number: int) -> AxisLoops | None:
         return self.axes[number] if self.op.reads(number) else None

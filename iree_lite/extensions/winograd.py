@@ -4,9 +4,10 @@ For an image these are the batch, the rows and the columns of tiles, and the cha
 `winograd_decomposition.py` has the arithmetic.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.index import Index, minimum
@@ -40,6 +41,12 @@ class _Transform(Extension[WinogradOp]):
         batch_loops = {plain: self.transformed_loops[axis] for plain, axis in op.batch_axes}
         self.plain_loops = [batch_loops.get(axis) for axis in range(len(op.layout))]
         super().__init__(op, facts, [shape[axis] for axis in axes], range(len(shape) - 2))
+
+    def equal_sizes(self) -> Iterator[tuple[Index, Index]]:
+        op = self.op
+        plain, transformed = map(self.facts.shape, (op.plain, op.transformed))
+        yield from ((plain[axis], transformed[other]) for axis, other in op.batch_axes)
+        yield from ((transformed[axis], Index(INPUT_TILE)) for axis in op.tile_axes)
 
     def plain_box(self, box: Slice, has_halo: bool) -> Slice:
         """The pixels of some tiles. With the halo, which the filter reaches, it ends at the image's edge."""
@@ -113,6 +120,10 @@ class _Transform(Extension[WinogradOp]):
 class FilterTransform(_Transform):
     role = Role.PREPARES_WEIGHTS
 
+    def equal_sizes(self) -> Iterator[tuple[Index, Index]]:
+        yield from super().equal_sizes()
+        yield from ((self.facts.shape(self.op.plain)[axis], Index(KERNEL)) for axis in self.op.spatial_axes)
+
 
 class InputTransform(_Transform):
     role = Role.FEEDS_CONTRACTION
@@ -129,16 +140,17 @@ class InputTransform(_Transform):
         They fit in the L2 cache, or are as large as the filter. None if the op feeds no such product.
         """
         consumers = users(self.op.results[0])
-        if (
-            len(consumers) != 1
-            or not is_heavy(consumers[0])
-            or not all(map(is_static, consumers[0].operands))
-        ):
+        if len(consumers) != 1 or not is_heavy(consumers[0]) or any(size.terms for size in self.sizes[-5:]):
             return None
+
+        def one_image(value: SSAValue) -> list[int]:
+            """The shape, with a dynamic batch as 1."""
+            return [1 if size == DYNAMIC_INDEX else size for size in static_shape(value)]
+
         image_bytes, *filter_bytes, result_bytes = (
-            prod(static_shape(value)) * bytes_of(value.type) for value in consumers[0].operands
+            prod(one_image(value)) * bytes_of(value.type) for value in consumers[0].operands
         )
-        whole = dict(zip(self.transformed_loops, static_shape(self.op.transformed)))
+        whole = dict(zip(self.transformed_loops, one_image(self.op.transformed)))
         *batch, rows, columns = map(typical_size, self.sizes[:-3])
         all_rows = max(prod(whole[dim] for dim in range(len(batch) + 1)), 1)
         row_bytes = max((image_bytes + result_bytes) // all_rows, 1)
@@ -151,6 +163,12 @@ class OutputTransform(_Transform):
     """The inverse direction: from the transformed operand to the plain one."""
 
     role = Role.FOLLOWS_CONTRACTION
+
+    def equal_sizes(self) -> Iterator[tuple[Index, Index]]:
+        yield from super().equal_sizes()
+        plain, transformed = map(self.facts.shape, (self.op.plain, self.op.transformed))
+        for axis, grid_axis in zip(self.op.spatial_axes, self.op.grid_axes):
+            yield plain[axis], transformed[grid_axis] * OUTPUT_TILE
 
     def operand_loops(self, number: int) -> AxisLoops | None:
         return None if number else self.transformed_loops

@@ -101,9 +101,10 @@ def as_convolution(op: linalg.StructuredOp) -> Convolution | str | None:
 def why_slower(conv: Convolution, target: Target) -> str | None:
     """Compare rough cycle counts. The transformed filter is 7 times the size, and has to come from memory."""
     domain = structured.domain(conv.op, Facts())
-    if any(size.terms for size in domain):
+    if any(domain[dim].terms for letter, dim in conv.loops.items() if letter != "N"):
         return "its sizes are not known, so Winograd may be slower"
-    size = {"N": 1} | {letter: domain[dim].offset for letter, dim in conv.loops.items()}
+    # A dynamic batch counts as 1, where Winograd gains least.
+    size = {"N": 1} | {letter: domain[dim].constant or 1 for letter, dim in conv.loops.items()}
     lanes = target.vector_bytes // max(bytes_of(conv.op.outputs[0].type), 4)
     channels, filters = (-(-size[letter] // lanes) for letter in "CF")
     tiles = size["N"] * prod(-(-size[letter] // OUTPUT_TILE) for letter in "HW")

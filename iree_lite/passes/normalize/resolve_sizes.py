@@ -7,11 +7,12 @@
 
 What each op needs of its sizes is either proved, or asserted and from then on known. So are the program's own
 assertions. A check goes as early as its values allow, but not past an op with side effects: those cut a
-function into *segments*. Ops inside loops and branches are not checked.
+function into *segments*. An op inside a loop or a branch may never run, so its sizes are compared there.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, ModuleOp, i1
 from xdsl.ir import Block, Operation, SSAValue
@@ -19,7 +20,7 @@ from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.assertions import BAD_SIZE, message_of
 from iree_lite.analysis.equal_sizes import CheckedFacts, Relation, value_of
-from iree_lite.analysis.index import Index, Symbol
+from iree_lite.analysis.index import Index, Symbol, cancelled
 from iree_lite.analysis.lanewise import DIVISIONS, is_lanewise
 from iree_lite.analysis.network import is_dispatch, uses_bindings
 from iree_lite.analysis.size_rules import Rule, equal, size_rules
@@ -37,9 +38,8 @@ from iree_lite.analysis.values import (
 )
 from iree_lite.dialects import util
 from iree_lite.dialects.records import Record
-from iree_lite.dialects.upstream import arith, cf, func, linalg, memref, tensor
-from iree_lite.extensions import tiler_for
-from iree_lite.extensions.base import AxisExtension
+from iree_lite.dialects.upstream import arith, cf, func, linalg, memref, scf, tensor
+from iree_lite.extensions import extension_of
 from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize.shape_tensors import scalarize_shape_tensors
 from iree_lite.rewrite.builder import INDEX, Builder
@@ -53,6 +53,7 @@ from iree_lite.target.machines import Options
 _SIZED_OPS = (
     tensor.EmptyOp | tensor.ExpandShapeOp | tensor.ExtractSliceOp | tensor.InsertSliceOp | tensor.PadOp
 )
+_QUOTIENTS = ("arith.divsi", "arith.divui", "arith.floordivsi", "arith.ceildivsi")
 
 
 def _only_asserts(op: Operation) -> bool:
@@ -88,11 +89,33 @@ def _may_run_early(op: Operation) -> bool:
 
 def _rules_of(op: Operation, facts: Facts) -> Iterator[Rule]:
     yield from size_rules(op, facts)
-    if op.dialect_name() != "linalg" and isinstance(extension := tiler_for(op, facts), AxisExtension):
-        for operand, loops in zip(op.operands, extension.axes):
-            for dim, size in zip(loops, facts.shape(operand)):
-                if dim is not None:
-                    yield equal(size, extension.sizes[dim])
+    if (extension := extension_of(op)) and not all(map(is_static, op.operands)):
+        yield from starmap(equal, extension(op, facts).equal_sizes())
+
+
+def _assert(b: Builder, relation: Relation, message: str, unless_empty: Sequence[Index] = ()) -> None:
+    if relation.is_equation:
+        condition = b.cmpi("eq", *map(b.index, relation.sides))
+    else:
+        condition = b.all_nonnegative([relation.form]) or b.constant(1, i1)
+    for count in dict.fromkeys(unless_empty):
+        condition = b.binary(arith.OrIOp, condition, b.cmpi("eq", b.index(count), b.constant(0)))
+    b.insert(cf.AssertOp(condition, message))
+
+
+def _check_inside(outer: Operation, facts: CheckedFacts, known: frozenset[Relation] = frozenset()) -> None:
+    """Assert the equations of the ops in a loop or a branch. Their offsets are trusted, as indices are."""
+    if not isinstance(outer, scf.ForOp | scf.WhileOp | scf.IfOp):
+        return
+    for block in (block for region in outer.regions for block in region.blocks):
+        checked = set(known)
+        for op in list(block.ops):
+            _check_inside(op, facts, frozenset(checked))
+            for rule in _rules_of(op, facts):
+                relation = Relation(facts.simplified(rule.relation.form), is_equation=True)
+                if rule.relation.is_equation and not relation.holds and relation not in checked:
+                    checked.add(relation)
+                    _assert(Builder(op, facts), relation, f"{op.name}: {rule.problem}")
 
 
 @dataclass(frozen=True)
@@ -159,14 +182,7 @@ class _Resolver:
         self.checked.add(key)
         b = self._place_for(form, *counts).b
         b.location = op.location
-        if relation.is_equation:
-            positive = Index(max(form.offset, 0), {atom: n for atom, n in form.terms.items() if n > 0})
-            condition = b.cmpi("eq", b.index(positive), b.index(positive - form))
-        else:
-            condition = b.all_nonnegative([form]) or b.constant(1, i1)
-        for count in dict.fromkeys(counts):
-            condition = b.binary(arith.OrIOp, condition, b.cmpi("eq", b.index(count), b.constant(0)))
-        b.insert(cf.AssertOp(condition, message))
+        _assert(b, relation, message, counts)
         if not counts:
             self.facts.learn(relation)
 
@@ -181,6 +197,18 @@ class _Resolver:
         op.detach()
         op.erase()
 
+    def _cancel(self, op: Operation) -> None:
+        """Replace a quotient such as `(b * s * 768) / (b * 768)`, which is how a reshape spells its -1."""
+        dividend, divisor = map(self.facts.size, op.operands)
+        are_sizes = all(isinstance(symbol.key, tuple) for symbol in dividend.symbols()) and dividend.low >= 0
+        if not are_sizes or divisor.low < 0 or (quotient := cancelled(dividend, divisor)) is None:
+            return
+        value, place, type = self._value(quotient), self._place_for(quotient), op.results[0].type
+        if type != INDEX:
+            value = place.b.cast(arith.IndexCastOp, value, type)
+            self.places.setdefault(value.owner, place)
+        op.results[0].replace_all_uses_with(value)
+
     def check(self) -> None:
         """Gather the scalar arithmetic and the checks at the earliest places, and learn from the checks."""
         for op in self.segment:
@@ -188,14 +216,23 @@ class _Resolver:
                 self._assertion(op)
             elif _may_run_early(op):
                 self._hoist(op)
+            elif op.name in _QUOTIENTS and is_integer(op.results[0].type):
+                self._cancel(op)
             elif isinstance(op, tensor.DimOp | memref.DimOp):
                 shape, axis = self.facts.shape(op.operands[0]), constant_of(op.operands[1])
                 if isinstance(axis, int) and 0 <= axis < len(shape):
                     op.results[0].replace_all_uses_with(self._value(shape[axis]))
             else:
                 for rule in _rules_of(op, self.facts):
-                    message = f"{op.name}: {rule.problem}" if rule.problem else BAD_SIZE
-                    self._require(op, rule.relation, message, rule.unless_empty)
+                    self._require(op, rule.relation, self._message(op, rule), rule.unless_empty)
+                _check_inside(op, self.facts)
+
+    def _message(self, op: Operation, rule: Rule) -> str:
+        if rule.problem is None:
+            return BAD_SIZE
+        relation = Relation(self.facts.simplified(rule.relation.form), rule.relation.is_equation)
+        wanted = None if relation.holds else relation.spelled()
+        return f"{op.name}: {rule.problem}" if wanted is None else f"the sizes must satisfy {wanted}"
 
     def _state_range(self, symbol: Symbol) -> None:
         """If the checks have shown that a scalar is a valid size, say so in the IR, for the later passes."""

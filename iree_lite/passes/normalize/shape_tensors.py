@@ -99,6 +99,17 @@ def _computed(b: Builder, value: SSAValue, at: Position, chain: int) -> SSAValue
     return None if source is None else _element(b, *source, chain)
 
 
+def _fold_single_size(op: tensor.ExtractSliceOp) -> None:
+    """Make a constant of a slice that picks a static size from a shape, so that its users fold in turn."""
+    result, b = op.results[0], Builder(op)
+    if not _is_shape_tensor(result) or prod(static_shape(result)) != 1 or not _is_shape_tensor(op.source):
+        return
+    element = _element(b, result, (Index(),) * len(static_shape(result)))
+    if (size := b.facts.of(element).constant) is not None:
+        literal = DenseIntOrFPElementsAttr.from_list(result.type, [size])  # pyright: ignore
+        replace(op, b.create(arith.ConstantOp, [], [result.type], value=literal).results)
+
+
 def scalarize_shape_tensors(block: Block) -> None:
     """Replace each of a block's reads of a tiny integer tensor by the scalar ops that give the element."""
     for op in [op for op in block.ops if isinstance(op, tensor.ExtractOp)]:
@@ -108,3 +119,6 @@ def scalarize_shape_tensors(block: Block) -> None:
         at: tuple[Index, ...] = tuple(map(b.facts.of, op.operands[1:]))
         if _is_inside(source, at) and (element := _computed(b, source, at, 0)):
             replace(op, [element])
+    for op in [op for op in block.ops if isinstance(op, tensor.ExtractSliceOp)]:
+        if op.parent is not None:
+            _fold_single_size(op)

@@ -25,6 +25,13 @@ def _panel_row_bytes(model: NestModel, schedule: Schedule) -> int:
     return schedule.vector[schedule.lane or 0] * model.writes[0].element_bytes
 
 
+def _rows_per_batch(model: NestModel, panel: MemoryAccess) -> int:
+    """How often a panel is reused, without the dynamic batches around static rows. Those may well be 1."""
+    rows = [dim for dim in model.parallel if not panel.depends_on(dim)]
+    static = [dim for dim in rows if not model.domain[dim].terms and model.sizes[dim] > 1]
+    return prod(model.sizes[dim] for dim in rows if not static or dim >= static[0])
+
+
 def _panel_block_bytes(
     model: NestModel, schedule: Schedule, panel: MemoryAccess, target: Target
 ) -> int | None:
@@ -36,7 +43,7 @@ def _panel_block_bytes(
     """
     row_bytes = _panel_row_bytes(model, schedule)
     l1_room = target.l1_bytes * tuning.L1_PANEL_SHARE
-    if panel.is_weight and model.reuse(panel) * row_bytes <= l1_room:
+    if panel.is_weight and _rows_per_batch(model, panel) * row_bytes <= l1_room:
         limit, block = target.l1_bytes * tuning.L1_PANEL_LIMIT, l1_room
     else:
         limit, block = target.l2_bytes * tuning.L2_PANEL_SHARE, target.l2_bytes * tuning.L2_BLOCK_SHARE
@@ -45,14 +52,14 @@ def _panel_block_bytes(
 
 
 def _blocked_reduction(
-    model: NestModel, schedule: Schedule, panel: MemoryAccess, block_bytes: int, target: Target
+    model: NestModel, schedule: Schedule, panel: MemoryAccess, block_bytes: int
 ) -> list[int]:
-    """Tile sizes that take one block of a long panel, and as many rows of results as the L2 cache keeps.
+    """Tile sizes that take one block of a long panel, and as many bytes of results.
 
     Each budget goes to the innermost loop first. A loop that fits its budget gets 0, and so stays whole.
     """
     steps, row_bytes = _one_register_tile(model, schedule), _panel_row_bytes(model, schedule)
-    rows_left = int(target.l2_bytes * tuning.L2_BLOCK_SHARE) // row_bytes
+    rows_left = block_bytes // row_bytes
     for dim in reversed(schedule.ordered(model.parallel)):
         if not panel.depends_on(dim):
             size, most = model.sizes[dim], max(rows_left, 1)
@@ -87,7 +94,7 @@ def contraction_tiles(model: NestModel, schedule: Schedule, target: Target) -> S
     reused = (read for read in model.reads if read.depends_on(lane) and model.reuse(read) > tuning.FEW_USES)
     panel = next(reused, None) if lane in model.parallel else None
     if panel is not None and (block_bytes := _panel_block_bytes(model, schedule, panel, target)):
-        return tuple(_blocked_reduction(model, schedule, panel, block_bytes, target))
+        return tuple(_blocked_reduction(model, schedule, panel, block_bytes))
     if window_loops(model.op) and any(model.reuse(read) == 1 for read in model.reads):
         return tuple(_window_tile(model, schedule, target))
 

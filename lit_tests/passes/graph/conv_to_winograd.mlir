@@ -17,11 +17,11 @@ func.func @nhwc(%x: tensor<1x9x7x2xf32>, %w: tensor<3x3x2x3xf32>, %y: tensor<1x7
 
 // Narrow operands are transformed in f32.
 // CHECK-LABEL: @nchw_f16
-// CHECK: winograd.filter_transform {{.*}} ins(%{{.*}} : tensor<3x2x3x3xf32>)
-// CHECK: winograd.input_transform {{.*}} ins(%{{.*}} : tensor<?x2x8x8xf32>)
+// CHECK: winograd.filter_transform {{.*}} ins(%{{.*}} : tensor<3x?x3x3xf32>)
+// CHECK: winograd.input_transform {{.*}} ins(%{{.*}} : tensor<?x?x8x8xf32>)
 // SMALL: remark: {{.*}}its sizes are not known
-func.func @nchw_f16(%x: tensor<?x2x8x8xf16>, %w: tensor<3x2x3x3xf16>, %y: tensor<?x3x6x6xf32>) -> tensor<?x3x6x6xf32> {
-  %r = linalg.conv_2d_nchw_fchw ins(%x, %w : tensor<?x2x8x8xf16>, tensor<3x2x3x3xf16>) outs(%y : tensor<?x3x6x6xf32>) -> tensor<?x3x6x6xf32>
+func.func @nchw_f16(%x: tensor<?x?x8x8xf16>, %w: tensor<3x?x3x3xf16>, %y: tensor<?x3x6x6xf32>) -> tensor<?x3x6x6xf32> {
+  %r = linalg.conv_2d_nchw_fchw ins(%x, %w : tensor<?x?x8x8xf16>, tensor<3x?x3x3xf16>) outs(%y : tensor<?x3x6x6xf32>) -> tensor<?x3x6x6xf32>
   return %r : tensor<?x3x6x6xf32>
 }
 

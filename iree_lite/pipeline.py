@@ -142,7 +142,7 @@ STAGES: dict[str, tuple[str, ...]] = {
     "llvm": (
         "expand-narrow-floats",
         "expand-math",
-        "convert-to-llvm",
+        "convert-to-llvm{invoke}",
     ),
 }
 COMPILE_PIPELINE = tuple(step for steps in STAGES.values() for step in steps)

@@ -10,6 +10,7 @@ from typing import Any
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Attribute, Operation
 
+from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.names import exact_name
 
 NAME = "iree.abi.name"
@@ -61,6 +62,13 @@ def result_names(function: Operation) -> list[str]:
 
 def ties(function: Operation) -> dict[int, int]:
     """The position of the argument that each tied result is tied to."""
-    arguments, _ = marks_of(function)
-    numbers: list[Any] = [marks.get(OUTPUT) for marks in arguments]
-    return {n.value.data: position for position, n in enumerate(numbers) if isinstance(n, IntegerAttr)}
+    arguments, results = marks_of(function)
+    found: dict[int, int] = {}
+    for position, marks in enumerate(arguments):
+        if OUTPUT not in marks:
+            continue
+        number = mark.value.data if isinstance(mark := marks[OUTPUT], IntegerAttr) else -1
+        if not 0 <= number < len(results) or number in found:
+            raise CompileError(function, f"each '{OUTPUT}' must be the number of another result")
+        found[number] = position
+    return found

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, NamedTuple, cast, get_args
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation
 
+from iree_lite.analysis.context import INITIALIZER_NAME
 from iree_lite.dialects.upstream import func, llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.walking import all_ops
@@ -29,6 +30,10 @@ Kind = Literal["plain", "dispatch", "ciface", "native"]
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 _WORKGROUP_FIELDS = ("workgroups", "memory")
 ABI_ATTRIBUTE = "iree_lite.abi"
+INVOKES, INVOKE_SUFFIX = "iree_lite.invokes", "_invoke"
+"""Marks `f_invoke` with the signature of `f`."""
+STATE_BYTES = "iree_lite.state_bytes"
+"""Marks the entry point that initializes a state."""
 CIFACE_PREFIX = "_mlir_ciface_"
 DETAILED_SUFFIX = "_detailed"
 WORKSPACE, WORKSPACE_SUFFIX = "iree_lite.workspace", "_with_workspace"
@@ -71,6 +76,12 @@ class Signature:
     """The bytes of workgroup memory that each such call needs."""
     assertions: tuple[str, ...] = ()
     """The messages that a detailed status may stand for. Only a detailed entry point has any."""
+    has_context: bool = False
+    """Whether a pointer to a context follows the parameters. No entry point has one."""
+    names: tuple[str, ...] = ()
+    """Of the arguments, and then of the results. Only `f_invoke` remembers them, and the ties."""
+    ties: tuple[tuple[int, int], ...] = ()
+    """Each result that may be written over an argument, with that argument."""
 
     @property
     def returned(self) -> Attribute | None:
@@ -97,6 +108,10 @@ class Signature:
         }
         if self.assertions:
             fields["assertions"] = ArrayAttr(map(StringAttr, self.assertions))
+        if self.names:
+            fields["names"] = ArrayAttr(map(StringAttr, self.names))
+        if self.ties:
+            fields["ties"] = ArrayAttr(ArrayAttr(IntegerAttr(n, i64) for n in tie) for tie in self.ties)
         if self.has_workspace:
             fields["workspace"] = UnitAttr()
         if self.kind == "dispatch":
@@ -110,9 +125,9 @@ class Signature:
         return DictionaryAttr(fields)
 
 
-def _from_attribute(function: Operation) -> Signature:
+def _from_attribute(function: Operation, key: str = ABI_ATTRIBUTE) -> Signature:
     try:
-        fields = cast(Any, function.attributes[ABI_ATTRIBUTE]).data
+        fields = cast(Any, function.attributes[key]).data
         bindings = (entry.data for entry in fields.get("bindings", ()))
         return Signature(
             _KINDS[fields["kind"].data],
@@ -124,10 +139,12 @@ def _from_attribute(function: Operation) -> Signature:
             llvm.is_declaration(function),
             **{name: fields[name].value.data for name in _WORKGROUP_FIELDS if name in fields},
             assertions=tuple(str(message.data) for message in fields.get("assertions", ())),
+            names=tuple(str(name.data) for name in fields.get("names", ())),
+            ties=tuple((result.value.data, source.value.data) for result, source in fields.get("ties", ())),
             has_workspace="workspace" in fields and isinstance(fields["type"].inputs.data[0], MemRefType),
         )
     except (AttributeError, LookupError, TypeError, ValueError):
-        raise CompileError(function, f"'{ABI_ATTRIBUTE}' is malformed") from None
+        raise CompileError(function, f"'{key}' is malformed") from None
 
 
 def is_scalar(type: Attribute) -> bool:
@@ -193,7 +210,7 @@ def signature_of(function: func.FuncOp) -> Signature:
 def symbols(module: ModuleOp, prefix: str = "") -> dict[str, str]:
     """For a module in the LLVM dialect, the name in the object of each function and global."""
     table: dict[str, str] = {}
-    definitions: list[tuple[tuple[bool, bool], str, str]] = []
+    definitions: list[tuple[tuple[bool, int], str, str]] = []
     for op in module.ops:
         name = llvm.symbol_name(op)
         if llvm.is_declaration(op):
@@ -204,6 +221,13 @@ def symbols(module: ModuleOp, prefix: str = "") -> dict[str, str]:
             definitions.append(
                 ((not llvm.is_exported(op), altered), name, signature.preferred_symbol(prefix))
             )
+        elif INVOKES in op.attributes:
+            signature = _from_attribute(op, INVOKES)
+            suffix = INVOKE_SUFFIX + DETAILED_SUFFIX * bool(signature.assertions)
+            rank = 2 + (c_identifier(signature.name) != signature.name)
+            definitions.append(((False, rank), name, c_identifier(prefix + signature.name) + suffix))
+        elif STATE_BYTES in op.attributes:
+            definitions.append(((False, 2), name, c_identifier(prefix + INITIALIZER_NAME)))
         else:
             definitions.append(((not llvm.is_exported(op), False), name, c_identifier(prefix + name)))
     # Of those that want one symbol, an exported function that is really called so gets it.
@@ -220,3 +244,26 @@ def signatures(module: ModuleOp, prefix: str = "") -> list[Signature]:
         for op in module.ops
         if ABI_ATTRIBUTE in op.attributes and llvm.is_exported(op)
     ]
+
+
+def invokers(module: ModuleOp, prefix: str = "") -> list[Signature]:
+    """For each `f_invoke` of a module in the LLVM dialect: its own symbol, in the signature of `f`."""
+    table = symbols(module, prefix)
+    marked = [op for op in module.ops if INVOKES in op.attributes and isinstance(op, llvm.FuncOp)]
+    found = [replace(_from_attribute(op, INVOKES), symbol=table[llvm.symbol_name(op)]) for op in marked]
+    for op, signature in zip(marked, found):
+        if len(signature.names) != len(signature.arguments + signature.results):
+            raise CompileError(op, f"'{INVOKES}' is malformed")
+    return found
+
+
+class StateInitializer(NamedTuple):
+    symbol: str
+    state_bytes: int
+
+
+def state_initializer(module: ModuleOp, prefix: str = "") -> StateInitializer | None:
+    for op in module.ops:
+        if isinstance(size := op.attributes.get(STATE_BYTES), IntegerAttr):
+            return StateInitializer(symbols(module, prefix)[llvm.symbol_name(op)], size.value.data)
+    return None

@@ -1,35 +1,35 @@
 """The C header of an object. It compiles as C99 and as C++, whatever the functions are called."""
 
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
 from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
 from xdsl.ir import Attribute
 
-from iree_lite.analysis.assertions import reasons
 from iree_lite.analysis.signature import (
     CIFACE_PREFIX,
     DETAILED_SUFFIX,
     WORKSPACE_SIZE_SUFFIX,
     WORKSPACE_SUFFIX,
     Signature,
+    invokers,
     is_scalar,
     signatures,
     unique_names,
 )
+from iree_lite.backend.c_text import (
+    asm_label,
+    c_comment,
+    c_shared_struct,
+    c_struct,
+    is_taken,
+    parameter_names,
+    reason_function,
+)
+from iree_lite.backend.invoke_header import invoke_declarations
 from iree_lite.target.elements import ELEMENTS, element
 
-_KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
-co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
-defined delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline
-int linux long main mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected
-public register reinterpret_cast requires restrict return short signed sizeof static static_assert
-static_cast std struct switch template this thread_local throw true try typedef typeid typename typeof
-typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq NULL"""
-# Keywords, and names that the compiler, <stdint.h> or this header may have taken.
-_TAKEN = "|".join([*_KEYWORDS.split(), r"\d.*|_[A-Z_].*|.*_t|[A-Z\d_]+_(MIN|MAX|C|WIDTH)|(?i:iree_lite_.*)"])
 _WORKSPACE_NOTE = "Its contents do not matter. Calls that run at the same time need one each."
 
 _OPENING = """\
@@ -78,25 +78,16 @@ def _descriptor(type: MemRefType) -> str:
     name, scalar, rank = _descriptor_name(type), _scalar(type), type.get_num_dims()
     fields = [f"{scalar} *allocated", f"{scalar} *aligned", "int64_t offset"]
     fields += [f"int64_t sizes[{rank}]", f"int64_t strides[{rank}]"] if rank else []
-    return _shared_struct(name, fields)
-
-
-def _shared_struct(name: str, fields: Sequence[str]) -> str:
-    """A struct that several headers may define."""
-    return f"#ifndef {name.upper()}\n#define {name.upper()}\n{_struct(name, fields)}\n#endif\n"
+    return c_shared_struct(name, fields)
 
 
 def _complex_structs(functions: Sequence[Signature]) -> list[str]:
     rows = (element(type) for function in functions for type in function.arguments + function.results)
     return [
-        _shared_struct(row.c_type, [f"{ELEMENTS[row.compute].c_type} re, im"])
+        c_shared_struct(row.c_type, [f"{ELEMENTS[row.compute].c_type} re, im"])
         for row in dict.fromkeys(rows)
         if row.kind == "complex"
     ]
-
-
-def _struct(name: str, fields: Sequence[str]) -> str:
-    return "typedef struct {\n" + "".join(f"  {field};\n" for field in fields) + f"}} {name};"
 
 
 def _parameters(signature: Signature, type: Attribute, name: str) -> list[str]:
@@ -117,31 +108,33 @@ def _field(type: Attribute, name: str) -> str:
     return f"{_scalar(type)} {name}" + (f"[{type.element_count()}]" if isinstance(type, VectorType) else "")
 
 
-def _comment(lines: Sequence[str]) -> str:
-    """Only characters that can neither end the comment nor splice a line are kept."""
-    inert = (re.sub(r"[^\w ,.:;<>()\[\]@$#=?'-]|\?(?=\?)", "_", line, flags=re.ASCII) for line in lines)
-    return "/* " + "\n * ".join(inert) + " */"
+def _names(signature: Signature) -> Sequence[str]:
+    """Of the arguments, and then of the results."""
+    arguments = [f"arg{n}" for n in range(len(signature.arguments))]
+    return signature.names or [*arguments, *(f"result{n}" for n in range(len(signature.results)))]
 
 
-def _string(text: str) -> str:
-    """A C string literal. Octal escapes keep out quotes, trigraphs, line ends and all that is not ASCII."""
-    escaped = re.sub(rb"[^\w ,.:;<>()\[\]=+'!-]", lambda byte: b"\\%03o" % byte[0][0], text.encode())
-    return f'"{escaped.decode()}"'
-
-
-def _reason_function(signature: Signature, name: str, taken: Collection[str]) -> Iterator[str]:
-    [lookup] = unique_names([f"{name}_reason"], taken)
-    yield _comment([f"Why {name} failed, such as the message of an assertion. Null for status 0."])
-    yield f"static inline const char *{lookup}(int status) {{"
-    for status, text in reasons(signature.assertions).items():
-        yield f"  if (status == {status}) return {_string(text)};"
-    yield "  return 0;\n}\n"
+def _with_names(signature: Signature, described: Mapping[str, Signature]) -> Signature:
+    """With the names and ties that `f_invoke` remembers, for `f` and for the functions that go with it."""
+    arguments = signature.arguments[signature.has_workspace :]
+    stem = signature.name.removesuffix(WORKSPACE_SUFFIX if signature.has_workspace else WORKSPACE_SIZE_SUFFIX)
+    source = described.get(signature.name) or described.get(stem)
+    if signature.imported or source is None or source.arguments != arguments:
+        return signature
+    if source.results != signature.results:
+        return replace(
+            signature, names=(*source.names[: len(arguments)], *["bytes"] * len(signature.results))
+        )
+    return replace(signature, names=source.names, ties=source.ties)
 
 
 def _notes(signature: Signature) -> Iterator[str]:
     yield f"@{signature.name}" + (", which the object calls and you define" if signature.imported else "")
-    yield from (f"  arg{n}: {type}" for n, type in enumerate(signature.arguments))
-    yield from (f"  result{n}: {type}" for n, type in enumerate(signature.results))
+    types, names = signature.arguments + signature.results, _names(signature)
+    yield from (f"  {name}: {type}" for name, type in zip(names, types))
+    for result, argument in signature.ties:
+        both = f"{names[argument]} and {names[len(signature.arguments) + result]}"
+        yield f"Pass one buffer as {both}, to update it in place."
     if signature.assertions:
         yield "The low byte of the status is the usual one. The rest says which assertion failed."
     for binding in sorted(signature.bindings, key=lambda binding: binding.ordinal):
@@ -162,19 +155,20 @@ def _declaration(signature: Signature, name: str, taken: Collection[str]) -> Ite
             yield f"#define {size} {cast(MemRefType, signature.arguments[0]).element_count()}"
         else:
             size = f"{stem}{WORKSPACE_SIZE_SUFFIX}(arguments...)"
-        yield _comment([f"The workspace is {size} bytes of scratch, best aligned to 64.", _WORKSPACE_NOTE])
+        yield c_comment([f"The workspace is {size} bytes of scratch, best aligned to 64.", _WORKSPACE_NOTE])
         signature, workspace = replace(signature, arguments=signature.arguments[1:]), ["void *workspace"]
+    names = parameter_names(_names(signature))
     parameters = workspace + [
-        p for n, type in enumerate(signature.arguments) for p in _parameters(signature, type, f"arg{n}")
+        p for pair in zip(signature.arguments, names) for p in _parameters(signature, *pair)
     ]
-    results = [(type, f"result{n}") for n, type in enumerate(signature.results)]
+    results = list(zip(signature.results, names[len(signature.arguments) :]))
     if signature.kind == "dispatch":
         parameters = ["void *const *bindings", "const uint32_t *constants"]
     elif signature.kind == "plain":
         parameters += [f"{_scalar(type)} *{result}" for type, result in results]
     elif len(results) > 1:
         struct = f"iree_lite_results_{name.removeprefix(CIFACE_PREFIX)}"
-        yield _struct(struct, [_field(type, result) for type, result in results])
+        yield c_struct(struct, [_field(type, f"result{n}") for n, type in enumerate(signature.results)])
         parameters.insert(0, f"{struct} *results")
     elif results and not signature.returned:
         [(type, result)] = results
@@ -184,21 +178,21 @@ def _declaration(signature: Signature, name: str, taken: Collection[str]) -> Ite
     returned = (
         "int" if signature.has_status else _scalar(signature.returned) if signature.returned else "void"
     )
-    symbol = f'\\"{signature.symbol}\\"' if signature.symbol[0].isdigit() else signature.symbol
-    label = f' __asm__("{symbol}")' if name != signature.symbol else ""
-    yield _comment(list(_notes(signature)))
+    label = asm_label(name, signature.symbol)
+    yield c_comment(list(_notes(signature)))
     yield f"{returned} {name}({', '.join(parameters) or 'void'}){label};\n"
     if signature.assertions:
-        yield from _reason_function(signature, name, taken)
+        yield from reason_function(signature.assertions, name, taken)
 
 
 def c_header(module: ModuleOp, prefix: str = "") -> str:
     """Declare what the object of a module in the LLVM dialect exports, and what it expects."""
     from zlib import crc32
 
-    functions = signatures(module, prefix)
-    taken = [bool(re.fullmatch(_TAKEN, function.symbol)) for function in functions]
-    aliases = [f"kernel_{function.symbol}_" for function, is_taken in zip(functions, taken) if is_taken]
+    described = {signature.name: signature for signature in invokers(module, prefix)}
+    functions = [_with_names(signature, described) for signature in signatures(module, prefix)]
+    taken = [is_taken(function.symbol) for function in functions]
+    aliases = [f"kernel_{function.symbol}_" for function, is_aliased in zip(functions, taken) if is_aliased]
     symbols = {function.symbol for function in functions}
     aliases = iter(unique_names(aliases, symbols))
     descriptors = {
@@ -208,7 +202,8 @@ def c_header(module: ModuleOp, prefix: str = "") -> str:
         if function.kind == "ciface" and isinstance(type, MemRefType)
     }
     lines = [*_complex_structs(functions), *descriptors]
-    for function, is_taken in zip(functions, taken):
-        lines += _declaration(function, next(aliases) if is_taken else function.symbol, symbols)
+    for function, is_aliased in zip(functions, taken):
+        lines += _declaration(function, next(aliases) if is_aliased else function.symbol, symbols)
+    lines += invoke_declarations(module, prefix, symbols)
     body = "\n".join(lines)
     return "\n".join([_OPENING.format(guard=f"IREE_LITE_HEADER_{crc32(body.encode()):08X}"), body, _CLOSING])

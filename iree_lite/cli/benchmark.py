@@ -28,7 +28,9 @@ class _Timer:
 
     def take_turn(self, seconds: float) -> None:
         deadline = time.perf_counter() + seconds
-        while (start := time.perf_counter()) < deadline:
+        while time.perf_counter() < deadline:
+            self._bound.rewind()
+            start = time.perf_counter()
             self._bound.invoke()
             self.times.append(time.perf_counter() - start)
 

@@ -1,13 +1,13 @@
-"""The globals of MLIR's ml_program dialect, in which some importers keep weights."""
+"""The globals of MLIR's ml_program dialect, in which some importers keep weights and state."""
 
 from typing import Self
 
 from xdsl.dialects.builtin import SymbolRefAttr, UnitAttr
 from xdsl.ir import Attribute, Dialect
-from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, result_def, traits_def
+from xdsl.irdl import IRDLOperation, operand_def, opt_prop_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryReadEffect
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.executables import SymbolOp
@@ -58,4 +58,13 @@ class GlobalLoadConstOp(GlobalLoadOp):
     name = "ml_program.global_load_const"
 
 
-MLProgram = Dialect("ml_program", [GlobalOp, GlobalLoadOp, GlobalLoadConstOp])
+@op_definition
+class GlobalStoreOp(IRDLOperation):
+    name = "ml_program.global_store"
+    value = operand_def()
+    symbol = prop_def(SymbolRefAttr, prop_name="global")
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = "$global `=` $value `:` type($value) attr-dict"
+
+
+MLProgram = Dialect("ml_program", [GlobalOp, GlobalLoadOp, GlobalLoadConstOp, GlobalStoreOp])

@@ -72,16 +72,21 @@ def guarded(function: NativeFunction, once: bool = False) -> Runner:
     """Runs the function with each buffer just before a guard page. Unless `once`, also just after one."""
 
     def run(call: Call) -> Outcome:
+        written = [storage.bytes for storage, _ in call.bindings.values()]
+        written += [call.state.bytes] if call.state else []
+
         def work(at_end: bool) -> Any:
             outcome = run_between_guards(function, call, at_end)
             groups = [[np.array(x.data) for x in group] for group in (outcome.results, outcome.arguments)]
-            return *groups, [storage.bytes for storage, _ in call.bindings.values()]
+            return *groups, written
 
         if not once:
             _in_child(lambda: work(at_end=False) and None)
-        results, arguments, bindings = _in_child(lambda: work(at_end=True))
-        for (storage, _), raw in zip(call.bindings.values(), bindings):
-            storage.bytes[:] = raw
+        results, arguments, contents = _in_child(lambda: work(at_end=True))
+        for buffer, raw in zip(written, contents):
+            buffer[:] = raw
+        if call.state:
+            call.state.is_initialized = True
         return Outcome([*map(Array, results)], [*map(Array, arguments)])
 
     return run

@@ -1,6 +1,6 @@
 """What a function takes and gives as NumPy arrays. It stays the same from tensors to machine code."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from math import inf
@@ -10,6 +10,8 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType, VectorType
 from xdsl.ir import Attribute, Operation
 
+from iree_lite.analysis.arguments import RESULT, argument_names, ties
+from iree_lite.analysis.context import STATE, Slot, initializer_in, layout
 from iree_lite.analysis.signature import UNUSED, takes_workspace
 from iree_lite.analysis.workgroup_count import WorkgroupCount, workgroup_count
 from iree_lite.dialects.flow_dispatch import launched_executables
@@ -29,7 +31,9 @@ from iree_lite.interpreter.values import (
     element_of,
     zeros,
 )
-from iree_lite.support.diagnostics import CompileError
+from iree_lite.runtime.state import State
+from iree_lite.runtime.state import aligned_bytes as aligned_bytes
+from iree_lite.support.diagnostics import CompileError, did_you_mean
 from iree_lite.target.elements import bits_of
 from iree_lite.target.packing import packed_bits
 
@@ -63,7 +67,7 @@ def _is_marked(function: Operation, position: int, name: str) -> bool:
 
 def is_result(function: Operation, position: int) -> bool:
     """Whether an argument is a buffer in which the function leaves what used to be a result."""
-    return _is_marked(function, position, "bufferize.result")
+    return _is_marked(function, position, RESULT)
 
 
 def spelled(shape: Sequence[int], dtype: np.dtype) -> str:
@@ -141,6 +145,9 @@ class Call:
     constants: Sequence[int] = ()
     elements: dict[int, np.ndarray] = field(default_factory=dict)
     """For each argument that is packed bytes, by position, the elements in them."""
+    state: State | None = None
+    in_place: bool = False
+    """Whether a tied result may be written over its argument."""
 
 
 @dataclass
@@ -150,10 +157,15 @@ class Outcome:
     """The arguments as the function left them."""
     culprit: Callable[[int], tuple[Operation | None, str]] = lambda origin: (None, "undefined data")
     """See `Machine.culprit`."""
+    state: Storage | None = None
+    """The state with its undefined bytes marked, if the runner knows them."""
+    globals: Mapping[str, Array] = field(default_factory=dict)
+    """Each global of the state, as the function left it."""
 
     def named(self) -> dict[str, Array]:
         groups = {"result": self.results, "argument": self.arguments}
-        return {f"{kind} {i}": value for kind, values in groups.items() for i, value in enumerate(values)}
+        named = {f"{kind} {i}": value for kind, values in groups.items() for i, value in enumerate(values)}
+        return named | {f"the global @{name}": value for name, value in self.globals.items()}
 
 
 Runner = Callable[[Call], Outcome]
@@ -170,6 +182,38 @@ class Interface:
         ]
         self.is_dispatch = bool(self._subspans)
         self.constant_count = max((op.index + 1 for op in self.constant_loads), default=0)
+        self._state_layout = layout(module.ops, STATE)
+
+    def new_state(self) -> State | None:
+        """None if the module has no state."""
+        return State(self._state_layout) if self._state_layout.slots else None
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each input. Those of a dispatch have none."""
+        return [] if self.is_dispatch else argument_names(self.function)
+
+    @property
+    def ties(self) -> dict[int, int]:
+        """For each result that can take the place of an input, the position of that input."""
+        types, results = self._argument_types(), held(self.function, "function_type").outputs.data
+        pairs = ties(self.function).items()
+        return {result: n for result, n in pairs if results[result : result + 1] == (types[n],)}
+
+    def ordered(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """The inputs that are given by position, and then those that are given by name."""
+        if not named:
+            return list(inputs)
+        names = self.names
+        for name in named:
+            if name not in names:
+                problem = f"has no argument '{name}'.{did_you_mean(name, names)}"
+                raise CompileError(self.function, f"@{self.name} {problem}")
+            if name in names[: len(inputs)]:
+                raise CompileError(self.function, f"@{self.name} was given '{name}' twice")
+        if missing := [name for name in names[len(inputs) :] if name not in named]:
+            raise CompileError(self.function, f"@{self.name} also needs {', '.join(map(repr, missing))}")
+        return [*inputs, *(named[name] for name in names[len(inputs) :])]
 
     def parameters(self, constants: Sequence[int] = ()) -> list[Parameter]:
         if self.is_dispatch:
@@ -215,13 +259,13 @@ class Interface:
         """Lay out accepted inputs. The buffers of a dispatch are copies."""
         inputs = [parameter.extended(array) for parameter, array in zip(self.parameters(constants), inputs)]
         if not self.is_dispatch:
-            call = Call(list(inputs), constants=constants)
+            call = Call(list(inputs), constants=constants, state=self.new_state())
             for position, type in enumerate(self._argument_types()):
                 if width := packed_bits(type):
                     call.elements[position] = inputs[position]
                     call.arguments[position] = packed(Array(inputs[position]), contents(type), width).data
             return call
-        layout, call = self.layout(constants), Call(constants=constants)
+        layout, call = self.layout(constants), Call(constants=constants, state=self.new_state())
         for binding in {subspan.binding for subspan in layout}:
             own = [subspan for subspan in layout if subspan.binding == binding]
             start = own[0].offset // BINDING_ALIGNMENT * BINDING_ALIGNMENT
@@ -230,9 +274,22 @@ class Interface:
             subspan.within(*call.bindings[subspan.binding]).assign(..., Array(array))
         return call
 
-    def run(self, runner: Runner, inputs: Sequence[np.ndarray], constants: Sequence[int] = ()) -> Outcome:
+    def run(
+        self,
+        runner: Runner,
+        inputs: Sequence[np.ndarray],
+        constants: Sequence[int] = (),
+        state: State | None = None,
+        in_place: bool = False,
+    ) -> Outcome:
+        """Without a `state`, the function starts from a new one. `in_place` overwrites the tied inputs."""
         call = self.prepare(inputs, constants)
+        call.state, call.in_place = state or call.state, in_place
         outcome = runner(call)
+        if call.state:
+            storage = outcome.state or Storage.of(call.state.bytes)
+            slots = call.state.layout.slots.values()
+            outcome.globals = {slot.name: _sign_extended(_global(storage, slot), slot.type) for slot in slots}
         if self.is_dispatch:
             views = [
                 (_sign_extended(s.within(*call.bindings[s.binding]), s.element), writable)
@@ -246,11 +303,22 @@ class Interface:
             outcome.results = [*map(_elements, outcome.results, result_types)]
         shapes = [np.shape(array) for array in inputs]
         outcome.arguments = [*map(_elements, outcome.arguments, self._argument_types(), shapes)]
+        for number, position in self.ties.items() if in_place else ():
+            result, array = outcome.results[number], inputs[position]
+            if result.data.shape != array.shape:
+                raise Fault(f"result {number} does not have the shape of input {position}", at=self.function)
+            if not np.may_share_memory(array, result.data):
+                array[...] = result.data
+            outcome.results[number] = outcome.arguments[position] = Array(array, result.poison)
         return outcome
 
     def _argument_types(self) -> list[Attribute]:
         arguments = self.function.regions[0].blocks[0].args
         return [argument.type for argument in arguments if not is_result(self.function, argument.index)]
+
+
+def _global(storage: Storage, slot: Slot) -> MemRef:
+    return MemRef(storage, dtype_of(slot.type), shape_of(slot.type), base=slot.offset)
 
 
 def _narrow(type: Attribute) -> Attribute | None:
@@ -293,11 +361,6 @@ def _parameter(type: Attribute) -> Parameter:
     )
 
 
-def aligned_bytes(size: int) -> np.ndarray:
-    roomy = zeros([size + BINDING_ALIGNMENT], np.dtype(np.uint8))
-    return roomy[-roomy.ctypes.data % BINDING_ALIGNMENT :][:size]
-
-
 def as_memref(array: np.ndarray, type: Attribute) -> MemRef:
     """A memref on the array's own memory if that has the layout of the type, or else on a copy."""
     if not isinstance(type, MemRefType):
@@ -332,6 +395,20 @@ def evaluated(count: WorkgroupCount, module: ModuleOp, constants: Sequence[int])
     ]
 
 
+def _enter_state(machine: Machine, state: State) -> Storage:
+    """Make the bytes of a state the machine's globals. What earlier calls left in them counts as defined."""
+    storage = Storage.of(state.bytes)
+    for op, slot in layout(machine.module.ops, STATE).slots.items():
+        buffer = machine.globals[op] = _global(storage, slot)
+        if (extended := _sign_extended(buffer, slot.type)) is not buffer:
+            buffer.assign(..., extended)
+    if not state.is_initialized and (initializer := initializer_in(machine.module.ops)):
+        machine.call(initializer, [])
+        storage.poison[:] = 0
+    state.is_initialized = True
+    return storage
+
+
 def interpreted(
     module: ModuleOp, function: Operation, max_trips: float = inf, reads_past_the_end: bool = False
 ) -> Runner:
@@ -341,6 +418,7 @@ def interpreted(
         machine = Machine(module, max_trips)
         machine.reads_past_the_end = reads_past_the_end
         machine.bindings, machine.constants = call.bindings, call.constants
+        state = call.state and _enter_state(machine, call.state)
         inputs, outputs, input_types = [], [], []
         for argument in function.regions[0].blocks[0].args:
             type = argument.type
@@ -362,6 +440,6 @@ def interpreted(
         with machine.running(function):
             returned = map(_bytes, returned, held(function, "function_type").outputs.data)
             results = [value.snapshot() for value in (*outputs, *returned)]
-            return Outcome(results, [*map(_bytes, inputs, input_types)], machine.culprit)
+            return Outcome(results, [*map(_bytes, inputs, input_types)], machine.culprit, state)
 
     return run

@@ -11,13 +11,15 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
 from xdsl.ir import Attribute
 
 from iree_lite.analysis.assertions import PLAIN_STATUS_MASK, reasons
-from iree_lite.analysis.signature import Signature, signatures
+from iree_lite.analysis.context import FIELDS, STATE
+from iree_lite.analysis.signature import Signature, invokers, signatures, state_initializer
 from iree_lite.backend import jit
 from iree_lite.backend import runtime_abi as abi
 from iree_lite.backend.emit import emit, uses_openmp
 from iree_lite.interpreter.attributes import shape_of
 from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
 from iree_lite.runtime.interface import BINDING_ALIGNMENT, Call, Outcome, as_memref
+from iree_lite.runtime.state import State
 from iree_lite.support.diagnostics import printable
 from iree_lite.target.machines import Options, host_can_run, within_host
 
@@ -77,6 +79,9 @@ class BoundCall:
         self._arguments: list[Array] = []
         self._results: list[Array] = []
         self._record: Any = None
+        self._returned = signature.returned
+        self._counters: list[tuple[np.ndarray, np.ndarray]] = []
+        context = self._context(call.state) if call.state else None
         words = [*map(self._argument, call.arguments, signature.arguments)]
         if signature.kind == "dispatch":
             bases = [0] * (max(call.bindings, default=0) + 1)
@@ -87,19 +92,57 @@ class BoundCall:
                 self._code, self._words = self._each_workgroup(function, *words), []
                 return
         elif signature.kind == "plain":
-            for type in signature.results:
+            ties = dict(function.invoker.ties) if call.in_place and function.invoker else {}
+            for number, type in enumerate(signature.results):
+                if number in ties and signature.arguments[ties[number]] == type:
+                    self._results.append(self._arguments[ties[number]])
+                    words.append(words[ties[number]])
+                    continue
                 buffer = MemRef.of(zeros(shape_of(type), dtype_of(type)))
                 self._results.append(buffer)
                 words.append(ctypes.c_int64(self._address(buffer.storage.bytes, buffer.dtype.itemsize)))
-        elif signature.results and not signature.returned:
+        elif signature.results and (context or not signature.returned):
             layout = np.dtype([("", _field(type)) for type in signature.results], align=True)
             words.insert(0, self._table(np.zeros(1, layout), layout))
             self._record = self._tables[-1][0]
-        returned = _register(dtype_of(signature.returned)) if signature.returned else ctypes.c_int
-        self._code, self._words = (
-            ctypes.CFUNCTYPE(returned, *(word.__class__ for word in words))(function.address),
-            words,
-        )
+        address = function.address
+        if context and function.invoker:
+            address, self._returned = function.library.address(function.invoker.symbol), None
+            words = [context, *self._pointer_tables(words)]
+        returned = _register(dtype_of(self._returned)) if self._returned else ctypes.c_int
+        self._code = ctypes.CFUNCTYPE(returned, *(word.__class__ for word in words))(address)
+        self._words = words
+
+    def _context(self, state: State) -> Any:
+        """An iree_lite_context whose state is ready for use."""
+        pointers = dict.fromkeys(FIELDS, 0) | {STATE: self._address(state.bytes, BINDING_ALIGNMENT)}
+        context, memory = self._table([*pointers.values()], np.int64), self._placed[-1][1]
+        if not state.is_initialized and (symbol := self._function.initializer):
+            code = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(self._function.library.address(symbol))
+            if status := code(context):
+                raise Fault(f"the initializers failed with status {status}")
+            if memory is not state.bytes:
+                state.bytes[:] = memory
+        state.is_initialized = True
+        self._counters = [(memory[part], memory[part].copy()) for part in state.counters()]
+        return context
+
+    def _pointer_tables(self, words: list[Any]) -> list[Any]:
+        """The arguments and the results of `f_invoke`, from the parameters of the usual entry point."""
+        types, results = self._signature.arguments, [word.value for word in words[len(self._arguments) :]]
+        if self._record is not None:
+            struct, *words = words
+            results = [struct.value + offset for _, offset in self._record.dtype.fields.values()]
+        arguments = [
+            word.value if isinstance(type, MemRefType) else self._table(list(bytes(word)), np.uint8).value
+            for word, type in zip(words, types)
+        ]
+        return [self._table(arguments, np.int64), self._table(results, np.int64)]
+
+    def rewind(self) -> None:
+        """Give the state's counters the values that they had before the first call, to repeat that call."""
+        for counter, value in self._counters:
+            counter[:] = value
 
     def _each_workgroup(self, function: "NativeFunction", bindings: Any, constants: Any) -> Any:
         """What calls the code as IREE's runtime does. Any order has to work, so the last goes first."""
@@ -134,9 +177,9 @@ class BoundCall:
         """Run the code. Return the results that it returns rather than leaves in a buffer."""
         signature, value = self._signature, self._code(*self._words)
         self._function.after_call()
-        if signature.returned:
+        if self._returned:
             raw = bytes(value) if isinstance(value, _FloatRegister) else np.int64(value).tobytes()
-            return [Array(np.frombuffer(raw, dtype_of(signature.returned))[0])]
+            return [Array(np.frombuffer(raw, dtype_of(self._returned))[0])]
         if value:
             problem = f"@{signature.name} failed with status {value & PLAIN_STATUS_MASK}"
             reason = reasons(signature.assertions).get(value)
@@ -162,10 +205,10 @@ class BoundCall:
 
     def repeatable(self) -> Callable[[], object]:
         """The call with the least work around it, for timing. It does not look at the status."""
-        if self._record is None:
+        if self._record is None and not self._counters:
             return lambda: self._code(*self._words)
-        free = self._freer()
-        return lambda: self._code(*self._words) or free()
+        free = self._freer() if self._record is not None else lambda: None
+        return lambda: self.rewind() or self._code(*self._words) or free()
 
     def run(self) -> Outcome:
         returned = self.invoke()
@@ -176,8 +219,12 @@ class BoundCall:
 
 
 class NativeFunction:
-    def __init__(self, library: jit.Library, signature: Signature) -> None:
-        self._library, self.signature, self.address = library, signature, library.address(signature.symbol)
+    def __init__(
+        self, library: jit.Library, signature: Signature, invoker: Signature | None, initializer: str | None
+    ) -> None:
+        """`invoker` describes the function's `f_invoke`, and `initializer` is the symbol of the state's."""
+        self.library, self.signature, self.address = library, signature, library.address(signature.symbol)
+        self.invoker, self.initializer = invoker, initializer
         self.after_call: Callable[[], None] = lambda: None
         """Raises the faults that the code reported by calling back."""
 
@@ -199,12 +246,19 @@ class Code:
 
     object_code: bytes
     exported: Sequence[Signature]
+    invokers: Sequence[Signature] = ()
+    initializer: str | None = None
 
     def load(self, imports: Mapping[str, int] | None = None) -> dict[str, NativeFunction]:
         if uses_openmp(self.object_code):
             jit.load_openmp()
-        library = jit.load(self.object_code, [signature.symbol for signature in self.exported], imports)
-        return {signature.name: NativeFunction(library, signature) for signature in self.exported}
+        symbols = [signature.symbol for signature in (*self.exported, *self.invokers)]
+        library = jit.load(self.object_code, [*symbols, *filter(None, [self.initializer])], imports)
+        by_name = {invoker.name: invoker for invoker in self.invokers}
+        return {
+            signature.name: NativeFunction(library, signature, by_name.get(signature.name), self.initializer)
+            for signature in self.exported
+        }
 
 
 def build(module: ModuleOp, options: Options, compiled: Mapping[str, bytes] = {}) -> Code:
@@ -213,8 +267,11 @@ def build(module: ModuleOp, options: Options, compiled: Mapping[str, bytes] = {}
     options = replace(options, target=within_host(options.target))
     prefix = "iree_lite_"  # So that no function takes the place of one that the code imports.
     exported = [signature for signature in signatures(module, prefix) if not signature.imported]
-    exported.sort(key=lambda signature: bool(signature.assertions))  # A detailed entry point is preferred.
-    return Code(emit(module, options, "obj", prefix, compiled), exported)
+    with_tables, initializer = invokers(module, prefix), state_initializer(module, prefix)
+    for group in (exported, with_tables):  # A detailed entry point is preferred.
+        group.sort(key=lambda signature: bool(signature.assertions))
+    object_code = emit(module, options, "obj", prefix, compiled)
+    return Code(object_code, exported, with_tables, initializer and initializer.symbol)
 
 
 def load(

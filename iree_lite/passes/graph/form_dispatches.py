@@ -36,6 +36,7 @@ from iree_lite.analysis.network import (
 from iree_lite.analysis.schedule import schedule_of
 from iree_lite.analysis.size_map import SIZES
 from iree_lite.analysis.structured import is_elementwise, spread_value
+from iree_lite.analysis.updates import is_lasting_update, reads_global
 from iree_lite.analysis.values import (
     RESHAPES,
     TYPICAL_SIZE,
@@ -83,6 +84,8 @@ def why_stays(op: Operation) -> str | None:
     values = [*needed_values(op), *op.results]
     if not all(is_tensor(value) for value in values if is_array(value)):
         return "it has a memref"
+    if is_lasting_update(op):
+        return "it updates the state or a tied argument in place"
     if isinstance(op, tensor.ConcatOp) and not is_static(op.results[0]):
         return "its size is only known once it is generalized"
     return None if is_side_effect_free(op) else "it has side effects"
@@ -160,6 +163,8 @@ def plan_groups(block: Block) -> Iterator[tuple[list[Group], Operation]]:
         is_work = isinstance(op, linalg.DestinationOp | tensor.InsertSliceOp | tensor.ConcatOp)
         if (reason := why_stays(op)) and is_work:
             missed(op, f"not put in a dispatch: {reason}")
+        if reads_global(op) and not producers:  # The groups so far may just as well run after it.
+            continue
         is_copied = _is_copied(op)
         if reason or op is block.last_op or (producers and not (is_work or is_copied)):
             yield sorted(groups, key=lambda group: group.number), op

@@ -39,7 +39,7 @@ from iree_lite.target.packing import packed_bits
 # Values in memory: a descriptor, a vector, a scalar result, or a struct of several
 
 
-def _layout(types: Sequence[Attribute]) -> Iterator[tuple[int, Type]]:
+def struct_layout(types: Sequence[Attribute]) -> Iterator[tuple[int, Type]]:
     """The offset of each field, as C would place it."""
     offset = 0
     for field in field_types(types):
@@ -51,7 +51,8 @@ def _layout(types: Sequence[Attribute]) -> Iterator[tuple[int, Type]]:
 def _load(lower: Lowering, types: Sequence[Attribute], pointer: Value) -> list[Lowered]:
     b = lower.b
     stored = (
-        (b.load(b.advance(pointer, offset), in_memory(field)), field) for offset, field in _layout(types)
+        (b.load(b.advance(pointer, offset), in_memory(field)), field)
+        for offset, field in struct_layout(types)
     )
     return lower.unpack(types, [from_memory(b, value, field.element) for value, field in stored])
 
@@ -66,23 +67,30 @@ def _stored_fields(lower: Lowering, types: Sequence[Attribute], values: Sequence
 
 
 def _store(lower: Lowering, types: Sequence[Attribute], values: Sequence[Lowered], pointer: Value) -> None:
-    for (offset, _), field in zip(_layout(types), _stored_fields(lower, types, values)):
+    for (offset, _), field in zip(struct_layout(types), _stored_fields(lower, types, values)):
         lower.b.store(field, lower.b.advance(pointer, offset))
 
 
+def struct_bytes(types: Sequence[Attribute]) -> int:
+    return max(offset + field.bytes * (field.lanes or 1) for offset, field in struct_layout(types))
+
+
 def _room(lower: Lowering, types: Sequence[Attribute]) -> Value:
-    return lower.b.stack(max(offset + field.bytes * (field.lanes or 1) for offset, field in _layout(types)))
+    return lower.b.stack(struct_bytes(types))
 
 
 # Parameters
 
 
-def _has_result_struct(signature: Signature) -> bool:
+def has_result_struct(signature: Signature) -> bool:
     return signature.kind == "ciface" and bool(signature.results) and not signature.returned
 
 
 def c_type(signature: Signature) -> tuple[list[Type], Type | None]:
     """The parameters and the result of the function that C sees."""
+    if signature.has_context:
+        parameters, result = c_type(replace(signature, has_context=False))
+        return [*parameters, PTR], result
     if signature.kind == "dispatch":
         if signature.arguments or signature.results:
             raise Unsupported("a function that uses bindings can have no arguments or results")
@@ -97,7 +105,7 @@ def c_type(signature: Signature) -> tuple[list[Type], Type | None]:
     if signature.kind == "plain":
         parameters += [PTR] * len(signature.results)
     result = in_memory(llvm_type(signature.returned)) if signature.returned else None
-    return [PTR] * _has_result_struct(signature) + parameters, I32 if signature.has_status else result
+    return [PTR] * has_result_struct(signature) + parameters, I32 if signature.has_status else result
 
 
 def extension(type: Attribute) -> str | None:
@@ -109,7 +117,7 @@ def extension(type: Attribute) -> str | None:
 
 def parameter_extensions(signature: Signature) -> list[str | None]:
     """The `extension` of each parameter of `c_type`."""
-    extensions: list[str | None] = [None] * _has_result_struct(signature)
+    extensions: list[str | None] = [None] * has_result_struct(signature)
     for type in signature.arguments:
         is_spread = signature.kind == "native" and isinstance(type, MemRefType)
         extensions += [None] * len(field_types([type])) if is_spread else [extension(type)]
@@ -173,11 +181,10 @@ def _call(lower: Lowering, op: Operation) -> list[Lowered]:
     if signature.kind == "dispatch":
         raise Unsupported("a dispatch is called from C only")
     groups = [[type] for type in op.result_types] if signature.kind == "plain" else []
-    groups += [op.result_types] * _has_result_struct(signature)
+    groups += [op.result_types] * has_result_struct(signature)
     slots = [_room(lower, group) for group in groups]
-    returned = b.call(
-        name, arguments + slots if signature.kind == "plain" else slots + arguments, c_type(signature)[1]
-    )
+    arguments = arguments + slots if signature.kind == "plain" else slots + arguments
+    returned = b.call(name, arguments + [*lower.interface[-1:]] * signature.has_context, c_type(signature)[1])
     if signature.has_status:
         lower.require(b.compare("eq", returned[0], 0), returned[0])
     if signature.returned:
@@ -292,18 +299,22 @@ def lower_body(
 ) -> Region:
     b = Builder(c_type(signature)[0], function.location)
     lower, region = Lowering(b, linker, options), function.regions[0]
+    if plan and signature.has_context:
+        raise Unsupported("a kernel for IREE's runtime can have no state, and no weights outside its object")
     if plan:
         _enter_workgroup(lower, plan)
     elif signature.kind == "dispatch":
         lower.interface = b.parameters
+    elif signature.has_context:
+        lower.interface = b.parameters[-1:]
     with frame(lower, function, signature.has_status):
         if plan and plan.memory:
             _require_workgroup_memory(lower, plan.memory)
-        types, parameters = region.blocks[0].arg_types, b.parameters[_has_result_struct(signature) :]
+        types, parameters = region.blocks[0].arg_types, b.parameters[has_result_struct(signature) :]
         arguments = _receive(lower, function, signature, parameters)
         result_types = (signature.arguments + signature.results)[len(types) :]
         results = _specialized(lower, region, arguments, result_types)
-        if _has_result_struct(signature):
+        if has_result_struct(signature):
             _store(lower, result_types, results, b.parameters[0])
         elif signature.kind == "plain":
             for type, result, pointer in zip(result_types, results, parameters[len(types) :]):

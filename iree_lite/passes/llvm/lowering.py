@@ -98,7 +98,9 @@ class Linker(Protocol):
 
     def callee(self, call: Operation) -> tuple[str, Signature]: ...
 
-    def variable(self, user: Operation) -> str: ...
+    def variable(self, user: Operation) -> str | tuple[int, int]:
+        """The name of a global, or else the number of a field of the context and an offset from that."""
+        ...
 
     def declare(self, name: str, parameters: Sequence[Type], result: Type | None) -> None: ...
 
@@ -128,7 +130,7 @@ class Lowering:
         self.stack_slots: dict[Operation, Value] = {}
         """The slot of each alloca, which all versions of the function's body share."""
         self.interface: Sequence[Value] = ()
-        """In a dispatch, the tables of bindings and of push constants."""
+        """In a dispatch, the tables of bindings and of push constants. Last comes the context, if any."""
         self.workgroup: Workgroup | None = None
         self.outlined: dict[Hashable, str] = {}
         """The functions that `outlining.py` has made for this one."""

@@ -104,7 +104,12 @@ def _dealloc(lower: Lowering, op: Operation) -> None:
 
 @lowers("memref.get_global")
 def _get_global(lower: Lowering, op: Operation) -> View:
-    address = lower.b.pure("mlir.addressof", [], PTR, global_name=lower.linker.variable(op))
+    b, place = lower.b, lower.linker.variable(op)
+    if isinstance(place, str):
+        address = b.pure("mlir.addressof", [], PTR, global_name=place)
+    else:
+        field, offset = place
+        address = b.advance(b.load(b.advance(lower.interface[-1], field, PTR), PTR), offset)
     return lower.dense(op.results[0].type, address)
 
 

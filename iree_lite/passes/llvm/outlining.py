@@ -33,6 +33,8 @@ def should_outline(lower: Lowering, op: Operation) -> bool:
         earlier = earlier.prev_op
     if loops < MAX_LOOPS_IN_BLOCK:
         return False
+    if lower.interface and any(inner.name == "memref.get_global" for inner in op.walk()):
+        return False  # It may need the context.
     return all(
         inner.name.startswith(_SELF_CONTAINED) and inner.name not in _NEED_THE_FRAME for inner in op.walk()
     )

@@ -8,7 +8,7 @@ Every write asks `can_write`, whether it updates its destination in place or bui
 in the buffer that it would be copied to.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from xdsl.ir import Operation, SSAValue, Use
@@ -29,6 +29,8 @@ class Buffer:
     writable: bool = True
     aliases: list[SSAValue] = field(default_factory=list)
     """The tensors in it that may still be read."""
+    is_free_at: Callable[[Operation], bool] | None = None
+    """For a buffer whose contents matter even if no tensor is in it: whether they are dead at an op."""
 
 
 @dataclass(eq=False)
@@ -107,6 +109,8 @@ class AliasAnalysis:
 
     def can_write(self, view: View, writer: Operation, destination: int | None = None) -> bool:
         """Whether `writer` may write to `view`. `destination` numbers the operand that it would update."""
+        if view.buffer.is_free_at and not view.buffer.is_free_at(writer):
+            return False
         return view.buffer.writable and next(self.conflicts(view, writer, destination), None) is None
 
     def conflicts(self, view: View, writer: Operation, destination: int | None = None) -> Iterator[SSAValue]:

@@ -6,9 +6,12 @@
 
 That is a *plain* function: it takes no memref, and its tensors are static or a size map gives their sizes.
 Any other function takes memrefs of any layout, and returns heap buffers that its caller frees.
+
+An argument of a plain function that is tied to a result is read from the result's buffer, so that it can be
+updated in place. It is copied there first, unless the caller passes one buffer for both.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import (
@@ -26,17 +29,19 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from iree_lite.analysis.arguments import NAME, OUTPUT, RESULT, marks_of, ties
+from iree_lite.analysis.signature import UNUSED
 from iree_lite.analysis.size_map import has_size_map
 from iree_lite.analysis.values import is_tensor, static_shape
 from iree_lite.dialects.upstream import bufferization, func, memref, vector
 from iree_lite.passes.normalize.packed import refuse_packed
 from iree_lite.rewrite import views
-from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import find
 from iree_lite.rewrite.shaped import materialize, to_tensor
+from iree_lite.support.diagnostics import missed
 
 PLAIN = "iree_lite.plain"
-RESULT = "bufferize.result"
 
 
 @dataclass(frozen=True)
@@ -75,35 +80,64 @@ def _zero_indices(b: Builder, value: SSAValue) -> list[SSAValue]:
     return [b.constant(0) for _ in static_shape(value)]
 
 
+def _check_ties(function: func.FuncOp, signature: _Signature) -> None:
+    """Drop each tie whose result cannot be written over its argument."""
+    marks, type = marks_of(function)[0], function.function_type
+    for number, position in ties(function).items():
+        argument, result = type.inputs.data[position], type.outputs.data[number]
+        if not signature.is_plain:
+            reason = "the function has memrefs or dynamic shapes"
+        elif not isinstance(result, TensorType) or (argument != result and UNUSED not in marks[position]):
+            reason = "they are not tensors of one type"
+        else:
+            continue
+        missed(function, f"result {number} is not written over argument {position}: {reason}")
+        marks[position] = {key: value for key, value in marks[position].items() if key != OUTPUT}
+        function.arg_attrs = ArrayAttr(map(DictionaryAttr, marks))
+
+
 def _convert_function(function: func.FuncOp, signature: _Signature) -> None:
+    _check_ties(function, signature)
+    tied, (marks, result_marks) = ties(function), marks_of(function)
     argument_types = [*signature.inputs, *signature.out_parameters]
     function.function_type = FunctionType.from_lists(argument_types, signature.results)
     if signature.is_plain:
-        input_attributes = function.arg_attrs or [DictionaryAttr({})] * len(signature.inputs)
-        result_attributes = [DictionaryAttr({RESULT: UnitAttr()})] * len(signature.out_parameters)
-        function.arg_attrs = ArrayAttr([*input_attributes, *result_attributes])
+        names = [{NAME: each[NAME]} if NAME in each else {} for each in result_marks]
+        marks += [{RESULT: UnitAttr(), **name} for name in names]
+        function.arg_attrs = ArrayAttr(map(DictionaryAttr, marks))
         function.properties.pop("res_attrs", None)
         function.attributes[PLAIN] = UnitAttr()
 
     entry = function.body.first_block
     if entry is None:
         return
-    _convert_arguments(entry, signature.inputs)
-    if signature.out_parameters:
-        out_parameters = [entry.insert_arg(type, len(entry.args)) for type in signature.out_parameters]
-        for return_op in find(function, func.ReturnOp):
-            _store_results(return_op, out_parameters)
+    out_parameters = [entry.insert_arg(type, len(entry.args)) for type in signature.out_parameters]
+    _convert_arguments(entry, signature.inputs, {tied[number]: out_parameters[number] for number in tied})
+    for return_op in find(function, func.ReturnOp) if out_parameters else ():
+        _store_results(return_op, out_parameters)
 
 
-def _convert_arguments(entry: Block, types: Sequence[Attribute]) -> None:
-    """Give the tensor arguments their memref types, and their users a read-only tensor of each."""
+def _copy_unless_same(b: Builder, source: SSAValue, target: SSAValue) -> None:
+    addresses = [b.pure(memref.ExtractAlignedPointerAsIndexOp, [each], INDEX) for each in (source, target)]
+    b.branch(b.cmpi("ne", *addresses), lambda: b.create(memref.CopyOp, [source, target]).results, list)
+
+
+def _convert_arguments(entry: Block, types: Sequence[Attribute], tied: Mapping[int, SSAValue]) -> None:
+    """Give the tensor arguments their memref types, and their users a tensor of each.
+
+    It is read-only, unless `tied` has the buffer of a result for its position.
+    """
     assert entry.first_op is not None
     b = Builder(entry.first_op)
-    for argument, type in zip(entry.args, types):
+    for position, (argument, type) in enumerate(zip(entry.args, types)):
         if is_tensor(argument):
             uses = list(argument.uses)
             buffer = Rewriter.replace_value_with_new_type(argument, type)
-            contents = to_tensor(b, buffer, "restrict")
+            if uses and position in tied and tied[position].type == type:
+                _copy_unless_same(b, buffer, tied[position])
+                contents = to_tensor(b, tied[position], "restrict", "writable")
+            else:
+                contents = to_tensor(b, buffer, "restrict")
             for use in uses:
                 use.operation.operands[use.index] = contents
 

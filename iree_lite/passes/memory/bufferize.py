@@ -8,11 +8,14 @@
 finds conflicts, `placement.py` chooses buffers, and `control_flow.py` handles loops and branches.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from iree_lite.analysis.arguments import marks_of, ties
 from iree_lite.analysis.timeline import runs_once
 from iree_lite.analysis.values import is_tensor
 from iree_lite.dialects.upstream import arith, bufferization, func, linalg, memref, scf, tensor, vector
@@ -23,6 +26,7 @@ from iree_lite.passes.memory.constants import ConstantGlobals
 from iree_lite.passes.memory.control_flow import ControlFlowBufferizer
 from iree_lite.passes.memory.dense_arguments import densify_arguments, free_copies
 from iree_lite.passes.memory.placement import RESHAPES
+from iree_lite.passes.memory.state import Accesses, StateAnalysis
 from iree_lite.rewrite import shaped, views
 from iree_lite.rewrite.editing import erase_dead, find
 from iree_lite.support.diagnostics import CompileError
@@ -35,15 +39,31 @@ def _has_tensors(op: Operation) -> bool:
     return any(map(is_tensor, (*op.operands, *op.results)))
 
 
+def _is_tied_result(buffer: SSAValue) -> bool:
+    function = buffer.owner.parent_op()
+    if not isinstance(buffer, BlockArgument) or not isinstance(function, func.FuncOp):
+        return False
+    return buffer.index - len(marks_of(function)[0]) in ties(function)
+
+
 class _Bufferizer(ControlFlowBufferizer):
-    def __init__(self, function: func.FuncOp, constants: ConstantGlobals) -> None:
+    def __init__(self, function: func.FuncOp, constants: ConstantGlobals, state: Sequence[Accesses]) -> None:
         super().__init__(function)
         self.constants = constants
+        self.stored_by: dict[Operation, list[View]] = {}
+        """The globals that a loop, a branch or a call may store to."""
+        for accesses in state:
+            view = self.view_of_memref(accesses.buffer)
+            view.buffer.is_free_at = partial(accesses.is_overwritten_after, timeline=self.timeline)
+            for writer in accesses.writers:
+                self.stored_by.setdefault(writer, []).append(view)
 
     def bufferize_op(self, op: Operation) -> None:
         if any(len(region.blocks) > 1 for region in op.regions) and any(map(_has_tensors, op.walk())):
             cure = "run --lift-cf-to-scf first"
             raise CompileError(op, f"tensors are not supported in a region of several blocks; {cure}")
+        for view in self.stored_by.get(op, ()):
+            self.vacate(op, view)
         if not _has_tensors(op):
             self._bufferize_regions(op)
         elif isinstance(op, vector.TransferReadOp | vector.GatherOp):
@@ -162,6 +182,8 @@ class _Bufferizer(ControlFlowBufferizer):
         view = self.view_of_memref(op.operands[0])
         if "writable" not in op.properties:
             view = View.of_new_buffer(view.memref, writable=False)
+        elif _is_tied_result(view.memref):  # The caller keeps it from call to call, like the state.
+            view.buffer.is_free_at = lambda op: True
         if "restrict" not in op.properties:
             view = self.duplicate(op, view)
         self.bind(op.results[0], view)
@@ -182,8 +204,7 @@ class _Bufferizer(ControlFlowBufferizer):
         target = self.view_of_memref(destination)
         if value in self.views and self.views[value] != target:
             # This write cannot go elsewhere, so the tensors that it would change move out of its way.
-            for alias in list(self.conflicts(target, op)):
-                self.bind(alias, self.duplicate(op, self.views[alias]))
+            self.vacate(op, target)
             self.copy(op, self.views[value], target)
 
 
@@ -200,10 +221,10 @@ class BufferizeFunctions(Pass):
 
     def run(self, module: ModuleOp, options: Options) -> None:
         convert_boundaries(module)
-        constants = ConstantGlobals()
+        constants, state = ConstantGlobals(), StateAnalysis(module)
         for function in find(module, func.FuncOp):
             arguments = densify_arguments(function) if self.dense_arguments else []
-            bufferizer = _Bufferizer(function, constants)
+            bufferizer = _Bufferizer(function, constants, state.prepare(function))
             bufferizer.bufferize_op(function)
             bufferizer.commit()
             free_copies(function, arguments)

@@ -7,6 +7,7 @@ In order of preference, an op writes its result
 3. into a new allocation, which is freed at the end of the block.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from math import prod
 
@@ -90,6 +91,7 @@ class Placer(AliasAnalysis):
         """For an insert_slice into a tensor.empty, the buffer that was chosen when its source was built."""
         self.owned: dict[Block | None, list[SSAValue]] = {}
         """The allocations that each block frees at its end."""
+        self._assertions = [number for op, number in self.timeline.start.items() if op.name == "cf.assert"]
         self._copied_versions: dict[SSAValue, SSAValue | None] = {}
 
     def before(self, op: Operation) -> Builder:
@@ -124,6 +126,11 @@ class Placer(AliasAnalysis):
         view = self.allocate(op, self.facts.shape(source.memref), element_of(source.memref.type), dense=True)
         self.copy(op, source, view)
         return view
+
+    def vacate(self, op: Operation, view: View) -> None:
+        """Move the tensors that `op` would change by writing to `view` into buffers of their own."""
+        for alias in list(self.conflicts(view, op)):
+            self.bind(alias, self.duplicate(op, self.views[alias]))
 
     def parallel_copy(self, op: Operation, pairs: Sequence[tuple[View, View]]) -> None:
         """Copy each (source, target) as if all at once: a source that would be overwritten is saved first."""
@@ -285,6 +292,11 @@ class Placer(AliasAnalysis):
         values = (value_of(symbol) for size in self.facts.shape(value) for symbol in size.symbols())
         return all(not is_tensor(each) and self.is_defined_before(each, op) for each in values)
 
+    def _is_guarded(self, later: Operation, op: Operation) -> bool:
+        """Whether an assertion lies between two ops. If that fails, nothing of the later one may be done."""
+        following = bisect_right(self._assertions, self.timeline.end[op])
+        return following < bisect_right(self._assertions, self.timeline.start[later])
+
     def _copy_target(self, op: Operation, value: SSAValue, use: Use, lookahead: int) -> View | None:
         """The view that `use` would copy `value` to, if it can be made as early as `op`, the producer.
 
@@ -294,7 +306,8 @@ class Placer(AliasAnalysis):
         if isinstance(user, bufferization.MaterializeInDestinationOp) and not user.results:
             target = user.operands[1]
             if "restrict" in user.properties and self.is_defined_before(target, op):
-                return self.view_of_memref(target)
+                view = self.view_of_memref(target)
+                return None if view.buffer.is_free_at and self._is_guarded(user, op) else view
         elif isinstance(user, scf.YieldOp):
             loop = user.parent_op()
             if isinstance(loop, scf.ForOp) and keeps_shape(loop.results[use.index]):
@@ -312,6 +325,9 @@ class Placer(AliasAnalysis):
         """The subview that a later insert_slice writes to. An empty destination gets its buffer now."""
         source, destination, *bounds = insert.operands
         if not all(self.is_defined_before(bound, op) for bound in bounds):
+            return None
+        is_lasting = destination in self.views and self.views[destination].buffer.is_free_at
+        if (bounds or is_lasting) and self._is_guarded(insert, op):
             return None
         is_empty = isinstance(destination.owner, tensor.EmptyOp) and self._has_sizes_before(destination, op)
         if is_empty and insert not in self.early_destinations:

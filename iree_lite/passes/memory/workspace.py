@@ -176,6 +176,8 @@ def add_entry_point(function: func.FuncOp, workspace: SSAValue, with_size_functi
     name, size_name = unique_names([own_name + WORKSPACE_SUFFIX, own_name + WORKSPACE_SIZE_SUFFIX], taken)
 
     block = Block(arg_types=type.inputs.data)
+    for new, old in zip(block.args, function.body.block.args):
+        new.name_hint = old.name_hint
     block.add_ops([call := func.CallOp(name, block.args, type.outputs.data), func.ReturnOp(*call.results)])
     call.location = function.location
     b = Builder(call)

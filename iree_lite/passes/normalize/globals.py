@@ -1,4 +1,4 @@
-"""Replace each load of an immutable global by its value.
+"""Replace each load of a global that never changes by its value, and leave the others to state.py.
 
     util.global @w = dense<[1, 2]>
     util.global @t : tensor<2xi32>
@@ -9,6 +9,8 @@
 What an initializer computes is thus an ordinary part of the function, which --fold-constants may fold.
 """
 
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from xdsl.dialects.builtin import (
@@ -22,34 +24,32 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnrealizedConversionCastOp,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.dialects import util
 from iree_lite.dialects.hal_attributes import DeviceType
 from iree_lite.dialects.upstream import arith
-from iree_lite.dialects.upstream.common import element_of, may_be_equal, with_element
+from iree_lite.dialects.upstream.common import element_of, with_element
+from iree_lite.passes.normalize.state import can_be_read_as, convert_access, define_state
 from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.editing import erase, find, needed_values, replace
+from iree_lite.rewrite.editing import erase, needed_values, replace
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.raw_data import from_raw_data, has_spare_bits, to_raw_data
+from iree_lite.support.splats import splat
 from iree_lite.support.walking import all_ops
+from iree_lite.target.elements import bytes_of
 
 _GLOBALS = ("util.global", "ml_program.global")
 _LOADS = ("util.global.load", "ml_program.global_load", "ml_program.global_load_const")
+_STORES = ("util.global.store", "ml_program.global_store")
 _Literal = DenseIntOrFPElementsAttr | DenseResourceAttr | IntegerAttr | FloatAttr
+_Unset = util.UninitializedAttr | None
 
 
 def _name(access: Any) -> str:
     return access.symbol.root_reference.data
-
-
-def _can_be_read_as(held: Attribute, wanted: Attribute) -> bool:
-    """The type of a tensor's load may know more or less about its shape."""
-    if not isinstance(held, TensorType) or not isinstance(wanted, TensorType):
-        return held == wanted
-    same_elements = (held.element_type, held.encoding) == (wanted.element_type, wanted.encoding)
-    return same_elements and may_be_equal(held.get_shape(), wanted.get_shape())
 
 
 def _signless_literal(literal: _Literal) -> _Literal:
@@ -88,6 +88,27 @@ def _makers(value: SSAValue) -> set[Operation]:
     return found
 
 
+def _accesses(root: Operation, names: Collection[str]) -> list[Operation]:
+    return [op for op in all_ops(root) if op.name in names]
+
+
+def _is_harmless(op: Operation) -> bool:
+    """Whether an op has no effect, but on the tensors of the dispatch that it is in."""
+    is_local = ".dispatch.tensor." in op.name or op.name.endswith((".yield", ".return"))
+    return is_local or bool(op.regions) or is_side_effect_free(op)
+
+
+def _only_computes(initializer: util.InitializerOp, changing: Collection[str]) -> bool:
+    """Whether an initializer's ops give the same values wherever they are copied to."""
+
+    def may_be_copied(op: Operation) -> bool:
+        if op.name in _LOADS:
+            return _name(op) not in changing
+        return op.parent_op() is initializer if op.name in _STORES else _is_harmless(op)
+
+    return len(initializer.body.blocks) == 1 and all(map(may_be_copied, all_ops(initializer)[1:]))
+
+
 class _Globals:
     def __init__(self, module: ModuleOp) -> None:
         self.definitions: dict[str, Any] = {
@@ -95,42 +116,69 @@ class _Globals:
             for op in module.ops
             if op.name in _GLOBALS
         }
-        self._stores: dict[str, util.GlobalStoreOp] = {}
+        self.initializers = [op for op in module.ops if isinstance(op, util.InitializerOp)]
+        self.functions = [op for op in module.ops if op.name in ("func.func", "util.func")]
+        self.changing = self._changing()
+        """The names of the globals whose values are only known at run time."""
+        self._stores: dict[str, Any] = {}
         self._copies: dict[Operation, dict[SSAValue, SSAValue]] = {}
         """For each function, its copies of the values of initializers."""
 
-    def read_initializer(self, initializer: util.InitializerOp) -> None:
-        """Note what it stores. Afterwards it loads nothing, so that its ops can be copied anywhere."""
-        if len(initializer.body.blocks) != 1:
-            raise CompileError(initializer, "an initializer must be one block")
-        for op in all_ops(initializer)[1:-1]:
-            if op.name in _LOADS:
-                self.inline(op, initializer)
-            elif isinstance(op, util.GlobalStoreOp) and op.parent_op() is initializer:
+    def _definition(self, access: Operation) -> Any:
+        if _name(access) not in self.definitions:
+            raise CompileError(access, f"@{_name(access)} is not a global")
+        return self.definitions[_name(access)]
+
+    def _changing(self) -> set[str]:
+        """A mutable global that gets one value before any load is as good as immutable."""
+        changing: set[str] = set()
+        for store in (op for function in self.functions for op in _accesses(function, _STORES)):
+            if not self._definition(store).is_mutable:
+                raise CompileError(store, f"only an initializer can store to the immutable @{_name(store)}")
+            changing.add(_name(store))
+
+        early = [op for initializer in self.initializers for op in all_ops(initializer)]
+        stores = Counter(_name(op) for op in early if op.name in _STORES)
+        loaded = {_name(op) for op in early if op.name in _LOADS}
+        has_calls = any(op.name.endswith(".call") for op in early)
+        for name, definition in self.definitions.items():
+            is_unset = not stores[name] and isinstance(definition.initial_value, _Unset)
+            may_be_loaded_first = stores[name] and (has_calls or name in loaded)
+            if definition.is_mutable and (is_unset or may_be_loaded_first):
+                changing.add(name)
+
+        for initializer in self.initializers:
+            if not _only_computes(initializer, changing):
+                changing.update(map(_name, _accesses(initializer, _STORES)))
+        return changing
+
+    def must_run(self, initializer: util.InitializerOp) -> bool:
+        stores_state = any(_name(store) in self.changing for store in _accesses(initializer, _STORES))
+        return stores_state or not _only_computes(initializer, self.changing)
+
+    def convert(self, function: Operation) -> None:
+        """Replace the loads of a function or an initializer, and its stores to the state. Note the others."""
+        for op in _accesses(function, (*_LOADS, *_STORES)):
+            definition = self._definition(op)
+            if _name(op) in self.changing:
+                convert_access(op, definition)
+            elif op.name in _STORES:
                 self._stores[_name(op)] = op
-            elif not op.regions and not is_side_effect_free(op) and not self._is_harmless(op):
-                raise CompileError(op, "an initializer may only compute values, and store them in globals")
+            else:
+                self._inline(op, definition, function)
 
-    @staticmethod
-    def _is_harmless(op: Operation) -> bool:
-        """Whether an op only touches the tensors of the dispatch that it is in."""
-        return ".dispatch.tensor." in op.name or op.name.endswith((".yield", ".return"))
-
-    def inline(self, load: Operation, function: Operation) -> None:
-        definition, store = self.definitions.get(_name(load)), self._stores.get(_name(load))
-        if definition is None:
-            raise CompileError(load, f"@{_name(load)} is not a global")
-        if definition.is_mutable or not (store or isinstance(definition.initial_value, _Literal)):
-            raise CompileError(load, "only a global that is immutable and holds its own data can be loaded")
-        if store:
+    def _inline(self, load: Operation, definition: Any, function: Operation) -> None:
+        if store := self._stores.get(_name(load)):
             value = self._stored_value(store, function)
-        else:
+        elif isinstance(definition.initial_value, _Literal):
             value = _constant(Builder(load), definition.initial_value)
-        if not _can_be_read_as(value.type, load.results[0].type):
+        else:
+            raise CompileError(load, f"@{_name(load)} has no value yet, or none that is in this file")
+        if not can_be_read_as(value.type, load.results[0].type):
             raise CompileError(load, f"@{_name(load)} holds {value.type}, not {load.results[0].type}")
         replace(load, [value])
 
-    def _stored_value(self, store: util.GlobalStoreOp, function: Operation) -> SSAValue:
+    def _stored_value(self, store: Any, function: Operation) -> SSAValue:
         """The value that `store` stores. A function computes it once, ahead of its own ops."""
         if store.parent_op() is function:
             return store.value
@@ -144,20 +192,37 @@ class _Globals:
         return copies[store.value]
 
 
+def _first_value(b: Builder, definition: Any) -> SSAValue:
+    """What a global of the state holds before the initializers run. Without a value, that is zero."""
+    name, type, literal = definition.sym_name.data, definition.type, definition.initial_value
+    if isinstance(literal, _Unset):
+        if not isinstance(type, TensorType):
+            type = TensorType(type, [])
+        literal = splat(type, bytes(bytes_of(type)))
+    elif not isinstance(literal, _Literal):
+        raise CompileError(definition, f"the value of @{name} is not in this file")
+    elif not can_be_read_as(type, literal.type):
+        raise CompileError(definition, f"@{name} holds {type}, not {literal.type}")
+    return _constant(b, literal)
+
+
 def inline_globals(module: ModuleOp) -> None:
-    """Afterwards there are no initializers, and no globals but those that name devices."""
+    """Afterwards there are no initializers, and no globals but the state and those that name devices."""
     table = _Globals(module)
-    initializers = [op for op in module.ops if isinstance(op, util.InitializerOp)]
-    for initializer in initializers:
-        table.read_initializer(initializer)
-    for function in [op for op in module.ops if op.name in ("func.func", "util.func")]:
-        for op in all_ops(function):
-            if op.name in _LOADS:
-                table.inline(op, function)
-    for initializer in initializers:
-        erase(initializer)
-    for store in find(module, util.GlobalStoreOp):
-        raise CompileError(store, "only an initializer can store to a global")
+    running = [*filter(table.must_run, table.initializers)]
+    if running and not table.changing:
+        raise CompileError(running[0], "an initializer that has effects or branches must store to a global")
+    for function in (*table.initializers, *table.functions):
+        table.convert(function)
+    for initializer in table.initializers:
+        for op in _accesses(initializer, _STORES) if initializer in running else [initializer]:
+            erase(op)
+    for store in _accesses(module, _STORES):
+        raise CompileError(store, "a global can only be stored to in its own module")
+
+    state = [op for name, op in table.definitions.items() if name in table.changing]
     for definition in table.definitions.values():
-        if not isinstance(definition.type, DeviceType):
-            erase(definition)
+        if definition not in state and not isinstance(definition.type, DeviceType):
+            Rewriter.erase_op(definition)
+    if state:
+        define_state(module, state, running, _first_value)

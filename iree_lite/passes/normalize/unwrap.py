@@ -3,7 +3,7 @@
     util.func @f$async(%view, %wait, %signal) { ... }     =>    func.func @f(%x: tensor<4xf32>) { ... }
     util.func @f(%view) { call @f$async, and wait }
 
-buffer_views.py converts the arguments and results, and globals.py the weights.
+buffer_views.py converts the arguments and results, globals.py the weights, and state.py the state.
 """
 
 from dataclasses import dataclass
@@ -119,7 +119,7 @@ def unwrap_entry_points(module: ModuleOp) -> None:
 
 @dataclass(frozen=True)
 class UnwrapEntryPoints(Pass):
-    """Turn IREE's util.func ops into func.func ops on tensors, and inline immutable globals."""
+    """Turn IREE's util.func ops into func.func ops, inline constant globals, and make state of the rest."""
 
     name = "unwrap-entry-points"
 

@@ -42,7 +42,7 @@ module attributes {stream.affinity.default = #hal.device.affinity<@device>} {
 
 util.global private @early : i32
 util.initializer {
-  // expected-error @+1 {{only a global that is immutable and holds its own data can be loaded}}
+  // expected-error @+1 {{@early has no value yet}}
   %x = util.global.load @early : i32
   util.global.store %x, @early : i32
   util.return
@@ -51,19 +51,17 @@ util.initializer {
 // -----
 
 func.func private @clock() -> i32
-util.global private @start : i32
+// expected-error @+1 {{an initializer that has effects or branches must store to a global}}
 util.initializer {
-  // expected-error @+1 {{an initializer may only compute values}}
   %x = func.call @clock() : () -> i32
-  util.global.store %x, @start : i32
   util.return
 }
 
 // -----
 
-util.global private mutable @state = 0 : i32
+util.global private @state = 0 : i32
 func.func @set(%x: i32) {
-  // expected-error @+1 {{only an initializer can store to a global}}
+  // expected-error @+1 {{only an initializer can store to the immutable @state}}
   util.global.store %x, @state : i32
   return
 }

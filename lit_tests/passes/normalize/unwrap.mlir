@@ -24,15 +24,6 @@ util.func public @f(%view: !hal.buffer_view) -> (!hal.buffer_view, !hal.buffer_v
 
 // -----
 
-util.global private mutable @state = dense<0.0> : tensor<2xf32>
-util.func public @stateful() -> tensor<2xf32> {
-  // expected-error @+1 {{only a global that is immutable and holds its own data can be loaded}}
-  %x = util.global.load @state : tensor<2xf32>
-  util.return %x : tensor<2xf32>
-}
-
-// -----
-
 // expected-error @+1 {{each buffer view must be imported as one type of tensor}}
 util.func public @opaque(%view: !hal.buffer_view) -> !hal.buffer_view {
   util.return %view : !hal.buffer_view

@@ -1,5 +1,6 @@
 util.global private @weights = dense<[1.0, 2.0, 3.0, 4.0]> : tensor<4xf32>
 util.global private @squares : tensor<4xf32>
+ml_program.global private mutable @latest(dense<[1.0, 2.0, 0.5, -3.0]> : tensor<4xf32>) : tensor<4xf32>
 ml_program.global private @bias(dense<[0.5, 0.0, -1.0, 8.0]> : tensor<4xf32>) : tensor<4xf32>
 util.initializer {
   %w = util.global.load @weights : tensor<4xf32>
@@ -14,7 +15,8 @@ util.func public @model$async(%view: !hal.buffer_view, %out: !hal.buffer, %wait:
   %row = tensor.extract_slice %x[0, 0] [1, 4] [1, 1] : tensor<?x4xf32> to tensor<4xf32>
   %squares = util.global.load immutable @squares : tensor<4xf32>
   %bias = ml_program.global_load_const @bias : tensor<4xf32>
-  %again = ml_program.global_load @bias : tensor<4xf32>
+  %again = ml_program.global_load @latest : tensor<4xf32>
+  ml_program.global_store @latest = %bias : tensor<4xf32>
   %y = math.fma %row, %squares, %bias : tensor<4xf32>
   %z = arith.subf %y, %again : tensor<4xf32>
   %scratch = hal.tensor.transients %z : tensor<4xf32> from %out : !hal.buffer

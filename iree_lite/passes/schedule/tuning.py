@@ -53,8 +53,6 @@ MAX_SELECTOR_TRIPS = 8
 """The longest loop that is unrolled so that the selects on its index fold away."""
 LONG_LOOP = 64
 """An inner loop of so many trips is worth unrolling by two, which halves its counting."""
-REGISTERS_PER_MATH_CHAIN = 8
-"""An inline math function keeps about so many vectors alive, which limits how many can interleave."""
 DYNAMIC_TRANSPOSE_LANES = 16
 """With unknown strides, each row of a transposed tile has a version that gathers. This keeps them few."""
 BRIEF_USE = 256

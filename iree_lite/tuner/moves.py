@@ -14,7 +14,7 @@ from iree_lite.analysis.values import bytes_of, is_array, typical_size
 from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.choose import model_of
 from iree_lite.passes.schedule.reductions import ranked_candidates
-from iree_lite.passes.schedule.registers import why_scalar
+from iree_lite.passes.schedule.registers import choose_registers, why_scalar
 from iree_lite.passes.schedule.tails import with_overlaps
 from iree_lite.rewrite.structured_tiling import StructuredTiler
 from iree_lite.rewrite.tiling import Tiler
@@ -202,10 +202,23 @@ class _Neighbourhood:
             yield replace(self.schedule, prefetch=lines)
 
 
+def _fused_moves(tiler: Tiler, schedule: Schedule, options: Options) -> Moves:
+    """An op in another's nest may leave it, or state a register tile near the one that it would get."""
+    kinds = {"fusion": [Schedule(fuse=False, off=frozenset({"fuse"}))]}
+    if not isinstance(tiler, StructuredTiler) or why_scalar(tiler.op) or 0 in tiler.sizes:
+        return kinds
+    if not schedule.vector:
+        schedule = choose_registers(model_of(tiler, schedule), schedule, options).schedule
+    near = _Neighbourhood(tiler, schedule, options)
+    for kind, candidates in ("lanes", near.widths()), ("unrolling", near.unrollings()):
+        kinds[kind] = [Schedule(fuse=True, vector=x.vector, lane=x.lane, lanes=x.lanes) for x in candidates]
+    return kinds
+
+
 def moves(tiler: Tiler, schedule: Schedule, options: Options) -> Moves:
     """The candidates for an op whose schedule is now this one."""
     if not schedule.complete:
-        return {"fusion": [Schedule(fuse=False, off=frozenset({"fuse"}))]} if schedule.fuse else {}
+        return _fused_moves(tiler, schedule, options) if schedule.fuse else {}
     near = _Neighbourhood(tiler, schedule, options)
     kinds: dict[str, Iterator[Schedule]] = {}
     if isinstance(tiler, StructuredTiler):

@@ -135,6 +135,23 @@ def test_dynamic_sizes_and_threads(first_candidates_win, file):
     iree_lite.compile(SQUARE, schedules=file).only.check()
 
 
+def test_a_fused_op_can_get_another_register_tile(first_candidates_win, file, monkeypatch):
+    type = "tensor<256x96xf32>"
+    text = f"""func.func @f(%x: {type}) -> {type} {{
+      %r = linalg.softmax dimension(1) ins(%x : {type}) outs(%x : {type}) -> {type}
+      return %r : {type}
+    }}"""
+    all_moves = search.moves
+
+    def other_lanes_if_fused(tiler, schedule, options):
+        return {"lanes": all_moves(tiler, schedule, options).get("lanes", [])} if schedule.fuse else {}
+
+    monkeypatch.setattr(search, "moves", other_lanes_if_fused)
+    output(run, text, f"--tune={file}")
+    assert re.search(r"^  op \d = \{vector = .* lanes = \d+, fuse\}", file.read_text(), re.MULTILINE)
+    assert output(compile, text, HOST, f"--schedules={file}") != output(compile, text, HOST)
+
+
 def test_a_wrong_candidate_is_dropped(first_candidates_win, file, monkeypatch):
     scheduled = trials.Trials._scheduled
 

@@ -48,11 +48,11 @@ def _moving_axis(source: SSAValue, position: Position) -> tuple[int, int] | None
     return (moving[0], stride) if all(size == 1 for size in shape[moving[0] + 1 :]) else None
 
 
-def _repeats(position: Position, width: int) -> int | None:
-    """If the lanes walk along the last axis and read each element a few times, as `j / 2` does: how often."""
-    if any(map(varies, position[:-1])):
+def _repeats(position: Position, axis: int, width: int) -> int | None:
+    """If the lanes walk along one axis and read each element a few times, as `j / 2` does: how often."""
+    if any(map(varies, position[:axis])):
         return None
-    first, *others = (in_lane(position[-1:], lane)[0] for lane in range(width))
+    first, *others = (in_lane([position[axis]], lane)[0] for lane in range(width))
     if varies(first):
         return None
     steps = [0, *((other - first).constant for other in others)]
@@ -244,8 +244,9 @@ class Reader:
 
             picks = [lane * 2 + (lane * 2 >= width) for lane in range(width)]
             return b.shuffle(half(0), half(width - 1), picks), f"two {masked}contiguous loads and a shuffle"
-        if (repeats := _repeats(position, width)) and not masked:
-            row = shaped.read_row(b, source, in_lane(position, 0), -(-width // repeats), None, padding)
+        axis = contiguous_axis(source) or 0
+        if (repeats := _repeats(position, axis, width)) and not masked:
+            row = shaped.read_row(b, source, in_lane(position, 0), -(-width // repeats), None, padding, axis)
             picks = [lane // repeats for lane in range(width)]
             return b.shuffle(row, row, picks), "a contiguous load and a shuffle"
         return self._gather(

@@ -3,7 +3,7 @@
 The formats differ only in their row of the element table. A *magnitude* is the bits without the sign.
 """
 
-from xdsl.dialects.builtin import IntegerType, f32, i32
+from xdsl.dialects.builtin import IntegerType, f16, f32, i16, i32
 from xdsl.ir import Attribute
 
 from iree_lite.dialects.upstream import arith
@@ -13,6 +13,7 @@ from iree_lite.target.elements import FloatFormat, bits_of, element
 _F32_FRACTION_BITS, _F32_BIAS = 23, 127
 _F32_INFINITY, _F32_NAN = 0x7F800000, 0x7FC00000
 _F32_QUIET_BIT = _F32_NAN - _F32_INFINITY
+_F16_SIGN, _F16_TOP_EXPONENT_BIT = -0x8000, 0x4000
 
 
 def _format_of(type: Attribute) -> FloatFormat:
@@ -36,6 +37,20 @@ def _overflow_magnitude(format: FloatFormat) -> int:
     return _all_ones(format) + 1 if format.nan == "negative_zero" else _all_ones(format)
 
 
+def _by_way_of_f16(x: Term, format: FloatFormat) -> Term:
+    """An 8-bit float whose exponent is an f16's, or shorter. The instruction sees to its subnormals."""
+    half, bits = _format_of(f16), x.bits().to(arith.ExtSIOp, i16)
+    shift = half.fraction_bits - format.fraction_bits
+    if format.nan == "ieee":
+        return (bits << shift).as_float(f16).to(arith.ExtFOp, f32)
+    moved = (bits << shift) & (_F16_SIGN | _all_ones(format) << shift)
+    if format.nan == "all_ones":  # Only a NaN carries into the exponent's top bit.
+        moved = moved | (moved + (1 << shift)) & _F16_TOP_EXPONENT_BIT
+    else:
+        moved = moved.unless(moved.test("eq", _F16_SIGN), -1)
+    return moved.as_float(f16).to(arith.ExtFOp, f32) * 2.0 ** (half.bias - format.bias)
+
+
 def decode(x: Term) -> Term:
     """A narrow float as the f32 of the same value."""
     format, width = _format_of(x.element), bits_of(x.element)
@@ -47,6 +62,8 @@ def decode(x: Term) -> Term:
         return wide.unless(bits.test("eq", overflow), _F32_NAN).as_float(f32)
     if format.bias == _F32_BIAS:
         return (bits << shift).as_float(f32)
+    if width == 8 and x.target.converts_f16 and format.exponent_bits == (5 if format.nan == "ieee" else 4):
+        return _by_way_of_f16(x, format)
 
     magnitude = bits & _all_ones(format)
     wide = (magnitude << shift) + _f32_power_of_two(-format.bias)

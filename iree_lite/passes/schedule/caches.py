@@ -131,7 +131,10 @@ def with_column_tiles(model: NestModel, schedule: Schedule, target: Target) -> S
             steps[dim] = model.sizes[dim]
     result_bytes = prod(filter(None, steps)) * model.writes[0].element_bytes
     steps[lane] *= max(int(target.l1_bytes * tuning.L1_TILE_SHARE) // result_bytes, 1)
-    steps[innermost] = target.prefetcher_streams
+    for dim in model.reduction:
+        steps[dim] = 1
+    rows_per_trip = sum(read.source is streamed[0].source for read in streamed)
+    steps[innermost] = max(target.prefetcher_streams // rows_per_trip, 1)
     vector = tuple(1 if dim == innermost else size for dim, size in enumerate(schedule.vector))
     return replace(schedule, tiles=(tuple(steps),), vector=vector)
 

@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import resolve
-from iree_lite.analysis.index import Index, Symbol, apply_map, linearize, loop_indices
+from iree_lite.analysis.index import Call, Index, Symbol, apply_map, linearize, loop_indices
 from iree_lite.analysis.network import is_weight, window_loops
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import (
@@ -75,6 +75,14 @@ class MemoryAccess:
     def contiguous_loop(self) -> int | None:
         """The last loop that goes through neighbouring elements."""
         return max((dim for dim, stride in enumerate(self.strides) if stride is Stride.UNIT), default=None)
+
+
+def _repeats_elements(index: Index, dim: int) -> bool:
+    """Whether an index is a loop over a power of two, as that of the bytes of packed elements is."""
+    call = index.atom
+    if not isinstance(call, Call) or call.kind != "floordiv" or call.arguments[0].atom != Symbol(dim):
+        return False
+    return call.arguments[1].constant in (2, 4, 8)
 
 
 class NestModel:
@@ -212,9 +220,10 @@ class NestModel:
         moving_axes = [axis for axis, step in enumerate(steps) if step != 0]
         if not moving_axes:
             return Stride.ZERO
-        if None in steps:
-            return Stride.IRREGULAR
         last_axis = max((axis for axis, size in enumerate(shape) if size != 1), default=None)
+        if None in steps:
+            is_repeated = moving_axes == [last_axis] and _repeats_elements(position[moving_axes[0]], dim)
+            return Stride.UNIT if is_repeated else Stride.IRREGULAR
         if moving_axes != [last_axis]:
             return Stride.LARGE
         return {1: Stride.UNIT, -1: Stride.UNIT, 2: Stride.TWO}.get(steps[moving_axes[0]] or 0, Stride.LARGE)

@@ -145,13 +145,18 @@ def narrow_operand(b: Builder, factor: Factor, is_flipped: bool) -> SSAValue:
         number = converted(b, number, element)
         return b.binary(arith.XOrIOp, number, b.constant(-128, i8)) if is_flipped else number
 
+    def stored_border(fill: Term) -> SSAValue:
+        if isinstance(fill, Constant):
+            return b.constant(fill.value + 128 * is_flipped, element)
+        return narrowed(build(b, fill, {}))
+
     element = element_of(value.type) if bits_of(value.type) < 8 else i8
     if is_flipped or element != element_of(value.type):
         value = map_elements(b, value, element, narrowed)
 
     route = factor.stored.route
     for (user, position), (op, number) in reversed(list(pairwise(route))):
-        border = narrowed(build(b, factor.fills[op], {})) if op in factor.fills else None
+        border = stored_border(factor.fills[op]) if op in factor.fills else None
         value = moved_alike(b, user.operands[position], number, value, border)
     return value
 

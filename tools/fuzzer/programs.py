@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from fuzzer import attention, composites, conversions, extensions, movement, networks, structured
+from fuzzer import attention, composites, conversions, extensions, movement, networks, quantized, structured
 from fuzzer.elements import EXACT, dtype_of, random_array
 from fuzzer.scalars import compared, converted, looked_up, mixed
 from fuzzer.writer import SMALL, Value, Writer, listed, typed
@@ -165,7 +165,7 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
         *(extensions.gather_slices, extensions.scatter, extensions.attention),
         *(composites.fft, composites.map_load, composites.map_store, composites.im2col, composites.topk_v2),
         *(composites.online_attention, composites.exp_reduction, composites.custom_op),
-        *(composites.group_matmul, composites.directed_rounding),
+        *(composites.group_matmul, composites.directed_rounding, quantized.quantized_product),
         *(networks.constant, networks.large_splat, networks.embedding),
         *(networks.dense_network, networks.convolutional_network, attention.exported_attention),
     )

@@ -27,6 +27,7 @@ from iree_lite.cli.shared import (
     schedules_option,
     shared_options,
     tile_sizes_option,
+    precision_option,
     winograd_option,
 )
 from iree_lite.compiler.module import Compilation
@@ -65,6 +66,7 @@ def _print_cmake_dir(ctx: click.Context, parameter: click.Parameter, is_set: boo
 @schedules_option
 @tile_sizes_option
 @winograd_option
+@precision_option
 @flag("--strict", "With --emit=iree, fail rather than leave an executable to IREE.")
 @click.option(
     "--workgroup-memory",
@@ -95,6 +97,7 @@ def main(
     schedules: str | None,
     tile_sizes: Sequence[int],
     winograd: bool,
+    precision: str | None,
     strict: bool,
     memory: int | None,
     **shared: Any,
@@ -124,6 +127,8 @@ def main(
             raise click.UsageError("--header, --depfile, --html and --threads do not go with --emit=iree.")
         if job.parameters:
             raise click.UsageError("With --emit=iree, it is IREE that takes --parameters.")
+        if precision:
+            raise click.UsageError("--precision does not go with --emit=iree, whose kernels compute what IREE's do.")
         choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes, "added": added}
         choices |= {"memory": memory, "line_tables": line_tables}
         return compile_stubs(job, symbol_prefix, strict, jobs, cache, schedules, **choices)
@@ -134,7 +139,7 @@ def main(
         module = read_program(driver, source.text, source.name, job.parameter_files)
         options = replace(job.options(driver, module), line_tables=line_tables)
         tuned = None if schedules is None else ScheduleFile.read(schedules)
-        asked = Settings(options, winograd, reconfigure, tuple(tile_sizes), added=added, schedules=tuned)
+        asked = Settings(options, winograd, reconfigure, tuple(tile_sizes), added=added, schedules=tuned, precision=precision)
         settings = resumed(module, asked)
         inputs = [job.file, *settings.added.files(), *filter(None, [schedules])]
         inputs += [file.path for file in job.parameter_files]

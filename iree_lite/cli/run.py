@@ -27,6 +27,7 @@ from iree_lite.cli.shared import (
     threads_option,
     tile_sizes_option,
     version_option,
+    precision_option,
     winograd_option,
     workgroup_count_option,
 )
@@ -156,6 +157,7 @@ def _run_tests(tests: Sequence[Function], source: Source) -> None:
 @threads_option
 @tile_sizes_option
 @winograd_option
+@precision_option
 @workgroup_count_option
 @parameters_option
 @plugins_option
@@ -231,7 +233,10 @@ def main(
     is_plain = not (name or inputs or outputs or expected or interpret or parameters or settings["threads"])
 
     def survey_dumps(sources: Iterable[AbstractContextManager[Source]]) -> None:
-        choices = {key: value for key, value in settings.items() if key not in ("threads", "jobs", "cache")}
+        if settings["precision"]:
+            raise click.UsageError("--precision is for whole programs, and not for IREE's dumps.")
+        unused = "threads", "jobs", "cache", "precision"
+        choices = {key: value for key, value in settings.items() if key not in unused}
         with shared_schedules(settings["schedules"]) as apply:
             survey(sources, seed or 0, constants, **choices | {"added": added, "schedules": apply})
 

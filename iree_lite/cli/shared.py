@@ -138,6 +138,11 @@ passes_after_option = click.option(
     help=f"Run these passes at the end of a stage: {', '.join(STAGES)}.",
 )
 version_option = click.version_option(package_name="iree-lite", message="%(prog)s %(version)s")
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(["bf16"]),
+    help="Round the operands of f32 contractions to this type. Their sums stay in f32.",
+)
 winograd_option = flag("--winograd", "Use Winograd for the 3x3 convolutions that it should speed up.")
 threads_option = click.option(
     "--threads", type=click.Choice(["openmp"]), help="Run large ops on this runtime's threads."

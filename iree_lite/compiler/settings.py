@@ -44,6 +44,7 @@ class Settings:
     ran: tuple[str, ...] = ()
     """Those that the module has already been through, as STAGE=PIPELINE."""
     schedules: ScheduleFile | None = None
+    precision: str | None = None
 
     def steps(self, last: str | None = None) -> list[Step]:
         """The passes that are still to run, up to the end of the stage `last` or of them all."""
@@ -53,7 +54,7 @@ class Settings:
         threads = bool(self.options.threads)
         stages, after = names[start:stop], self.added.after
         apply = ApplyLoadedSchedules(self.schedules) if self.schedules else None
-        rest = compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads, stages, after, apply)
+        rest = compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads, stages, after, apply, self.precision)
         return [*(after(self.done) if self.done else ()), *rest]
 
     @cached_property
@@ -100,6 +101,7 @@ def record(module: ModuleOp, settings: Settings, stage: str) -> None:
         "strict_fp": settings.options.strict_fp,
         "openmp": settings.options.threads == "openmp",
         "winograd": settings.winograd,
+        "bf16": settings.precision == "bf16",
         "reconfigure": settings.reconfigure,
     }
     fields |= {name: UnitAttr() for name, is_set in flags.items() if is_set}
@@ -138,6 +140,7 @@ def _recorded(module: ModuleOp) -> tuple[Settings, Sequence[str]]:
         raise CompileError(module, f"'{CHECKPOINT}' is malformed, or from another version of iree-lite")
     options = Options(target, "strict_fp" in fields, "openmp" if "openmp" in fields else None)
     settings = Settings(options, "winograd" in fields, "reconfigure" in fields, sizes, done=stage, ran=ran)
+    settings = replace(settings, precision="bf16" if "bf16" in fields else None)
     return replace(settings, schedules=ScheduleFile.parse(*schedules) if schedules else None), to_run
 
 
@@ -164,6 +167,7 @@ def resumed(module: ModuleOp, asked: Settings) -> Settings:
         done=earlier.done,
         ran=earlier.ran,
         schedules=asked.schedules or earlier.schedules,
+        precision=asked.precision or earlier.precision,
     )
     if earlier.done in UNSCHEDULED_STAGES:
         earlier = replace(earlier, schedules=merged.schedules)

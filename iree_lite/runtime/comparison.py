@@ -18,6 +18,8 @@ from iree_lite.interpreter.values import COMPLEX, FLOATS, Array, Fault, dtype_of
 from iree_lite.runtime.interface import Interface, Outcome, Runner, interpreted, type_of
 from iree_lite.support.recursion import reachable
 
+ROUNDS_TO_BF16 = "iree_lite.rounds_to_bf16"
+"""Marks a module that stands as the reference for code with --precision=bf16."""
 MAX_TRIPS = 50_000
 """A check gives up on a `while` loop that takes more. Made-up inputs may be ones on which it never ends."""
 # The error allowed to arithmetic in each type, as a share of the largest value in a result.
@@ -123,6 +125,12 @@ class Reference:
         self._runner = interpreted(interface.module, interface.function, self.max_trips)
         self.outcome = self._run(self._runner, inputs)
         self._share = _rounding_share(interface.function)
+        if ROUNDS_TO_BF16 in interface.module.attributes:
+            self.allow_bf16()
+
+    def allow_bf16(self) -> None:
+        """From now on, allow for the error of contractions whose operands are rounded to bf16."""
+        self._share = max(self._share, _SHARES[FLOATS["bf16"]])
 
     def _run(self, runner: Runner, inputs: Sequence[np.ndarray]) -> Outcome:
         copies = [np.repeat(x, 2, -1)[..., ::2] if self.strided and x.ndim else x.copy() for x in inputs]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from iree_lite.target.dots import Elements, dot_instructions
 from iree_lite.backend.emit import OPENMP_LIBRARY
 from iree_lite.runtime import program
 from iree_lite.target.cpus import LINE_BYTES
@@ -58,17 +59,29 @@ def memcpy(total_bytes: int, batches: int = BATCHES, seconds: float = BATCH_SECO
 
 
 @cache
-def _fma_chains(cpu: str) -> tuple[Callable[[], object], int]:
-    """Independent chains of multiply-adds in registers, and how many operations they make."""
-    lanes, chains, trips = target_for(cpu).vector_bytes // 4, range(12), 100_000
-    vector, memory = f"vector<{lanes}xf32>", f"memref<{len(chains) + 1}x{lanes}xf32>"
+def _chains(cpu: str, elements: Elements | None = None) -> tuple[Callable[[], object], int]:
+    """Independent chains of multiply-adds in registers, and how many operations they make.
+
+    They are f32 FMAs, or else the best dot instruction for numbers of these types.
+    """
+    target, chains, trips = target_for(cpu), range(12), 100_000
+    lanes, element, group = target.vector_bytes // 4, "f32", 1
+    step = "vector.fma %v12, %v12, {0} : {1}"
+    if elements and (dot := next(dot_instructions(target, *elements), None)):
+        element, group = "f32" if "bf16" in elements else "i32", dot.group
+        # An instruction that does not accumulate gets a changing operand, or it would leave the loop.
+        lhs, words = "%words" if dot.accumulates else "{0}", f"vector<{lanes}xi32>"
+        step = f"iree_lite.dot {{0}}, {lhs} as {dot.elements[0]}, %words as {dot.elements[1]}"
+        step += f" : ({{1}}, {words}, {words}) -> {{1}}"
+    vector, memory = f"vector<{lanes}x{element}>", f"memref<{len(chains) + 1}x{lanes}x{element}>"
     types, each = ", ".join([vector] * len(chains)), "\n".join
     text = f"""func.func @peak(%m: {memory}) {{
       {each(f"%c{n} = arith.constant {n} : index" for n in (*chains, len(chains), trips))}
       {each(f"%v{n} = vector.load %m[%c{n}, %c0] : {memory}, {vector}" for n in (*chains, len(chains)))}
+      %words = vector.bitcast %v12 : {vector} to vector<{lanes}xi32>
       %r:{len(chains)} = scf.for %i = %c0 to %c{trips} step %c1
           iter_args({", ".join(f"%a{n} = %v{n}" for n in chains)}) -> ({types}) {{
-        {each(f"%b{n} = vector.fma %v12, %v12, %a{n} : {vector}" for n in chains)}
+        {each(f"%b{n} = " + step.format(f"%a{n}", vector) for n in chains)}
         scf.yield {", ".join(f"%b{n}" for n in chains)} : {types}
       }}
       {each(f"vector.store %r#{n}, %m[%c{n}, %c0] : {memory}, {vector}" for n in chains)}
@@ -76,13 +89,13 @@ def _fma_chains(cpu: str) -> tuple[Callable[[], object], int]:
     }}"""
     function: Any = program.compile(text, cpu=cpu).only
     values = np.random.default_rng(0).uniform(0.001, 0.002, (len(chains) + 1, lanes)).astype(np.float32)
-    bound = function.runner.bind(function.interface.prepare([values]))
-    return bound.repeatable(), 2 * lanes * len(chains) * trips
+    bound = function.runner.bind(function.interface.prepare([values.view(f"{element[0]}4")]))
+    return bound.repeatable(), 2 * group * lanes * len(chains) * trips
 
 
-def fma_peak(cpu: str, flops: int) -> Timer:
+def fma_peak(cpu: str, flops: int, elements: Elements | None = None) -> Timer:
     """The time of so many operations at the peak. A long kernel is compared with an equally long run."""
-    run, each = _fma_chains(cpu)
+    run, each = _chains(cpu, elements)
     count = flops // each + 1
     best = timer(lambda: [run() for _ in range(count)])
     return lambda: best() * flops / (count * each)
@@ -93,13 +106,18 @@ class Limits:
 
     def __init__(self, cpu: str, uses_openmp: bool) -> None:
         self.threads = ctypes.CDLL(OPENMP_LIBRARY).omp_get_max_threads() if uses_openmp else 1
-        run, operations = _fma_chains(cpu)
-        self.peak = operations / timer(run, *_SHORT_BATCHES)()
-        """The f32 operations of one core in a second."""
+        self._cpu, self._peaks = cpu, dict[Elements | None, float]()
         self._bandwidths: dict[int, float] = {}
 
-    def fma_seconds(self, operations: float, is_threaded: bool) -> float:
-        return operations / self.peak / (self.threads if is_threaded else 1)
+    def peak(self, elements: Elements | None = None) -> float:
+        """The operations of one core in a second: in f32, or in dot products of such numbers."""
+        if elements not in self._peaks:
+            run, operations = _chains(self._cpu, elements)
+            self._peaks[elements] = operations / timer(run, *_SHORT_BATCHES)()
+        return self._peaks[elements]
+
+    def arithmetic_seconds(self, operations: float, is_threaded: bool, elements: Elements | None) -> float:
+        return operations / self.peak(elements) / (self.threads if is_threaded else 1)
 
     def memcpy_seconds(self, total_bytes: float) -> float:
         """At one core's rate for a copy of about this size, which decides the cache that it runs in."""
@@ -112,4 +130,4 @@ class Limits:
 
     def __str__(self) -> str:
         threads = f" on each of {self.threads} threads" if self.threads > 1 else ""
-        return f"the FMA peak is {self.peak / 1e9:.1f} GFLOP/s{threads}"
+        return f"the FMA peak is {self.peak() / 1e9:.1f} GFLOP/s{threads}"

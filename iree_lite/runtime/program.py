@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from iree_lite.runtime.comparison import ROUNDS_TO_BF16
+from xdsl.dialects.builtin import UnitAttr
 from iree_lite.compiler.added_passes import AddedPasses
 from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, resumed
@@ -153,6 +155,7 @@ def compile(
     tile_sizes: Sequence[int] = (),
     schedules: str | PathLike[str] | None = None,
     winograd: bool = False,
+    precision: Literal["bf16"] | None = None,
     threads: Literal["openmp"] | None = None,
     workgroup_count: Sequence[int] | None = None,
     parameters: Paths | Mapping[str, Paths] = (),
@@ -178,6 +181,8 @@ def compile(
     """
     if threads not in (None, "openmp"):
         raise CompileError(None, f"threads must be 'openmp' or None, not {threads!r}")
+    if precision not in (None, "bf16"):
+        raise CompileError(None, f"precision must be 'bf16' or None, not {precision!r}")
     if jobs < 1:
         raise CompileError(None, f"jobs must be at least 1, not {jobs}")
     options = Options(target_for(cpu, cpu_features), strict_fp, threads, line_tables=recorder is not None)
@@ -193,6 +198,8 @@ def compile(
         set_workgroup_count(module, workgroup_count)
     unwrap_entry_points(module)
     original = module.clone()
+    if precision:
+        original.attributes[ROUNDS_TO_BF16] = UnitAttr()
     expectations = Expectations()
     if expectations_in(module):
         driver.run([expectations], module, options)
@@ -200,7 +207,7 @@ def compile(
         options, winograd, tile_sizes=tuple(tile_sizes), codegen_target=codegen_target, added=added
     )
     tuned = None if schedules is None else ScheduleFile.read(schedules)
-    settings = resumed(module, replace(asked, schedules=tuned))
+    settings = resumed(module, replace(asked, precision=precision, schedules=tuned))
 
     def run(steps: Sequence[Step]) -> None:
         for step in steps:

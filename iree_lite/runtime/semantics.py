@@ -111,7 +111,10 @@ class SemanticsCheck:
         # Winograd's transforms mix all the pixels of a tile, so they spread NaNs and undo ties.
         uses_winograd = any("iree_linalg_ext.winograd" in text for text in (before, self._text))
         for number, references in self._references.items():
-            if uses_winograd:
+            if step.name == "round-to-bf16":
+                for reference in references:
+                    reference.allow_bf16()
+            if uses_winograd or step.name == "round-to-bf16":
                 references[:] = [each for each in references if not isinstance(each, EdgeReference)]
             self._compare(step, references, runners[number][1])
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from iree_lite.dialects.own import DotProduct
+from iree_lite.target.dots import Elements
 from iree_lite.analysis.index import Index, Symbol
 from iree_lite.analysis.network import is_dispatch
 from iree_lite.analysis.structured import spread_value
@@ -53,6 +55,8 @@ class Nest:
     traffic: list[Traffic]
     is_double: bool
     has_forall: bool
+    dot: Elements | None
+    """The types that its dot products multiply, if it has any."""
     parts: list[Part] = field(default_factory=list)
     sizes: Sequence[Symbol] = ()
     """What the code passes to `SIZE`, in order."""
@@ -151,6 +155,7 @@ class Nests:
             counter.traffic(),
             is_double=any(map(is_double, roots)),
             has_forall=any(isinstance(op, scf.ForallOp) for op in counter.ops),
+            dot=next((op.elements for root in roots for op in find(root, DotProduct)), None),
         )
         self._add_parts(nest, counter)
         self.by_number[nest.number] = nest

@@ -82,7 +82,8 @@ def _label(counted: Nest | Part) -> str:
 
 def _of_limit(nest: Nest, operations: float, size: float, seconds: float, limits: Limits) -> str:
     """How near some work comes to the limit that binds it: the one that allows the least speed."""
-    shortest = {"FMA": limits.fma_seconds(operations * (1 + nest.is_double), nest.has_forall)}
+    arithmetic = limits.arithmetic_seconds(operations * (1 + nest.is_double), nest.has_forall, nest.dot)
+    shortest = {"dot" if nest.dot else "FMA": arithmetic}
     shortest["memcpy"] = limits.memcpy_seconds(size) if size > 0 else 0
     name = max(shortest, key=lambda key: shortest[key] if shortest[key] > 0 else 0)
     return f"{shortest[name] / seconds:.0%} {name:<6}" if shortest[name] > 0 else f"- {'':<6}"

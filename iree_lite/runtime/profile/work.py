@@ -100,14 +100,16 @@ class Traffic:
 
 
 def operations_of(op: Operation) -> int:
-    """The float operations of a scalar or vector op. A math function counts as one."""
+    """The operations of a float op or a dot product, on scalars or vectors. A math function counts as one."""
     dialect, _, name = op.name.partition(".")
-    if not op.results or is_array(op.results[0]) or not isinstance(element_of(op.results[0].type), AnyFloat):
+    if not op.results or is_array(op.results[0]):
         return 0
     type = op.results[0].type
     lanes = type.element_count() if isinstance(type, VectorType) else 1
     if isinstance(op, DotProduct):
         return lanes * 2 * op.group
+    if not isinstance(element_of(type), AnyFloat):
+        return 0
     return lanes * _OPERATIONS.get(op.name, int(dialect in ("arith", "math") and name not in _NO_ARITHMETIC))
 
 

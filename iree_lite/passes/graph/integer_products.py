@@ -83,8 +83,6 @@ def why_not_integer(
         return "--strict-fp keeps the rounding of each float product"
     if KEY in op.attributes and not schedule_of(op, len(op.iterators)).hint:
         return f"a {KEY} fixes its operands"
-    if not structured.contracted_loops(op):
-        return "no loop of its sum suits a dot instruction"
     largest = _length(op, facts).high * prod(max(map(abs, factor.span)) for factor in factors)
     if total != i32 and not fits((-largest, largest), range_of_type(32)):
         return "the sum might not fit in 32 bits"

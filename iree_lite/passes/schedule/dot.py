@@ -95,4 +95,6 @@ def with_conversions(op: linalg.StructuredOp, given: Schedule, options: Options)
     elements = None if given.states("dot") else dot_elements(widenings, options.strict_fp)
     if elements and (schedule := _with_dot(op, elements, worthwhile, given, options)):
         return schedule
-    return given.filled(widen=worthwhile)
+    # LLVM multiplies bytes by a faster instruction than i32 needs, if it sees both of them widened.
+    is_bytes = elements is not None and all(element.endswith("i8") for element in elements)
+    return given if is_bytes else given.filled(widen=worthwhile)

@@ -90,9 +90,9 @@ func.func @scheduled(%a: tensor<2x8xi8>, %b: tensor<8x2xi8>, %c: tensor<2x2xf32>
   return %r : tensor<2x2xf32>
 }
 
+// A window alone has no loop for a dot instruction, but its operands stay bytes.
 // CHECK-LABEL: @window
-// CHECK-NOT: i32
-// REMARK: no loop of its sum suits a dot instruction
+// CHECK: ins(%a, %b : tensor<10xi8>, tensor<3xi8>) outs(%{{.*}} : tensor<8xi32>)
 func.func @window(%a: tensor<10xi8>, %b: tensor<3xi8>, %c: tensor<8xf32>) -> tensor<8xf32> {
   %r = linalg.conv_1d ins(%a, %b : tensor<10xi8>, tensor<3xi8>) outs(%c : tensor<8xf32>)  -> tensor<8xf32>
   return %r : tensor<8xf32>

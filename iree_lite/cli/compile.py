@@ -24,10 +24,10 @@ from iree_lite.cli.shared import (
     flag,
     jobs_option,
     passes_after_option,
+    precision_option,
     schedules_option,
     shared_options,
     tile_sizes_option,
-    precision_option,
     winograd_option,
 )
 from iree_lite.compiler.module import Compilation
@@ -128,7 +128,9 @@ def main(
         if job.parameters:
             raise click.UsageError("With --emit=iree, it is IREE that takes --parameters.")
         if precision:
-            raise click.UsageError("--precision does not go with --emit=iree, whose kernels compute what IREE's do.")
+            raise click.UsageError(
+                "--precision does not go with --emit=iree, whose kernels compute what IREE's do."
+            )
         choices = {"winograd": winograd, "reconfigure": reconfigure, "tile_sizes": tile_sizes, "added": added}
         choices |= {"memory": memory, "line_tables": line_tables}
         return compile_stubs(job, symbol_prefix, strict, jobs, cache, schedules, **choices)
@@ -139,7 +141,15 @@ def main(
         module = read_program(driver, source.text, source.name, job.parameter_files)
         options = replace(job.options(driver, module), line_tables=line_tables)
         tuned = None if schedules is None else ScheduleFile.read(schedules)
-        asked = Settings(options, winograd, reconfigure, tuple(tile_sizes), added=added, schedules=tuned, precision=precision)
+        asked = Settings(
+            options,
+            winograd,
+            reconfigure,
+            tuple(tile_sizes),
+            added=added,
+            schedules=tuned,
+            precision=precision,
+        )
         settings = resumed(module, asked)
         inputs = [job.file, *settings.added.files(), *filter(None, [schedules])]
         inputs += [file.path for file in job.parameter_files]

@@ -22,12 +22,12 @@ from iree_lite.cli.shared import (
     parameters_option,
     passes_after_option,
     plugins_option,
+    precision_option,
     schedules_option,
     strict_fp_option,
     threads_option,
     tile_sizes_option,
     version_option,
-    precision_option,
     winograd_option,
     workgroup_count_option,
 )

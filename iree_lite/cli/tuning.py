@@ -45,7 +45,13 @@ class Request:
 
 
 def _settings(
-    cpu: str, cpu_features: str, strict_fp: bool, threads: Any, winograd: bool, precision: str | None, **_: Any
+    cpu: str,
+    cpu_features: str,
+    strict_fp: bool,
+    threads: Any,
+    winograd: bool,
+    precision: str | None,
+    **_: Any,
 ) -> Settings:
     target, host = target_for(cpu, cpu_features), target_for("host")
     if not host_can_run(target):
@@ -53,7 +59,9 @@ def _settings(
         raise CompileError(None, problem)
     if target.cpu != host.cpu:
         warning(None, f"the schedules are for {target.cpu}, but they are timed on this machine ({host.cpu})")
-    return Settings(Options(target, strict_fp, threads), winograd, codegen_target=within_host(target), precision=precision)
+    return Settings(
+        Options(target, strict_fp, threads), winograd, codegen_target=within_host(target), precision=precision
+    )
 
 
 def _workloads(source: Source, asked: Settings, request: Request) -> Iterator[Workload]:

@@ -54,7 +54,9 @@ class Settings:
         threads = bool(self.options.threads)
         stages, after = names[start:stop], self.added.after
         apply = ApplyLoadedSchedules(self.schedules) if self.schedules else None
-        rest = compile_steps(self.reconfigure, self.tile_sizes, self.winograd, threads, stages, after, apply, self.precision)
+        rest = compile_steps(
+            self.reconfigure, self.tile_sizes, self.winograd, threads, stages, after, apply, self.precision
+        )
         return [*(after(self.done) if self.done else ()), *rest]
 
     @cached_property

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from iree_lite.target.dots import Elements, dot_instructions
 from iree_lite.backend.emit import OPENMP_LIBRARY
 from iree_lite.runtime import program
 from iree_lite.target.cpus import LINE_BYTES
+from iree_lite.target.dots import Elements, dot_instructions
 from iree_lite.target.machines import target_for
 
 Timer = Callable[[], float]

@@ -8,9 +8,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-
-from iree_lite.runtime.comparison import ROUNDS_TO_BF16
 from xdsl.dialects.builtin import UnitAttr
+
 from iree_lite.compiler.added_passes import AddedPasses
 from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, resumed
@@ -21,7 +20,7 @@ from iree_lite.passes.schedule.schedule_file import ScheduleFile
 from iree_lite.passes.syntax import PipelineError, Step
 from iree_lite.pipeline import BACKEND, Driver
 from iree_lite.runtime import native
-from iree_lite.runtime.comparison import Reference, undefined_element
+from iree_lite.runtime.comparison import ROUNDS_TO_BF16, Reference, undefined_element
 from iree_lite.runtime.expectations import Expectations, expectations_in
 from iree_lite.runtime.generation import generated
 from iree_lite.runtime.guards import guarded

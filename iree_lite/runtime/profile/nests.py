@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from iree_lite.dialects.own import DotProduct
-from iree_lite.target.dots import Elements
 from iree_lite.analysis.index import Index, Symbol
 from iree_lite.analysis.network import is_dispatch
 from iree_lite.analysis.structured import spread_value
 from iree_lite.analysis.values import Facts, is_array
 from iree_lite.backend.line_tables import number_of, numbered
+from iree_lite.dialects.own import DotProduct
 from iree_lite.dialects.upstream import func, linalg, scf, tensor
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find
@@ -25,6 +24,7 @@ from iree_lite.runtime.profile.probes import MARK, SIZE
 from iree_lite.runtime.profile.work import Counter, Term, Traffic, is_double, operations_of
 from iree_lite.support.diagnostics import Position, added_as, position_of
 from iree_lite.support.walking import all_ops
+from iree_lite.target.dots import Elements
 
 OUTSIDE, ENTRY = 0, -1
 """The marks for the end of a nest that no other follows, and for the start of a dispatch."""

@@ -109,6 +109,7 @@ STAGES: dict[str, tuple[str, ...]] = {
         "find-integer-products",
         "fold-constants",
         "raise-attention",
+        "round-to-bf16",
         "widen-sums",
         "propagate-layouts",
         "pack-weights",
@@ -182,6 +183,7 @@ def compile_steps(
     stages: Iterable[str] = STAGES,
     after: Callable[[str], Sequence[Step]] = lambda stage: (),
     apply_schedules: Pass | None = None,
+    precision: str | None = None,
 ) -> list[Step]:
     """The passes of iree-lite-compile, or of some of its stages. `after` gives more for a stage's end."""
     if apply_schedules and tile_sizes:
@@ -192,6 +194,7 @@ def compile_steps(
     def own(stage: str) -> list[Step]:
         steps = (step for step in STAGES[stage] if winograd or not step.startswith("conv-to-winograd"))
         steps = (step for step in steps if reconfigure or tile_sizes or step != "drop-schedules")
+        steps = (step for step in steps if precision == "bf16" or step != "round-to-bf16")
         steps = (step for step in steps if threads or step != "distribute")
         text = ",".join(configure if step == "configure" else step for step in steps)
         first = [apply_schedules] if apply_schedules and stage == "schedule" else []

@@ -38,7 +38,7 @@ def measure(case: Case, twin: Case | None, cpu: str, rounds: int, baseline: Path
     with_libraries = case.threads == 1 and baseline is None
     timers = {"ours": ours, **dict(contestants.libraries(case.program, inputs) if with_libraries else ())}
     if case.program.flops:
-        timers["limit"] = limits.fma_peak(cpu, case.program.flops // case.threads)
+        timers["limit"] = limits.fma_peak(cpu, case.program.flops // case.threads, case.program.dot)
     else:
         timers["limit"] = limits.memcpy(traffic)
     with tempfile.TemporaryDirectory() as folder:

@@ -20,7 +20,15 @@ from pathlib import Path
 
 import click
 import numpy as np
-from benchmark_models import TOLERANCE, built, checked_error, function_name, inputs_for, onnx_runtime, timer
+from bench.model_contestants import (
+    TOLERANCE,
+    built,
+    checked_error,
+    function_name,
+    inputs_for,
+    onnx_runtime,
+    timer,
+)
 from fetch_models import CACHE, MODELS, convert
 
 from iree_lite.runtime.limits import aligned

@@ -25,6 +25,8 @@ class Program:
     """The inputs' shapes, if the text leaves them dynamic."""
     inputs: Callable[[np.random.Generator], list[np.ndarray]] | None = None
     """Makes the inputs, if normal random numbers will not do."""
+    dot: tuple[str, str] | None = None
+    """The types that it multiplies, if its limit is the peak of a dot instruction."""
     tolerance: float = 2e-4
     """The error that a result may have, as a share of the largest."""
 
@@ -248,7 +250,8 @@ def matmul(m: int, n: int, k: int, element: str = "f32") -> Program:
     def torch(torch: Any, x: Any, w: Any, bias: Any) -> Any:
         return torch.addmm(bias, x, w).relu_()
 
-    return Program(text, 2 * m * n * k, numpy, torch if element == "f32" else None)
+    dot = {"i8": ("ui8", "si8"), "bf16": ("bf16", "bf16")}.get(element)
+    return Program(text, 2 * m * n * k, numpy, torch if element == "f32" else None, dot=dot)
 
 
 def convolution(layout: str, channels: int, filters: int, side: int, window: int, stride: int = 1) -> Program:

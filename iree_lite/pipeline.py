@@ -60,6 +60,7 @@ PASSES: dict[str, str] = {
     "cse": "normalize.cse.CSE",
     "convert-linalg-to-library-calls": "optional.library_calls.ConvertLinalgToLibraryCalls",
     "conv-to-winograd": "graph.conv_to_winograd.ConvToWinograd",
+    "split-versions": "codegen.versions.SplitVersions",
     "convert-narrow-operands": "codegen.narrow_products.ConvertNarrowOperands",
     "distribute": "codegen.distribute.Distribute",
     "apply-schedules": "schedule.apply.ApplySchedules",
@@ -121,6 +122,7 @@ STAGES: dict[str, tuple[str, ...]] = {
     ),
     "schedule": ("configure",),
     "tile": (
+        "split-versions",
         "convert-narrow-operands",
         "distribute",
         "stage-operands",

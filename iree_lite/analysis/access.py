@@ -81,9 +81,16 @@ def resolve(
         source, position = step
         # A reshape costs nothing in memory, so it is only worth entering for a view beneath it.
         reshaped = not is_view(op) and (reshaped or isinstance(op, RESHAPES))
-        if not reshaped:
+        if not reshaped and not _makes_sizes_static(op):
             access = Access(source, position, borders)
     return access
+
+
+def _makes_sizes_static(op: Operation) -> bool:
+    """Whether an op is a cast whose result has strides that are known, where its operand's are not."""
+    if not isinstance(op, tensor.CastOp):
+        return False
+    return any(old < 0 <= new for old, new in zip(static_shape(op.source)[1:], static_shape(op.dest)[1:]))
 
 
 def _pad_bounds(pad: tensor.PadOp, position: Position, facts: Facts) -> tuple[Index, ...]:

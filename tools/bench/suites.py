@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench import programs as p
+from bench import twins
 from bench.cliffs import SIZES
 from bench.iree_configs import configured_dispatches, without_schedules
 
@@ -78,6 +79,18 @@ def dynamic() -> Iterator[Case]:
     for name, make in (("elementwise", p.scale), ("reverse", p.reverse), ("pad", p.pad)):
         yield Case(f"{name} 128x1000", make(128, 1000))
         yield Case(f"{name} ?x?", make(128, 1000, True), 1 / 1.3, twin=f"{name} 128x1000")
+    long_and_short = (1_000_000, 1), (250_000, 3), (1000, 1000)
+    for make, axes, all_sizes in (
+        (twins.relu, "mn", long_and_short),
+        (twins.bias, "mn", long_and_short),
+        (twins.row_sums, "mn", long_and_short),
+        (twins.column_sums, "mn", long_and_short),
+        (twins.matmul, "mnk", [(1, 1024, 1024), (8, 1024, 1024), (1024, 1, 1024), (384, 384, 384)]),
+    ):
+        for sizes in all_sizes:
+            name = f"{make.__name__} {'x'.join(map(str, sizes))}"
+            yield Case(name, make(*sizes))
+            yield Case(f"{name}, dynamic", make(*sizes, axes), 1 / 1.3, twin=name)
 
 
 def threads() -> Iterator[Case]:

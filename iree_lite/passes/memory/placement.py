@@ -330,7 +330,7 @@ class Placer(AliasAnalysis):
         if (bounds or is_lasting) and self._is_guarded(insert, op):
             return None
         is_empty = isinstance(destination.owner, tensor.EmptyOp) and self._has_sizes_before(destination, op)
-        if is_empty and insert not in self.early_destinations:
+        if is_empty and destination not in self.views and insert not in self.early_destinations:
             sizes = self.facts.shape(destination)
             self.early_destinations[insert] = self.out_of_place(op, insert.results[0], sizes, lookahead)
         base = self.early_destinations.get(insert) or self.views.get(destination)

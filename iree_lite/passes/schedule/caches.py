@@ -114,10 +114,11 @@ def with_column_tiles(model: NestModel, schedule: Schedule, target: Target) -> S
     lane, innermost = schedule.lane, schedule.ordered(model.reduction)[-1]
     if lane is None or lane not in model.parallel or schedule.stage or window_loops(model.op):
         return None
+    may_be_large = all(model.domain[dim].high > tuning.UNKNOWN_TRIPS for dim in (lane, innermost))
     streamed = [
         read
         for read in model.reads
-        if read.footprint > target.l2_bytes and model.reuse(read) <= tuning.FEW_USES
+        if (may_be_large or read.footprint > target.l2_bytes) and model.reuse(read) <= tuning.FEW_USES
     ]
     wide_row = target.l1_bytes * tuning.WIDE_ROW_SHARE
     if not any(

@@ -68,6 +68,8 @@ def _candidates(tiler: StructuredTiler, general: Schedule, options: Options) -> 
         if dim != lane and sizes[dim].low <= tuning.FEW_ROWS < sizes[dim].high:
             few = tiler.resized(_limited(sizes, dim, tuning.FEW_ROWS))
             if len(complete_schedule(few, Schedule(), options).stage) < len(general.stage):
+                if sizes[dim].low <= 1:
+                    yield dim, 1
                 yield dim, tuning.FEW_ROWS
 
 

@@ -9,8 +9,9 @@ A *panel* is a run that a reduction reads, perhaps many times. Meanwhile the nex
 
     scf.for %n { scf.for %m { scf.for %k { read %w[%n, %k, 0]        + prefetch %w[%n + 1, progress]
 
-Past a dispatch's last panel of weights lie those of the next dispatch. The choice needs the buffers, so it is
-made after bufferization, from the distance that each op's schedule left on its accesses.
+The last panel fetches itself, since each prefetch from a page that is not mapped walks the page tables. The
+choice needs the buffers, so it is made after bufferization, from the distance that each op's schedule left on
+its accesses.
 """
 
 from collections import Counter
@@ -21,13 +22,13 @@ from math import prod
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from iree_lite.analysis.index import Index
+from iree_lite.analysis.index import Index, minimum, product
 from iree_lite.analysis.network import is_weight
 from iree_lite.analysis.schedule import PREFETCH
 from iree_lite.analysis.values import Facts, bytes_of, static_shape
 from iree_lite.dialects.upstream import memref
 from iree_lite.passes.schedule import tuning
-from iree_lite.passes.schedule.uncached import Loop, UncachedAccess, uncached_accesses
+from iree_lite.passes.schedule.uncached import Loop, UncachedAccess, is_reduction_loop, uncached_accesses
 from iree_lite.support.integers import ceil_div
 from iree_lite.target.machines import Target
 
@@ -79,6 +80,18 @@ def _striding_loop(access: UncachedAccess, target: Target) -> tuple[Loop, int] |
     return None
 
 
+def _tile_loop(access: UncachedAccess, striding: Loop) -> Loop | None:
+    """The loop over register tiles, if a loop goes through the few rows of results that a reduction has made.
+
+    The time to fetch such rows is during the reduction of the next tile.
+    """
+    if striding.trips > tuning.MAX_ROWS_OF_TWO_LOOPS:
+        return None
+    outer = access.loops[access.loops.index(striding) :][:2]
+    tiles = (loop for loop in outer if any(map(is_reduction_loop, loop.op.body.block.ops)))
+    return next((loop for loop in tiles if loop is not striding and access.stride(loop)), None)
+
+
 def _strided_prefetches(accesses: Sequence[UncachedAccess], target: Target) -> Iterator[StridedPrefetch]:
     """A prefetch for each cache line that a strided access touches.
 
@@ -92,8 +105,13 @@ def _strided_prefetches(accesses: Sequence[UncachedAccess], target: Target) -> I
     strided: list[tuple[UncachedAccess, Loop]] = []
     lines_per_trip = Counter[Operation]()
     for access in by_line.values():
-        if found := _striding_loop(access, target):
-            loop, lines = found
+        if (found := _striding_loop(access, target)) is None:
+            continue
+        loop, lines = found
+        if tiles := _tile_loop(access, loop):
+            ahead = {tiles.counter: tiles.index + tiles.step}
+            yield StridedPrefetch(access, [index.substitute(ahead) for index in access.position])
+        else:
             strided.append((access, loop))
             lines_per_trip[loop.op] += lines
 
@@ -153,22 +171,23 @@ def _panel(reads: Sequence[UncachedAccess], target: Target) -> _Panel | None:
     return None
 
 
-def _panel_prefetch(panel: _Panel, target: Target) -> PanelPrefetch:
+def _panel_prefetch(panel: _Panel, facts: Facts, target: Target) -> PanelPrefetch:
     """Spread the next panel over the trips of the outermost loop whose share of it is small enough.
 
     A loop of unknown length may make a single trip, so each of its trips fetches all of it.
     """
     line = _line_elements(panel.buffer, target)
     burst = tuning.BURST_LINES * line
-    trips_done, share, loop = Index(), panel.length, panel.loops[0]
+    progress, share, loop = Index(), panel.length, panel.loops[0]
     for loop in panel.loops:
         if not loop.is_counted:
             continue
-        trips_done = trips_done * loop.trips + (loop.index - loop.start) // loop.step
         share = ceil_div(share, loop.trips)
+        progress += (loop.index - loop.start) // loop.step * share
         if share <= burst:
             break
-    start = panel.start + panel.length + trips_done * share
+    last_start = product(facts.shape(panel.buffer)) - max(progress.high + share, panel.length)
+    start = minimum(panel.start + panel.length, last_start) + progress
     return PanelPrefetch(loop, panel.buffer, [start + at for at in range(0, min(share, burst), line)])
 
 
@@ -190,5 +209,5 @@ def plan_prefetches(
     longest = {(panel.buffer, panel.start): panel for panel in panels}
     return (
         list(_strided_prefetches(vector_accesses, target)),
-        [_panel_prefetch(panel, target) for panel in longest.values()],
+        [_panel_prefetch(panel, facts, target) for panel in longest.values()],
     )

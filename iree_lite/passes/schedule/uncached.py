@@ -21,6 +21,11 @@ from iree_lite.support.integers import ceil_div
 from iree_lite.target.machines import Target
 
 
+def is_reduction_loop(op: Operation) -> bool:
+    """Whether an op is a loop that carries accumulators in vector registers."""
+    return isinstance(op, scf.ForOp) and any(isinstance(type, VectorType) for type in op.result_types)
+
+
 @dataclass(frozen=True)
 class Loop:
     """An scf.for with a constant step."""
@@ -39,8 +44,7 @@ class Loop:
 
     @property
     def is_reduction(self) -> bool:
-        """Whether it carries accumulators in vector registers."""
-        return any(isinstance(type, VectorType) for type in self.op.result_types)
+        return is_reduction_loop(self.op)
 
 
 @dataclass(frozen=True)

@@ -42,3 +42,28 @@ func.func private @lookup(%table: memref<160x512xf32> {iree_lite.weight}, %ids: 
   }
   return
 }
+
+// The rows of results that follow a reduction are fetched one tile ahead, since their own loop is too brief.
+// CHECK-LABEL: @rows_of_results
+// CHECK: scf.for %tile
+// CHECK: scf.for %row
+// CHECK: %[[AHEAD:.*]] = affine.apply affine_map<(d0, d1) -> (d0 + d1 + 6)>
+// CHECK-NEXT: memref.prefetch %y[%[[AHEAD]], %{{.*}}], write, locality<3>
+func.func @rows_of_results(%y: memref<66x1024xf32>) {
+  %x = arith.constant dense<1.0> : vector<8xf32>
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c6 = arith.constant 6 : index
+  %c66 = arith.constant 66 : index
+  scf.for %tile = %c0 to %c66 step %c6 {
+    %total = scf.for %k = %c0 to %c6 step %c1 iter_args(%sum = %x) -> vector<8xf32> {
+      %next = arith.addf %sum, %x : vector<8xf32>
+      scf.yield %next : vector<8xf32>
+    }
+    scf.for %row = %c0 to %c6 step %c1 {
+      %at = arith.addi %tile, %row : index
+      vector.transfer_write %total, %y[%at, %c0] {in_bounds = [true]} : vector<8xf32>, memref<66x1024xf32>
+    }
+  }
+  return
+}

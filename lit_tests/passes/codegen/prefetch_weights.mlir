@@ -5,13 +5,13 @@
 
 !w = memref<3x32x1024xf32>
 
-// A panel has 32768 elements. Each of the 2 * 32 * 8 trips over it fetches 64 of the next.
+// A panel has 32768 elements. Each of the 2 * 32 * 8 trips over it fetches 64 of the next, if there is one.
 // CHECK: scf.for %panel
 // CHECK: scf.for %row
 // CHECK: scf.for %k
 // CHECK: scf.for %n
 // CHECK-NEXT: %[[FLAT:.*]] = memref.collapse_shape %w
-// CHECK: affine.apply {{.*}} + 32768
+// CHECK-NEXT: affine.min affine_map<(d0) -> (d0 * 32768 + 32768, 65536)>(%panel)
 // CHECK-COUNT-4: memref.prefetch %[[FLAT]][%{{.*}}], read, locality<2>, data
 // CHECK-NOT: memref.prefetch
 func.func private @layer(%w: !w {iree_lite.weight}, %r: memref<128xf32>) attributes {iree_lite.dispatch} {

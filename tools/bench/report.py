@@ -46,7 +46,7 @@ class Row:
         cells += [f"{self.speedup:.2f}x" if self.peer else ""]
         cells += [f"{self.case.target:.3g}x{' (missed)' * self.is_short}" if self.case.target else ""]
         cells += [
-            f"{share:.0%} {'FMA' if self.case.program.flops else 'memcpy'}",
+            f"{share:.0%} {'dot' if self.case.program.dot else 'FMA' if self.case.program.flops else 'memcpy'}",
             time("NumPy"),
             time("PyTorch"),
         ]

@@ -101,8 +101,8 @@ def factor_to_flip(op: linalg.StructuredOp, factors: Sequence[Factor], target: T
     """The factor whose signedness should change, so that the CPU can multiply four bytes at a time."""
 
     def group(flipped: int | None) -> int:
-        kinds = ("ui8" if factor.is_unsigned != (n == flipped) else "si8" for n, factor in enumerate(factors))
-        return dot_group(target, *kinds)
+        lhs, rhs = ("ui8" if each.is_unsigned != (n == flipped) else "si8" for n, each in enumerate(factors))
+        return dot_group(target, lhs, rhs)
 
     def passes(flipped: int) -> list[int]:
         """The factors that take one more pass at run time: this to change it, and the other for its sums."""

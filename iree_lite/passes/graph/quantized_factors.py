@@ -65,7 +65,7 @@ class FactorMatcher:
     def match(self, term: Term, may_wrap: bool, depth: int = MAX_DEPTH) -> Factor | None:
         """`may_wrap` says that only the low 32 bits of the term matter."""
         is_exact_type = is_integer(term.type) or term.type in (f32, f64)
-        if depth == 0 or not is_exact_type or isinstance(term, Constant):
+        if depth == 0 or not is_exact_type or not isinstance(term, Element | Apply):
             return None
         if isinstance(term, Apply):
             return self._arithmetic(term, may_wrap, depth - 1) or self._by_range(term)
@@ -77,7 +77,7 @@ class FactorMatcher:
 
     def _stored(self, term: Term, is_unsigned: bool) -> Factor | None:
         """The term as the stored value itself, if a tensor holds it or could."""
-        if isinstance(term, Constant) or not term.route:
+        if not isinstance(term, Element | Apply) or not term.route:
             return None
         if isinstance(term, Element) and not is_tensor(term.source):
             return None

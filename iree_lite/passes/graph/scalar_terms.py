@@ -171,7 +171,8 @@ def value_range(term: Term, facts: Facts, is_unsigned: bool = False, depth: int 
     bits = bits_of(term.type)
     whole, found = range_of_type(bits, is_unsigned), None
     if isinstance(term, Constant):
-        found = (int(term.value) % (1 << bits) if is_unsigned else wrapped(int(term.value), bits),) * 2
+        number = int(term.value) % (1 << bits) if is_unsigned else wrapped(int(term.value), bits)
+        found = number, number
     elif depth and isinstance(term, Element):
         inner = None if is_padded(term) else unfolded(term, facts)
         found = inner and value_range(inner, facts, is_unsigned, depth - 1)

@@ -138,6 +138,11 @@ class VectorNest:
         masks_are_free = width > 1 and self.target.has_mask_registers
         steps = [step, width] if step > width and step % width == 0 and not masks_are_free else [step]
         start = Index()
+        if dim in self.schedule.overlap and self._may_repeat_rows(dim):
+            stop, half = size - size % step, ceil_div(step, 2)
+            yield _Range(Index(), stop, step, partial(self._slots, dim, step))
+            yield _Range(stop, size, half, lambda at: [Slot(minimum(at + n, size - 1)) for n in range(half)])
+            return
         if step > 1 and dim in self.schedule.overlap and self.may_repeat_trips and dim in self.outer:
             # The last tile moves back, so that only a loop shorter than one tile is left with a tail.
             start, steps = minimum(size, size // step * 2 * step), []
@@ -154,6 +159,16 @@ class VectorNest:
 
         if steps[-1:] != [1]:
             yield _Range(start, size, width, masked_slot)
+
+    def _may_repeat_rows(self, dim: int) -> bool:
+        """Whether a register tile may have a trip of a loop twice.
+
+        A reduction reads all its accumulators before it writes any, so both copies store the same value.
+        """
+        lane = self.schedule.lane
+        is_row = dim in self.outer and dim != lane and self.schedule.vector[dim] > 1
+        is_stored_apart = dim not in map(self._contiguous_loop, self.outputs)
+        return bool(self.reduction) and not self.effects and lane in self.outer and is_row and is_stored_apart
 
     def _static_ranges(self, dim: int) -> list[_Range]:
         """A loop of known size: whole register tiles, and a tail that is peeled or overlaps the last one."""

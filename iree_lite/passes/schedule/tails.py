@@ -4,6 +4,9 @@
     overlap   for i in 0, 6, 12, 18: tile(min(i, 17), 6)
 
 Overlapping needs no more code, but does some trips twice. Code generation peels wherever that would be wrong.
+
+A contraction's dynamic rows may be fewer than a tile, so their last tile cannot move back. They end in half
+tiles that repeat the last row, since the sums of a single row would wait on each other.
 """
 
 from collections.abc import Sequence
@@ -29,7 +32,11 @@ def _should_overlap(schedule: Schedule, dim: int, size: int) -> bool:
 
 def with_overlaps(schedule: Schedule, sizes: Sequence[Index]) -> Schedule:
     """Fill in `overlap`, for loops of these sizes."""
-    static = {dim: size.offset for dim, size in enumerate(sizes) if not size.terms}
-    return schedule.filled(
-        overlap=tuple(dim for dim, n in static.items() if _should_overlap(schedule, dim, n))
-    )
+
+    def overlaps(dim: int, size: Index) -> bool:
+        if not size.terms:
+            return _should_overlap(schedule, dim, size.offset)
+        has_rows = dim != schedule.lane and dim < len(schedule.vector) and schedule.vector[dim] > 2
+        return has_rows and bool(schedule.stage)
+
+    return schedule.filled(overlap=tuple(dim for dim, size in enumerate(sizes) if overlaps(dim, size)))

@@ -41,6 +41,7 @@ PASSES: dict[str, str] = {
     "resolve-sizes": "normalize.resolve_sizes.ResolveSizes",
     "fold-reshapes-by-expansion": "graph.expansion.FoldReshapesByExpansion",
     "fuse-elementwise": "graph.fuse_elementwise.FuseElementwise",
+    "merge-rows": "graph.merge_rows.MergeRows",
     "fold-constants": "graph.fold_constants.FoldConstants",
     "raise-attention": "graph.raise_attention.RaiseAttention",
     "find-integer-products": "graph.integer_products.FindIntegerProducts",
@@ -119,6 +120,7 @@ STAGES: dict[str, tuple[str, ...]] = {
         "conv-to-winograd{if-faster}",
         "fold-reshapes-by-expansion{for-fusion}",
         "fuse-elementwise",
+        "merge-rows",
     ),
     "schedule": ("configure",),
     "tile": (

@@ -1,0 +1,160 @@
+"""Give a contraction one loop over the rows of all its batches, if their number is dynamic.
+
+    %y = generic ins(%x[b, s, k], %w[k, n])     =>     %y = generic ins(collapse %x[r, k], %w[k, n])
+    %z = generic ins(%y[b, s, n], %bias[n])            %z = expand (generic ins(%y[r, n], %bias[n]))
+
+Otherwise each short sequence ends in a tail of rows that do not fill a register tile. The ops that could fuse
+with the contraction get the same loop, or else nothing changes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+
+from iree_lite.analysis.network import is_heavy
+from iree_lite.analysis.structured import on_tensors, plain_dim
+from iree_lite.analysis.values import RESHAPES, static_shape
+from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.passes.base import Pass
+from iree_lite.rewrite import shaped
+from iree_lite.rewrite.builder import Builder
+from iree_lite.rewrite.editing import find, replace
+from iree_lite.rewrite.generics import accesses, uses_indices, why_pinned
+from iree_lite.rewrite.reshapes import folded_reshape
+from iree_lite.support.diagnostics import missed, remark
+from iree_lite.target.machines import Options
+
+Pair = tuple[int, int]
+"""An outer and an inner loop."""
+
+
+def _pair_at(indexing: AffineMap, axis: int) -> Pair | None:
+    outer, inner = map(plain_dim, indexing.results[axis : axis + 2])
+    return None if outer is None or inner is None else (outer, inner)
+
+
+def _axes_with(indexing: AffineMap, pair: Pair) -> list[int]:
+    return [axis for axis, expr in enumerate(indexing.results) if not expr.used_dims().isdisjoint(pair)]
+
+
+def _can_merge(op: linalg.StructuredOp, pair: Pair) -> bool:
+    """Whether each operand has both loops as neighbouring axes, or has neither."""
+    if (
+        not on_tensors(op)
+        or why_pinned(op)
+        or uses_indices(op)
+        or op.iterators[pair[0]] != op.iterators[pair[1]]
+    ):
+        return False
+    for indexing in op.maps:
+        axes = _axes_with(indexing, pair)
+        if axes and (axes != [axes[0], axes[0] + 1] or _pair_at(indexing, axes[0]) != pair):
+            return False
+    return pair[0] != pair[1]
+
+
+def _neighbours(op: linalg.StructuredOp, pair: Pair) -> Iterator[tuple[object, int, int]]:
+    """The ops that make or use a tensor with the two loops.
+
+    Each comes with the number of its map for that tensor, and with the outer loop's axis.
+    """
+    for number, (value, indexing) in enumerate(accesses(op)):
+        for axis in _axes_with(indexing, pair)[:1]:
+            maker = value.owner
+            is_structured = isinstance(maker, linalg.StructuredOp)
+            yield maker, len(maker.inputs) + maker.results.index(value) if is_structured else 0, axis
+            if number >= len(op.inputs):
+                yield from (
+                    (use.operation, use.index, axis) for use in op.results[number - len(op.inputs)].uses
+                )
+
+
+def _plan(root: linalg.StructuredOp, pair: Pair) -> dict[linalg.StructuredOp, Pair] | None:
+    """The loops to merge in a contraction and in the ops around it, or None if one of those cannot follow."""
+    plan, pending = {root: pair}, [root]
+    while pending:
+        op = pending.pop()
+        for other, number, axis in _neighbours(op, plan[op]):
+            if isinstance(other, tensor.ExtractSliceOp | tensor.InsertSliceOp | tensor.PadOp):
+                return None  # A reshape of a part would be a copy.
+            if not isinstance(other, linalg.StructuredOp) or (is_heavy(other) and other is not root):
+                continue
+            loops = _pair_at(other.maps[number], axis)
+            if loops is None or other.parent is not root.parent or plan.get(other, loops) != loops:
+                return None
+            if other not in plan:
+                if not _can_merge(other, loops):
+                    return None
+                plan[other] = loops
+                pending.append(other)
+    return plan
+
+
+def _groups(value: SSAValue, axis: int) -> list[list[int]]:
+    axes = range(len(static_shape(value)))
+    return [[n, n + 1] if n == axis else [n] for n in axes if n != axis + 1]
+
+
+def _collapsed(b: Builder, value: SSAValue, axis: int) -> SSAValue:
+    reshape = (collapsed := shaped.collapse_shape(b, value, _groups(value, axis))).owner
+    if not isinstance(reshape, RESHAPES) or (simpler := folded_reshape(b, reshape)) is None:
+        return collapsed
+    return shaped.cast(b, simpler, collapsed.type)
+
+
+def _merge(op: linalg.StructuredOp, pair: Pair) -> None:
+    """The inner loop stands for both."""
+    b, outer, rank = Builder(op), pair[0], len(op.iterators)
+    renumbered = [AffineDimExpr(dim - (dim > outer)) for dim in range(rank)]
+    operands: list[SSAValue] = []
+    maps: list[AffineMap] = []
+    for value, indexing in accesses(op):
+        axes = _axes_with(indexing, pair)
+        operands.append(_collapsed(b, value, axes[0]) if axes else value)
+        kept = (expr for axis, expr in enumerate(indexing.results) if axis not in axes[:1])
+        maps.append(AffineMap(rank - 1, 0, tuple(e.replace_dims_and_symbols(renumbered, ()) for e in kept)))
+
+    count, iterators = len(op.inputs), [kind for dim, kind in enumerate(op.iterators) if dim != outer]
+    new = b.insert(linalg.GenericOp(operands[:count], operands[count:], op.body.clone(), maps, iterators))
+    new.attributes.update(op.attributes)
+    results: list[SSAValue] = []
+    for result, old, indexing in zip(new.results, op.results, op.maps[count:]):
+        for axis in _axes_with(indexing, pair)[:1]:
+            result = shaped.expand_shape(b, result, _groups(old, axis), b.facts.shape(old))
+        results.append(shaped.cast(b, result, old.type))
+    replace(op, results)
+
+
+def _dynamic_rows(op: linalg.StructuredOp) -> Pair | None:
+    """Two loops of a contraction's result that can merge, of which the inner one is dynamic."""
+    for pair in pairwise(map(plain_dim, op.maps[-1].results)):
+        outer, inner = pair
+        if outer is None or inner is None or op.loop_sizes[inner] != DYNAMIC_INDEX:
+            continue
+        if op.loop_sizes[outer] != 1 and _can_merge(op, (outer, inner)):
+            return outer, inner
+    return None
+
+
+@dataclass(frozen=True)
+class MergeRows(Pass):
+    """Merge a contraction's dynamic loop over rows with the loop over the batch around it."""
+
+    name = "merge-rows"
+
+    def run(self, module: ModuleOp, options: Options) -> None:
+        for op in find(module, linalg.StructuredOp):
+            if DYNAMIC_INDEX not in op.loop_sizes or not is_heavy(op) or (pair := _dynamic_rows(op)) is None:
+                continue
+            if (plan := _plan(op, pair)) is None:
+                missed(op, "its rows are not merged with its batch: a neighbour needs them apart")
+                continue
+            remark(op, "its rows are merged with its batch")
+            assert op.parent is not None
+            for member in [each for each in op.parent.ops if each in plan]:
+                assert isinstance(member, linalg.StructuredOp)
+                _merge(member, plan[member])

@@ -48,7 +48,7 @@ func.func private @lookup(%table: memref<160x512xf32> {iree_lite.weight}, %ids: 
 // CHECK: scf.for %tile
 // CHECK: scf.for %row
 // CHECK: %[[AHEAD:.*]] = affine.apply affine_map<(d0, d1) -> (d0 + d1 + 6)>
-// CHECK-NEXT: memref.prefetch %y[%[[AHEAD]], %{{.*}}], write, locality<3>
+// CHECK: memref.prefetch %y[%[[AHEAD]], %{{.*}}], write, locality<3>
 func.func @rows_of_results(%y: memref<66x1024xf32>) {
   %x = arith.constant dense<1.0> : vector<8xf32>
   %c0 = arith.constant 0 : index

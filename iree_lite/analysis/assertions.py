@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from iree_lite.support.walking import all_ops
 
-ASSERTION_FAILED, OUT_OF_MEMORY = 1, 2
+ASSERTION_FAILED, OUT_OF_MEMORY, WRONG_WEIGHTS = 1, 2, 3
 PLAIN_STATUS_MASK = 0xFF
 BAD_SIZE = "a size is negative or too large"
 """The message of an assertion that fails as the allocation of such a size would."""

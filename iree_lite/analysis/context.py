@@ -23,6 +23,8 @@ FIELDS = WEIGHTS, STATE, WORKSPACE = "weights", "state", "workspace"
 INITIALIZER = "iree_lite.initializer"
 """Marks the initializer."""
 INITIALIZER_NAME = "initialize_state"
+WEIGHTS_BYTES = "iree_lite.weights_bytes"
+"""On a module whose weights are in a file: the size of that file. Its first global is the file's header."""
 ALIGNMENT = 64
 
 

@@ -3,6 +3,9 @@
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from io import BytesIO
+
+from iree_lite.support.mapped import in_pieces
 
 PROGBITS, SYMTAB, STRTAB, RELA, NOBITS = 1, 2, 3, 4, 8
 """Types of section."""
@@ -164,4 +167,6 @@ def write(object: Object) -> bytes:
     header = list(_HEADER.unpack(object.header))
     header[_TABLE_OFFSET] = body.append(table.pieces, table.size, table.alignment)
     header[_SECTION_COUNT], header[_NAMES_INDEX] = len(section_rows), strings_index
-    return b"".join([_HEADER.pack(*header), *body.pieces])
+    whole = BytesIO()
+    whole.writelines(in_pieces([_HEADER.pack(*header), *body.pieces]))
+    return whole.getvalue()

@@ -13,6 +13,7 @@ from iree_lite.backend.translate import translate
 from iree_lite.backend.units import DISPATCH_SYMBOL, Division, Unit, whole_unit
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.mapped import Data, whole_file
 from iree_lite.support.signals import uninterrupted
 from iree_lite.target.machines import Options, Target
 
@@ -68,7 +69,7 @@ def _optimized(text: str, target: Target) -> tuple[Any, Any]:
     return module, machine
 
 
-def link_shared(object_code: bytes) -> bytes:
+def link_shared(object_code: bytes) -> Data:
     """An object as a shared library. Only this needs a tool from outside."""
     import subprocess
     import tempfile
@@ -86,7 +87,7 @@ def link_shared(object_code: bytes) -> bytes:
             ) from None
         except subprocess.CalledProcessError as error:
             raise CompileError(None, f"cc could not link the library: {error.stderr.strip()}") from None
-        return Path(folder, "kernel.so").read_bytes()
+        return whole_file(Path(folder, "kernel.so"))
 
 
 def compile_llvm_ir(text: str, target: Target) -> bytes:
@@ -136,7 +137,7 @@ def emit(
     whole = whole_unit(module, prefix)
     if kind in ("obj", "shared"):
         object_code = _object(whole, options, compiled)
-        return link_shared(object_code) if kind == "shared" else object_code
+        return bytes(link_shared(object_code)) if kind == "shared" else object_code
     assert not compiled, "text is made from a whole module"
     optimized, machine = _optimized(translate(whole, options), options.target)
     return (str(optimized) if kind == "llvm" else machine.emit_assembly(optimized)).encode()

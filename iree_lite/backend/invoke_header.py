@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from math import prod
 
-from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp
 from xdsl.ir import Attribute
 
-from iree_lite.analysis.context import INITIALIZER_NAME
+from iree_lite.analysis.assertions import WRONG_WEIGHTS
+from iree_lite.analysis.context import INITIALIZER_NAME, WEIGHTS_BYTES
 from iree_lite.analysis.signature import (
     INVOKE_SUFFIX,
     Signature,
@@ -112,11 +113,23 @@ def _state(initializer: StateInitializer, prefix: str, names: _Names) -> Iterato
     yield f"int {name}(const iree_lite_context *context){asm_label(name, initializer.symbol)};\n"
 
 
+def _weights(size: int, prefix: str, names: _Names) -> Iterator[str]:
+    name = names.new(c_identifier(f"{prefix}WEIGHTS_BYTES"))
+    yield f"#define {name} {size}"
+    notes = [
+        f"The weights are in the file that --weights wrote. Check that it has {name} bytes, map it,",
+        f"and pass it as a context's `weights`. With any other file or none, the status is {WRONG_WEIGHTS}.",
+    ]
+    yield c_comment(notes) + "\n"
+
+
 def invoke_declarations(module: ModuleOp, prefix: str, taken: Collection[str]) -> Sequence[str]:
     """`taken` has the names that the rest of the header declares."""
     functions, initializer = invokers(module, prefix), state_initializer(module, prefix)
     symbols = [each.symbol for each in (*functions, initializer) if each]
     names, lines = _Names([*taken, *symbols]), [_TYPES] if symbols else []
+    if isinstance(size := module.attributes.get(WEIGHTS_BYTES), IntegerAttr):
+        lines += _weights(size.value.data, prefix, names)
     if initializer:
         lines += _state(initializer, prefix, names)
     for signature in sorted(functions, key=lambda signature: bool(signature.assertions)):

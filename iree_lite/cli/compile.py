@@ -32,9 +32,12 @@ from iree_lite.cli.shared import (
 )
 from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, record, resumed
+from iree_lite.compiler.weights_file import ExportWeights
+from iree_lite.dialects.upstream import llvm
 from iree_lite.parameters.supply import read_program
 from iree_lite.passes.schedule.schedule_file import ScheduleFile
 from iree_lite.pipeline import BACKEND, STAGES
+from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.printing import print_module
 
 _KINDS = {".ll": "llvm", ".s": "asm", ".o": "obj", ".so": "shared"}
@@ -55,6 +58,9 @@ def _print_cmake_dir(ctx: click.Context, parameter: click.Parameter, is_set: boo
     help="What to write. [default: by the suffix of -o, else llvm]",
 )
 @click.option("--header", metavar="FILE", help="Also write a C header.")
+@click.option(
+    "--weights", metavar="FILE", help="Write the packed weights to this file, and not into the object."
+)
 @click.option("--symbol-prefix", metavar="PREFIX", default="", help="Put this before each exported symbol.")
 @click.option("-g", "line_tables", is_flag=True, help="Add line tables that point into FILE.")
 @click.option("--compile-to", type=click.Choice(list(STAGES)), help="Stop after this stage, and print MLIR.")
@@ -86,6 +92,7 @@ def _print_cmake_dir(ctx: click.Context, parameter: click.Parameter, is_set: boo
 def main(
     kind: Any,
     header: str | None,
+    weights: str | None,
     symbol_prefix: str,
     line_tables: bool,
     compile_to: str | None,
@@ -114,6 +121,10 @@ def main(
         raise click.UsageError("--schedules and --tile-sizes do not go together.")
     if compile_to and (kind or header):
         raise click.UsageError("--compile-to prints MLIR, so --emit and --header do not go with it.")
+    if weights is not None and (compile_to or kind == "iree" or not weights):
+        raise click.UsageError(
+            "--weights needs a file's name, and goes with neither --compile-to nor --emit=iree."
+        )
     if not (kind or compile_to):
         kind = _KINDS.get(os.path.splitext(job.output)[1], "llvm")
     if kind in ("obj", "shared") and job.output == STANDARD_STREAM and sys.stdout.isatty():
@@ -136,7 +147,9 @@ def main(
         return compile_stubs(job, symbol_prefix, strict, jobs, cache, schedules, **choices)
     if strict or memory is not None:
         raise click.UsageError("--strict and --workgroup-memory need --emit=iree.")
-    job.require_distinct_outputs({"--header": header, "--depfile": depfile, "--schedules": schedules})
+    job.require_distinct_outputs(
+        {"--header": header, "--weights": weights, "--depfile": depfile, "--schedules": schedules}
+    )
     with job.driver() as driver, reporting(job.file, job.remarks) as source, progress(driver):
         module = read_program(driver, source.text, source.name, job.parameter_files)
         options = replace(job.options(driver, module), line_tables=line_tables)
@@ -161,9 +174,13 @@ def main(
                 record(module, settings, compile_to)
                 outputs = {job.output: print_module(module).encode()}
             return write_outputs(outputs | rule | job.rendered(source))
-        compilation = Compilation(module, settings, driver, run, job.pool(jobs, cache))
+        if weights and any(isinstance(op, llvm.LLVMOp) for op in module.ops):
+            raise CompileError(module, "--weights needs a module that is not yet in the LLVM dialect")
+        export = ExportWeights() if weights else None
+        compilation = Compilation(module, settings, driver, run, job.pool(jobs, cache), export)
         code, header_text = compilation.outputs(kind, symbol_prefix, bool(header))
         outputs = {header: header_text, job.output: code} if header else {job.output: code}
+        beside = {weights: export.parts} if weights and export else {}
         with driver.stage(BACKEND):
             assembly = emit(module, settings.options, "asm", symbol_prefix).decode() if job.html else None
-        write_outputs(outputs | rule | job.rendered(source, assembly))
+        write_outputs({**beside, **outputs, **rule, **job.rendered(source, assembly)})

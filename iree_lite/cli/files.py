@@ -9,6 +9,7 @@ from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from iree_lite.support.diagnostics import CompileError, Position
+from iree_lite.support.mapped import Data, in_pieces
 from iree_lite.support.parsing import without_colours
 from iree_lite.support.signals import uninterrupted
 
@@ -67,15 +68,17 @@ def _writing(path: str) -> Iterator[None]:
         raise CompileError(None, f"cannot write {name}: {error.strerror}") from None
 
 
-def write_outputs(outputs: Mapping[str, bytes]) -> None:
+def write_outputs(outputs: Mapping[str, Data | list[Data]]) -> None:
     """Write all of the files or none of them. Streams go first, because they may block or fail."""
-    files = {path: data for path, data in outputs.items() if _is_replaceable(path)}
+    pieces = {path: in_pieces(data if isinstance(data, list) else [data]) for path, data in outputs.items()}
+    files = {path: data for path, data in pieces.items() if _is_replaceable(path)}
     for path in (path for path in outputs if path not in files):
         with (
             _writing(path),
             nullcontext(sys.stdout.buffer) if path == STANDARD_STREAM else open(path, "ab") as stream,
         ):
-            stream.write(outputs[path])
+            for piece in pieces[path]:
+                stream.write(piece)
             stream.flush()
     staged = {
         path: Path(os.path.realpath(path)).with_name(f".iree-lite-{os.urandom(8).hex()}") for path in files
@@ -83,8 +86,8 @@ def write_outputs(outputs: Mapping[str, bytes]) -> None:
     with uninterrupted():
         try:
             for path, temporary in staged.items():
-                with _writing(path):
-                    temporary.write_bytes(files[path])
+                with _writing(path), temporary.open("wb") as stream:
+                    stream.writelines(files[path])
             for path, temporary in staged.items():
                 with _writing(path):
                     temporary.replace(os.path.realpath(path))

@@ -9,9 +9,11 @@ from iree_lite.backend.emit import Kind, emit, link_shared
 from iree_lite.backend.header import c_header
 from iree_lite.compiler.network import Dispatches, compile_apart, separable_dispatches
 from iree_lite.compiler.settings import Settings
+from iree_lite.compiler.weights_file import ExportWeights
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import BACKEND, LAST_WHOLE_PROGRAM_PASS, Driver
 from iree_lite.support.cache import Cache, digest
+from iree_lite.support.mapped import Data
 from iree_lite.support.pool import Pool
 
 
@@ -24,6 +26,8 @@ class Compilation:
     """Runs passes on the module."""
     pool: Pool | None
     """None keeps the module whole, for whoever looks at it after each pass. The code is the same."""
+    weights: ExportWeights | None = None
+    """Takes the constants out of the object, and keeps them for a file."""
 
     @property
     def _may_divide(self) -> bool:
@@ -45,6 +49,10 @@ class Compilation:
         compiled: dict[str, bytes] = {}
         if self.pool and dispatches:
             compiled = compile_apart(dispatches, steps, self.settings, self.driver, self.pool)
+        if self.weights:
+            names = [step.name for step in steps]
+            at = names.index("convert-to-llvm") if "convert-to-llvm" in names else len(steps)
+            steps = [*steps[:at], self.weights, *steps[at:]]
         self.run(steps)
         return compiled
 
@@ -53,7 +61,7 @@ class Compilation:
         steps = self._run_whole_program_passes()
         return self._finish(steps, separable_dispatches(self.module) if self._may_divide else {})
 
-    def outputs(self, kind: Kind, prefix: str, with_header: bool) -> tuple[bytes, bytes]:
+    def outputs(self, kind: Kind, prefix: str, with_header: bool) -> tuple[Data, bytes]:
         """The code, and the C header if it is wanted."""
         steps = self._run_whole_program_passes()
         dispatches = separable_dispatches(self.module) if self._may_divide else {}
@@ -65,7 +73,8 @@ class Compilation:
                 header = c_header(self.module, prefix).encode() if with_header else b""
                 return emit(self.module, self.settings.options, unlinked, prefix, compiled), header
 
-        if self.pool and self.pool.cache and not dispatches:  # The whole module counts as one dispatch.
+        # Without dispatches, the whole module counts as one.
+        if self.pool and self.pool.cache and not dispatches and not self.weights:
             with self.driver.stage("the cache"):
                 wanted = (unlinked, prefix, str(with_header))
                 text = self.settings.cache_text(self.module)

@@ -1,7 +1,6 @@
 """The index of a parameter file: where each tensor's bytes are, and what the file says they hold."""
 
 import json
-import mmap
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -37,7 +36,7 @@ def _library(name: str, extra: str) -> Any:
         raise Unreadable(f"a .{extra} file needs `pip install 'iree-lite[{extra}]'`") from None
 
 
-def _irpa(path: str, contents: mmap.mmap) -> Index:
+def _irpa(path: str, contents: memoryview) -> Index:
     index = _library("iree.runtime", "irpa").ParameterIndex()
     try:
         index.load(path, format="irpa")
@@ -76,12 +75,12 @@ def _numpy_name(word: str) -> str:
     return _OTHER_NAMES.get(word, word)
 
 
-def _safetensors(path: str, contents: mmap.mmap) -> Index:
+def _safetensors(path: str, contents: memoryview) -> Index:
     """The index is JSON, after its length. The makers' library gives copies of tensors, but no offsets."""
     start = 8 + int.from_bytes(contents[:8], "little")
     if start > len(contents):
         raise ValueError("its header is longer than the file")
-    header = json.loads(contents[8:start])
+    header = json.loads(bytes(contents[8:start]))
     header.pop("__metadata__", None)
     entries = {}
     for key, item in header.items():
@@ -93,7 +92,7 @@ def _safetensors(path: str, contents: mmap.mmap) -> Index:
     return entries
 
 
-def _gguf(path: str, contents: mmap.mmap) -> Index:
+def _gguf(path: str, contents: memoryview) -> Index:
     gguf, entries = _library("gguf", "gguf"), dict[str, Entry]()
 
     class Reader(gguf.GGUFReader):
@@ -113,14 +112,14 @@ def _gguf(path: str, contents: mmap.mmap) -> Index:
     return entries
 
 
-_READERS: dict[str, Callable[[str, mmap.mmap], Index]] = {
+_READERS: dict[str, Callable[[str, memoryview], Index]] = {
     ".irpa": _irpa,
     ".safetensors": _safetensors,
     ".gguf": _gguf,
 }
 
 
-def read_index(path: str, contents: mmap.mmap) -> Index:
+def read_index(path: str, contents: memoryview) -> Index:
     if Path(path).suffix not in _READERS:
         raise Unreadable(f"its name must end in one of {', '.join(_READERS)}")
     try:

@@ -7,7 +7,6 @@
 From then on a parameter is a constant like any other.
 """
 
-import mmap
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -56,10 +55,9 @@ class ParameterFile:
         return ParameterFile(scope, path)
 
     @cached_property
-    def contents(self) -> mmap.mmap:
+    def contents(self) -> memoryview:
         try:
-            with open(self.path, "rb") as file:
-                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return mapped.whole_file(self.path)
         except OSError as error:
             raise Unreadable(error.strerror) from None
         except ValueError:
@@ -179,7 +177,7 @@ def _elements(parameter: NamedParameterAttr, type: TensorType, files: Sequence[P
         problem = f"it ends at byte {start + size}, but the file has {len(file.contents)}"
         raise _Refused(f"is cut short in {file.path}: {problem}")
     else:
-        data = mapped.shared(memoryview(file.contents)[start : start + size])
+        data = mapped.shared(file.contents[start : start + size])
     return DenseIntOrFPElementsAttr(type, BytesAttr(_stored(data, type, element)))
 
 

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
 from xdsl.ir import Attribute
 
 from iree_lite.analysis.assertions import PLAIN_STATUS_MASK, reasons
-from iree_lite.analysis.context import FIELDS, STATE
+from iree_lite.analysis.context import FIELDS, STATE, WEIGHTS
 from iree_lite.analysis.signature import Signature, invokers, signatures, state_initializer
 from iree_lite.backend import jit
 from iree_lite.backend import runtime_abi as abi
@@ -81,7 +81,8 @@ class BoundCall:
         self._record: Any = None
         self._returned = signature.returned
         self._counters: list[tuple[np.ndarray, np.ndarray]] = []
-        context = self._context(call.state) if call.state else None
+        has_weights = function.weights is not None and function.invoker is not None
+        context = self._context(call.state) if call.state or has_weights else None
         words = [*map(self._argument, call.arguments, signature.arguments)]
         if signature.kind == "dispatch":
             bases = [0] * (max(call.bindings, default=0) + 1)
@@ -113,9 +114,13 @@ class BoundCall:
         self._code = ctypes.CFUNCTYPE(returned, *(word.__class__ for word in words))(address)
         self._words = words
 
-    def _context(self, state: State) -> Any:
+    def _context(self, state: State | None) -> Any:
         """An iree_lite_context whose state is ready for use."""
-        pointers = dict.fromkeys(FIELDS, 0) | {STATE: self._address(state.bytes, BINDING_ALIGNMENT)}
+        weights = self._function.weights
+        pointers = dict.fromkeys(FIELDS, 0) | {WEIGHTS: 0 if weights is None else weights.ctypes.data}
+        if state is None:
+            return self._table([*pointers.values()], np.int64)
+        pointers[STATE] = self._address(state.bytes, BINDING_ALIGNMENT)
         context, memory = self._table([*pointers.values()], np.int64), self._placed[-1][1]
         if not state.is_initialized and (symbol := self._function.initializer):
             code = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(self._function.library.address(symbol))
@@ -225,6 +230,8 @@ class NativeFunction:
         """`invoker` describes the function's `f_invoke`, and `initializer` is the symbol of the state's."""
         self.library, self.signature, self.address = library, signature, library.address(signature.symbol)
         self.invoker, self.initializer = invoker, initializer
+        self.weights: np.ndarray | None = None
+        """The bytes of the file of weights, if the object has one."""
         self.after_call: Callable[[], None] = lambda: None
         """Raises the faults that the code reported by calling back."""
 

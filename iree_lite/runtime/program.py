@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import UnitAttr
 from iree_lite.compiler.added_passes import AddedPasses
 from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings, resumed
+from iree_lite.compiler.weights_file import ExportWeights
 from iree_lite.parameters.supply import Paths, parameter_files, read_program
 from iree_lite.passes.normalize.dispatches import set_workgroup_count
 from iree_lite.passes.normalize.unwrap import unwrap_entry_points
@@ -27,11 +28,15 @@ from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
 from iree_lite.support.cache import Cache
 from iree_lite.support.diagnostics import CompileError, Diagnostic, is_heard, listening
+from iree_lite.support.mapped import spilled
 from iree_lite.support.pool import Pool
 from iree_lite.target.machines import Options, target_for, within_host
 
 if TYPE_CHECKING:
     from iree_lite.runtime.profile import Recorder
+
+_MAX_LOADED_WEIGHTS = 1 << 28
+"""More bytes of weights are mapped from a temporary file, as loading an object makes copies of it."""
 
 
 @dataclass(frozen=True)
@@ -215,14 +220,17 @@ def compile(
 
     is_apart = (jobs > 1 or cache) and not (driver.before_pass or driver.after_pass)
     pool = Pool(jobs, Cache(cache) if cache else None) if is_apart else None
-    compiled = Compilation(module, settings, driver, run, pool).lower()
+    export = ExportWeights(least=_MAX_LOADED_WEIGHTS) if parameters else None
+    compiled = Compilation(module, settings, driver, run, pool, export).lower()
     with driver.stage(BACKEND):
         imports = expectations.imports | (recorder.imports if recorder else {})
         code = native.build(module, settings.codegen_options, compiled)
         loaded = code.load(imports)
     if recorder:
         recorder.object_code = code.object_code
+    weights = np.frombuffer(spilled(export.parts), np.uint8) if export and export.parts else None
     for function in loaded.values():
+        function.weights = weights
         function.after_call = expectations.settle
     functions = entry_points(original)
     if not functions and loaded:

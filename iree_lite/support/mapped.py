@@ -42,6 +42,12 @@ def in_pieces(parts: Iterable[Data]) -> Iterator[Data]:
             release(part)
 
 
+def whole_file(path: str | os.PathLike[str]) -> memoryview:
+    """Raises an OSError, or a ValueError for an empty file. The view outlasts the file's name."""
+    with open(path, "rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
 def shared(view: memoryview) -> Any:
     """A part of a mapping as the data of a constant. Equal parts give one object, so comparing is free."""
     if len(view) < MIN_MAPPED_BYTES:
@@ -94,8 +100,13 @@ def derived(parts: Sequence[Data], sources: Sequence[Data]) -> Any:
         release(source)
     if size < MIN_MAPPED_BYTES or not any(map(is_mapped, sources)):
         return b"".join(parts)
+    return shared(spilled(parts))
+
+
+def spilled(parts: Sequence[Data]) -> memoryview:
+    """The parts, one after the other in a temporary file, from the start of a page."""
     try:
-        return shared(_Segment.with_room(size).append(parts))
+        return _Segment.with_room(sum(map(len, parts))).append(parts)
     except OSError as error:
         problem = f"cannot keep packed weights in the temporary folder: {error.strerror}; TMPDIR names it"
         raise CompileError(None, problem) from None

@@ -62,6 +62,7 @@ from iree_lite.passes.llvm.arithmetic import LIBM
 from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.entry_points import (
     Callee,
+    Needs,
     OwnState,
     initialize_state_body,
     invoke_body,
@@ -87,6 +88,7 @@ _FLAG = {name: DictionaryAttr({f"llvm.{name}": UnitAttr()}) for name in ("noalia
 _NO_FLAG = DictionaryAttr({})
 _THREE_POINTERS = Signature("plain", "", (MemRefType(i8, []),) * 3, ())
 """The C type of `f_invoke`."""
+_HEADER_TYPE = MemRefType(i8, [64])
 
 
 def _members(container: Operation) -> Iterator[Operation]:
@@ -189,7 +191,8 @@ class _Module:
         ]
         self.names |= zip(self.definitions, unique_names(wanted, [*self.names.values(), *_LIBRARY]))
         self.helpers: list[Operation] = []
-        self.own_state = self._add_own_state(initializer_in(members))
+        self.initializer = initializer_in(members)
+        self.own_state = self._add_own_state(self.initializer)
 
     def _callees(self, function: Operation) -> list[Operation]:
         calls = [op for op in all_ops(function) if isinstance(op, func.CallOp)]
@@ -260,7 +263,7 @@ class _Module:
         function = self._entry(op, self.names[op], signature, body)
         name = self.names[op]
         if signature.has_context and not signature.private:
-            body = own_context_body(op, Callee(name, signature), self._state_of(op))
+            body = own_context_body(op, Callee(name, signature), self._needs(op))
             signature = replace(signature, has_context=False)
             name = self._add(self._entry(op, signature.preferred_symbol(), signature, body), op.location)
         if signature.assertions:
@@ -281,17 +284,31 @@ class _Module:
         )
         callee = initializer and Callee(self.names[initializer], self.signatures[initializer])
         own = OwnState(memory, is_ready, callee)
-        function = _function(INITIALIZER_NAME, [PTR], I32, initialize_state_body(first, own))
+        function = _function(
+            INITIALIZER_NAME,
+            [PTR],
+            I32,
+            initialize_state_body(first, Needs(own, self._weights_header(initializer))),
+        )
         function.attributes[STATE_BYTES] = IntegerAttr(state.size, i64)
         self._add(function, first.location)
         return own
 
-    def _state_of(self, function: Operation) -> OwnState | None:
-        if self.own_state is None or STATE not in self._fields_used(function):
+    def _weights_header(self, *functions: Operation | None) -> bytes | None:
+        """What the weights must start with, if any of the functions reads them."""
+        first: Any = next(iter(self.layouts[WEIGHTS].slots), None)
+        if first is None or not any(WEIGHTS in self._fields_used(op) for op in functions if op):
             return None
+        if not isinstance(first.initial_value, DenseIntOrFPElementsAttr) or first.type != _HEADER_TYPE:
+            raise CompileError(first, "the first of the weights must be the header of their file")
+        return first.initial_value.data.data
+
+    def _needs(self, function: Operation) -> Needs:
+        if self.own_state is None or STATE not in self._fields_used(function):
+            return Needs(None, self._weights_header(function))
         if self.signatures[function].kind == "dispatch":
             raise Unsupported("a function that uses bindings can have no state")
-        return self.own_state
+        return Needs(self.own_state, self._weights_header(function, self.initializer))
 
     def add_invokers(self) -> None:
         """Give each public function its `f_invoke`. The twins that --plan-memory made need none."""
@@ -314,7 +331,7 @@ class _Module:
     def _add_invoker(self, op: Operation, twin: Operation | None) -> None:
         signature = self.signatures[op]
         with_workspace = twin and Callee(self.names[twin], self.signatures[twin])
-        body = invoke_body(op, Callee(self.names[op], signature), with_workspace, self._state_of(op))
+        body = invoke_body(op, Callee(self.names[op], signature), with_workspace, self._needs(op))
         signature = replace(signature, names=(*argument_names(op), *result_names(op)))
 
         def add(body: Region, signature: Signature) -> str:
@@ -350,7 +367,7 @@ def _check_data_size(ops: Sequence[Operation]) -> None:
             total += dense_bytes(op.properties["value"])
         if total > MAX_DATA_BYTES:
             problem = f"the constants and globals of an object may take at most {MAX_DATA_BYTES} bytes"
-            raise CompileError(op, problem)
+            raise CompileError(op, f"{problem}; --weights=FILE writes the constants to a file of their own")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Attribute, Block, Operation, Region
 
-from iree_lite.analysis.assertions import PLAIN_STATUS_MASK
+from iree_lite.analysis.assertions import PLAIN_STATUS_MASK, WRONG_WEIGHTS
 from iree_lite.analysis.context import FIELDS, STATE, WEIGHTS, WORKSPACE
 from iree_lite.analysis.signature import Signature, is_scalar
 from iree_lite.passes.llvm.builder import Builder
@@ -38,6 +38,13 @@ class OwnState:
     is_ready: str
     """A byte that says whether the initializer has run on that memory."""
     initializer: Callee | None
+
+
+class Needs(NamedTuple):
+    """What an entry point has to find in its context."""
+
+    state: OwnState | None
+    weights_header: bytes | None
 
 
 def _address(b: Builder, name: str) -> Value:
@@ -63,17 +70,36 @@ def _call(b: Builder, callee: Callee, arguments: Sequence[Value], context: Value
     return b.call(callee.name, arguments, c_type(callee.signature)[1])[0]
 
 
-def _resolve(b: Builder, given: Value, own: OwnState | None, reset: bool = False) -> tuple[Value, Value]:
-    """A context that is ready for use, and a status.
+def _check_weights(b: Builder, weights: Value, header: bytes) -> Value:
+    """A status that says whether the weights start with this header."""
+    wrong = b.constant(WRONG_WEIGHTS, I32)
 
-    The object's own state is initialized when it is first used. With `reset`, any state is initialized now.
-    """
-    context, success = b.stack(len(FIELDS) * PTR.bytes), b.constant(0, I32)
-    b.store(_field(b, given, WEIGHTS), b.advance(context, FIELDS.index(WEIGHTS), PTR))
-    if own is None:
-        return context, success
+    def compare() -> list[Value]:
+        status = b.constant(0, I32)
+        for offset, word in enumerate(memoryview(header).cast("i")):
+            is_same = b.compare("eq", b.load(b.advance(weights, offset, I32), I32), word)
+            status = b.select(is_same, status, wrong)
+        return [status]
 
-    state = _field(b, given, STATE)
+    return b.branch(_is_null(b, weights), lambda: [wrong], compare)[0]
+
+
+def _resolve(b: Builder, given: Value, needs: Needs, reset: bool = False) -> tuple[Value, Value]:
+    """A context that is ready for use, and a status."""
+    context, weights = b.stack(len(FIELDS) * PTR.bytes), _field(b, given, WEIGHTS)
+    b.store(weights, b.advance(context, FIELDS.index(WEIGHTS), PTR))
+
+    def prepare_state() -> Value:
+        return _prepare_state(b, given, context, needs.state, reset) if needs.state else b.constant(0, I32)
+
+    if needs.weights_header is None:
+        return context, prepare_state()
+    return context, _unless_failed(b, _check_weights(b, weights, needs.weights_header), prepare_state)
+
+
+def _prepare_state(b: Builder, given: Value, context: Value, own: OwnState, reset: bool) -> Value:
+    """The object's own state is initialized when it is first used. With `reset`, any state is, now."""
+    state, success = _field(b, given, STATE), b.constant(0, I32)
     is_own = _is_null(b, state)
     b.store(b.select(is_own, _address(b, own.memory), state), b.advance(context, FIELDS.index(STATE), PTR))
 
@@ -93,7 +119,7 @@ def _resolve(b: Builder, given: Value, own: OwnState | None, reset: bool = False
         [status] = b.branch(is_own, initialize_own, initialize)
     else:
         [status] = b.branch(is_own, initialize_own_once, lambda: [success])
-    return context, b.binary("and", status, PLAIN_STATUS_MASK)
+    return b.binary("and", status, PLAIN_STATUS_MASK)
 
 
 def _trap(b: Builder) -> list[Value]:
@@ -135,11 +161,11 @@ def plain_status_body(function: Operation, signature: Signature, detailed: str) 
     return b.region
 
 
-def own_context_body(function: Operation, callee: Callee, own: OwnState | None) -> Region:
+def own_context_body(function: Operation, callee: Callee, needs: Needs) -> Region:
     """The usual entry point of a function that takes a context."""
 
     def build(b: Builder) -> Value:
-        context, status = _resolve(b, b.constant(0, PTR), own)
+        context, status = _resolve(b, b.constant(0, PTR), needs)
         if callee.signature.has_status:
             return _unless_failed(b, status, lambda: _call(b, callee, b.parameters, context))
         b.branch(b.compare("ne", status, 0), lambda: _trap(b))
@@ -148,8 +174,8 @@ def own_context_body(function: Operation, callee: Callee, own: OwnState | None) 
     return _wrapper(function, c_type(callee.signature)[0][:-1], build)
 
 
-def initialize_state_body(function: Operation, own: OwnState) -> Region:
-    return _wrapper(function, [PTR], lambda b: _resolve(b, b.parameters[0], own, reset=True)[1])
+def initialize_state_body(function: Operation, needs: Needs) -> Region:
+    return _wrapper(function, [PTR], lambda b: _resolve(b, b.parameters[0], needs, reset=True)[1])
 
 
 def _hand_out(b: Builder, types: Sequence[Attribute], struct: Value, targets: Sequence[Value]) -> None:
@@ -195,14 +221,14 @@ def _call_with_tables(b: Builder, callee: Callee, twin: Callee | None, context: 
     return returned
 
 
-def invoke_body(function: Operation, callee: Callee, twin: Callee | None, own: OwnState | None) -> Region:
+def invoke_body(function: Operation, callee: Callee, twin: Callee | None, needs: Needs) -> Region:
     """`f_invoke`. Its status is detailed if that of the callee is."""
 
     def build(b: Builder) -> Value:
         given = b.parameters[0]
         if not callee.signature.has_context:
             return _call_with_tables(b, callee, twin, given)
-        context, status = _resolve(b, given, own)
+        context, status = _resolve(b, given, needs)
         return _unless_failed(b, status, lambda: _call_with_tables(b, callee, twin, context))
 
     return _wrapper(function, [PTR] * 3, build)

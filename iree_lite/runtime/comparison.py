@@ -10,12 +10,14 @@ import ml_dtypes
 import numpy as np
 from xdsl.ir import Operation
 
+from iree_lite.analysis.context import initializer_in
 from iree_lite.interpreter.arithmetic import ROUNDING
 from iree_lite.interpreter.attributes import held
 from iree_lite.interpreter.complex import ROUNDING as COMPLEX_ROUNDING
 from iree_lite.interpreter.control import symbol
 from iree_lite.interpreter.values import COMPLEX, FLOATS, Array, Fault, dtype_of
 from iree_lite.runtime.interface import Interface, Outcome, Runner, interpreted, type_of
+from iree_lite.runtime.state import State
 from iree_lite.support.recursion import reachable
 
 ROUNDS_TO_BF16 = "iree_lite.rounds_to_bf16"
@@ -120,11 +122,17 @@ class Reference:
         inputs: Sequence[np.ndarray],
         constants: Sequence[int],
         strided: bool = False,
+        state: State | None = None,
+        in_place: bool = False,
     ) -> None:
+        """Each run starts from a copy of `state`, or else from a new one."""
         self.interface, self.inputs, self.constants, self.strided = interface, inputs, constants, strided
         self._runner = interpreted(interface.module, interface.function, self.max_trips)
-        self.outcome = self._run(self._runner, inputs)
-        self._share = _rounding_share(interface.function)
+        self._state, self._in_place = state, in_place
+        self.state_after = state.copy() if state else interface.new_state()
+        self.outcome = self._run(self._runner, inputs, self.state_after)
+        functions = (interface.function, initializer_in(interface.module.ops))
+        self._share = max(_rounding_share(function) for function in functions if function)
         if ROUNDS_TO_BF16 in interface.module.attributes:
             self.allow_bf16()
 
@@ -132,9 +140,23 @@ class Reference:
         """From now on, allow for the error of contractions whose operands are rounded to bf16."""
         self._share = max(self._share, _SHARES[FLOATS["bf16"]])
 
-    def _run(self, runner: Runner, inputs: Sequence[np.ndarray]) -> Outcome:
+    def sequel(self, state: State | None = None) -> "Reference | None":
+        """A second call: on the state that this one left, or on `state`, and with tied results in place.
+
+        None if that would show nothing new, or if the function refuses it, as when a cache is full.
+        """
+        state = state or self.state_after
+        if state is None and not self.interface.ties:
+            return None
+        try:
+            return Reference(self.interface, self.inputs, self.constants, state=state, in_place=True)
+        except Fault:
+            return None
+
+    def _run(self, runner: Runner, inputs: Sequence[np.ndarray], state: State | None = None) -> Outcome:
         copies = [np.repeat(x, 2, -1)[..., ::2] if self.strided and x.ndim else x.copy() for x in inputs]
-        return self.interface.run(runner, copies, self.constants)
+        state = state or (self._state and self._state.copy())
+        return self.interface.run(runner, copies, self.constants, state, self._in_place)
 
     @cached_property
     def _nudged(self) -> dict[str, Array]:

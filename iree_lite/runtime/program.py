@@ -26,6 +26,7 @@ from iree_lite.runtime.expectations import Expectations, expectations_in
 from iree_lite.runtime.generation import generated
 from iree_lite.runtime.guards import guarded
 from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted, name_of
+from iree_lite.runtime.state import State
 from iree_lite.support.cache import Cache
 from iree_lite.support.diagnostics import CompileError, Diagnostic, is_heard, listening
 from iree_lite.support.mapped import spilled
@@ -45,16 +46,26 @@ class Function:
 
     interface: Interface
     runner: Runner
+    state: State | None = None
+    """What the functions of a program share. Without it, each call starts from a new state."""
 
     @property
     def name(self) -> str:
         return self.interface.name
 
-    def results(self, *inputs: Any, constants: Sequence[int] = ()) -> list[np.ndarray]:
-        """Run the function. What it writes to a memref argument is written to that array."""
+    @property
+    def argument_names(self) -> list[str]:
+        return self.interface.names
+
+    def _run(self, inputs: Sequence[Any], constants: Sequence[int], in_place: bool) -> list[np.ndarray]:
         arrays = self.interface.accept(inputs, constants)
-        outcome = self.interface.run(self.runner, arrays, constants)
-        for name, value in outcome.named().items():
+        for position in self.interface.ties.values() if in_place else ():
+            given, array = inputs[position], arrays[position]
+            if not (isinstance(given, np.ndarray) and array.flags.writeable and _is_view(array, given)):
+                problem = f"input {position} of @{self.name} must be a writable array of the argument's type"
+                raise CompileError(self.interface.function, problem)
+        outcome = self.interface.run(self.runner, arrays, constants, self.state, in_place)
+        for name, value in replace(outcome, globals={}).named().items():
             if fault := undefined_element(outcome, name, value):
                 raise fault
         if not self.interface.is_dispatch:
@@ -67,28 +78,58 @@ class Function:
                     array[...] = value.data
         return [np.asarray(result.data) for result in outcome.results]
 
-    def __call__(self, *inputs: Any, constants: Sequence[int] = ()) -> Any:
-        """Like `results`, but gives one array, a tuple of several, or None."""
-        results = self.results(*inputs, constants=constants)
-        return results[0] if len(results) == 1 else tuple(results) or None
+    def results(self, /, *inputs: Any, constants: Sequence[int] = (), **named: Any) -> list[np.ndarray]:
+        """Run the function. What it writes to a memref argument is written to that array."""
+        return self._run(self.interface.ordered(inputs, named), constants, in_place=False)
 
-    def check(self, *inputs: Any, constants: Sequence[int] = (), seed: int = 0) -> None:
-        """Compare the function with the interpreter, on these inputs or else on random ones."""
-        if inputs:
-            reference = Reference(self.interface, self.interface.accept(inputs, constants), constants)
+    def __call__(self, /, *inputs: Any, constants: Sequence[int] = (), **named: Any) -> Any:
+        """Like `results`, but gives one array, a tuple of several, or None."""
+        return _unwrapped(self.results(*inputs, constants=constants, **named))
+
+    def in_place(self, /, *inputs: Any, **named: Any) -> Any:
+        """Like a call, but each result that is tied to an argument is written over that array."""
+        return _unwrapped(self._run(self.interface.ordered(inputs, named), (), in_place=True))
+
+    def check(self, /, *inputs: Any, constants: Sequence[int] = (), seed: int = 0, **named: Any) -> None:
+        """Compare the function with the interpreter, on these inputs or else on random ones.
+
+        With state or tied results, a second call is compared too. The program's state does not change.
+        """
+        if inputs or named:
+            arrays = self.interface.accept(self.interface.ordered(inputs, named), constants)
+            reference = Reference(self.interface, arrays, constants, state=self.state)
         else:
             reference = generated(self.interface, seed, constants or None)
-        if problem := reference.mismatch(self.runner):
-            raise CompileError(
-                self.interface.function, f"@{self.name} differs from the interpreter: {problem}"
-            )
+        for each, when in ((reference, ""), (reference.sequel(), " in a second call")):
+            if each and (problem := each.mismatch(self.runner)):
+                raise CompileError(
+                    self.interface.function, f"@{self.name} differs from the interpreter{when}: {problem}"
+                )
+
+
+def _is_view(array: np.ndarray, of: np.ndarray) -> bool:
+    return not array.size or np.may_share_memory(array, of)
+
+
+def _unwrapped(results: Sequence[np.ndarray]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results) or None
 
 
 class Program(Mapping[str, Function]):
     """The public functions of a module, by name. A program of one function can be called itself."""
 
-    def __init__(self, functions: Sequence[Function]) -> None:
-        self._functions = {function.name: function for function in functions}
+    def __init__(self, functions: Sequence[Function], state: State | None = None) -> None:
+        self._state = state or (functions[0].interface.new_state() if functions else None)
+        self._functions = {function.name: replace(function, state=self._state) for function in functions}
+
+    def reset(self) -> None:
+        """Give the mutable globals their first values again."""
+        if self._state:
+            self._state.is_initialized = False
+
+    def fork(self) -> "Program":
+        """The same code with a copy of the state. The two may be called from two threads at once."""
+        return Program(list(self.values()), self._state and self._state.copy())
 
     def __getitem__(self, name: str) -> Function:
         return self._functions[name]
@@ -107,8 +148,8 @@ class Program(Mapping[str, Function]):
             )
         return next(iter(self.values()))
 
-    def __call__(self, *inputs: Any, constants: Sequence[int] = ()) -> Any:
-        return self.only(*inputs, constants=constants)
+    def __call__(self, /, *inputs: Any, constants: Sequence[int] = (), **named: Any) -> Any:
+        return self.only(*inputs, constants=constants, **named)
 
 
 def interpret(

@@ -68,6 +68,16 @@ class SemanticsCheck:
                 self._references[number] = self._trials(Interface(original, function), inputs, constants)
             except CompileError as error:
                 self._unchecked(function, f"@{name_of(function)}", _why(error))
+        for references in self._references.values():
+            references += filter(None, [self._sequel(references[0])])
+
+    def _sequel(self, first: Reference) -> Reference | None:
+        """A trial on a state that is in use: every function has been called, and this one last."""
+        state = first.state_after
+        for other in (*(references[0] for references in self._references.values()), first) if state else ():
+            if later := other.sequel(state):
+                state = later.state_after
+        return first.sequel(state) or first.sequel()
 
     @staticmethod
     def _trials(interface: Interface, inputs: Sequence[Any], constants: Sequence[int]) -> list[Reference]:

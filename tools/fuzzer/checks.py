@@ -112,7 +112,7 @@ def check_native(
     """
     phase("compiling")
     options = case.options()
-    emulator = None if options.target.is_x86 or case.threads else emulator
+    emulator = None if options.target.is_x86 or case.threads or reference.state_after else emulator
     is_foreign = case.runnable_cpu != case.cpu and not emulator
     compiled: dict[str, bytes] = {}
     if case.first or case.threads or is_foreign:

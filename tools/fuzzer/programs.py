@@ -6,7 +6,17 @@ from math import prod
 
 import numpy as np
 
-from fuzzer import attention, composites, conversions, extensions, movement, networks, quantized, structured
+from fuzzer import (
+    attention,
+    composites,
+    conversions,
+    extensions,
+    movement,
+    networks,
+    quantized,
+    state,
+    structured,
+)
 from fuzzer.elements import EXACT, dtype_of, random_array
 from fuzzer.scalars import compared, converted, looked_up, mixed
 from fuzzer.writer import SMALL, Value, Writer, listed, typed
@@ -25,7 +35,9 @@ def update(w: Writer) -> list[Value]:
 def _nested(w: Writer, models: Sequence[Value]) -> list[Value]:
     """The ops of a region, and new values of these types and magnitudes."""
     for _ in range(w.one(0, 1, 1, 2) if w.depth < 4 else 0):
-        w.tensors += w.one(*[update] * 12, *(RECIPES[name] for name in WEIGHTED))(w)
+        w.tensors += w.one(
+            *[update] * 12, *[state.state] * 60 * bool(w.globals), *(RECIPES[name] for name in WEIGHTED)
+        )(w)
     values = [w.cast(w.like(model.shape, model.element), model.dynamic) for model in models]
     return [structured.limited(w, value, model.bound) for value, model in zip(values, models)]
 
@@ -159,7 +171,7 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
         *(movement.pad, movement.extract_slice, movement.insert_slice, movement.insert, movement.collapse),
         *(movement.expand, movement.reshape, movement.transpose, movement.broadcast, movement.concat),
         *(movement.cast, movement.made, movement.transfer),
-        *(update, for_loop, ragged_loop, while_loop, forall, branch, buffer),
+        *(update, for_loop, ragged_loop, while_loop, forall, branch, buffer, state.state),
         *(conversions.bitcast, conversions.repack, conversions.round_floats, conversions.complex_numbers),
         *(extensions.sort, extensions.scan, extensions.topk, extensions.arg_compare),
         *(extensions.gather_slices, extensions.scatter, extensions.attention),
@@ -185,7 +197,7 @@ LARGE = (
 WEIGHTED = (
     *(name for name in RECIPES if name not in (*LARGE, "complex_numbers")),
     *("elementwise", "elementwise", "gather", "reduction", "reduction", "matmul", "window"),
-    *("pad", "pad", "extract_slice", "for_loop"),
+    *("pad", "pad", "extract_slice", "for_loop", "state"),
 )
 
 
@@ -208,7 +220,7 @@ def _data(w: Writer, x: Value) -> np.ndarray:
 def function(w: Writer, results: Sequence[Value]) -> Program:
     parameters = [*(f"{x.name}: {x.type}" for x in w.arguments), *(f"{name}: index" for name in w.numbers)]
     head = f"func.func @main({listed(parameters)}) -> ({listed(x.type for x in results)}) {{"
-    text = "\n".join([head, *w.lines, f"  return {typed(results)}", "}\n"])
+    text = "\n".join([*state.definitions(w), head, *w.lines, f"  return {typed(results)}", "}\n"])
     numbers = [np.asarray(number, np.int64) for number in w.numbers.values()]
     return Program(text, [*(_data(w, x) for x in w.arguments), *numbers], [])
 
@@ -253,6 +265,7 @@ def dispatch(w: Writer, results: Sequence[Value]) -> Program:
 
 def write(w: Writer, steps: Sequence[tuple[str, str]], salt: str, is_dispatch: bool) -> Program | None:
     """Each step has a seed of its own, so that taking one away leaves the others much as they were."""
+    w.is_dispatch = is_dispatch
     for recipe, seed in steps:
         w.random.seed(f"{recipe} {seed} {salt}")
         w.tensors += RECIPES[recipe](w)

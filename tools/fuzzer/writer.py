@@ -70,6 +70,8 @@ class Writer:
     """Whether convolutions may be rewritten, and so be rounded."""
     is_finite: bool = False
     """Set by a recipe that needs inputs without NaNs and infinities."""
+    is_dispatch: bool = False
+    """Whether the program uses bindings, and so can have no state."""
     random: Random = field(default_factory=Random)
     lines: list[str] = field(default_factory=list)
     arguments: list[Value] = field(default_factory=list)
@@ -77,6 +79,7 @@ class Writer:
     """The index arguments."""
     tensors: list[Value] = field(default_factory=list)
     """Those that are visible here, oldest first."""
+    globals: list[Value] = field(default_factory=list)
     counters: list[str] = field(default_factory=list)
     depth: int = 1
     _names: Iterator[int] = field(default_factory=count)

@@ -38,6 +38,7 @@ CIFACE_PREFIX = "_mlir_ciface_"
 DETAILED_SUFFIX = "_detailed"
 WORKSPACE, WORKSPACE_SUFFIX = "iree_lite.workspace", "_with_workspace"
 WORKSPACE_SIZE_SUFFIX = "_workspace_bytes"
+IN_PLACE_SUFFIX = "_in_place"
 UNUSED = "iree_lite.unused"
 """Marks an argument that is never read, and whose type the importer lost."""
 

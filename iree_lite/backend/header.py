@@ -10,6 +10,7 @@ from xdsl.ir import Attribute
 from iree_lite.analysis.signature import (
     CIFACE_PREFIX,
     DETAILED_SUFFIX,
+    IN_PLACE_SUFFIX,
     WORKSPACE_SIZE_SUFFIX,
     WORKSPACE_SUFFIX,
     Signature,
@@ -134,7 +135,10 @@ def _notes(signature: Signature) -> Iterator[str]:
     yield from (f"  {name}: {type}" for name, type in zip(names, types))
     for result, argument in signature.ties:
         both = f"{names[argument]} and {names[len(signature.arguments) + result]}"
-        yield f"Pass one buffer as {both}, to update it in place."
+        if signature.kind == "plain":
+            yield f"Pass one buffer as {both}, to update it in place."
+        else:
+            yield f"In the function that ends in {IN_PLACE_SUFFIX}, {both} are one dense buffer."
     if signature.assertions:
         yield "The low byte of the status is the usual one. The rest says which assertion failed."
     for binding in sorted(signature.bindings, key=lambda binding: binding.ordinal):

@@ -71,7 +71,7 @@ def _tables(signature: Signature, stem: str, names: _Names) -> Iterator[str]:
     yield f"{_TABLE} int64_t {pool}[] = {{{', '.join(map(str, sizes or [0]))}}};"
 
     rows, start = [], 0
-    tied = {count + result: argument for result, argument in signature.ties}
+    tied = {count + result: argument for result, argument in signature.ties if signature.kind == "plain"}
     for position, (name, type) in enumerate(zip(signature.names, types)):
         shape = _shape(type)
         size = -1 if -1 in shape else prod(shape) * bytes_of(type)

@@ -21,6 +21,7 @@ class _Timer:
     def __init__(self, function: Function, inputs: Sequence[np.ndarray], constants: Sequence[int]) -> None:
         assert isinstance(function.runner, NativeFunction)
         prepared = function.interface.prepare([array.copy() for array in inputs], constants)
+        prepared.in_place = True
         self._bound = function.runner.bind(prepared)
         results = [np.asarray(result.data) for result in self._bound.run().results]
         self._bytes = sum(array.nbytes for array in (*results, *inputs))

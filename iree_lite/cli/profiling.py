@@ -26,7 +26,9 @@ class Profiler:
     def show(self, function: Function, inputs: Sequence[np.ndarray], constants: Sequence[int]) -> None:
         """Profile a function that was compiled with our recorder. The trace gets all the profiles so far."""
         assert isinstance(function.runner, NativeFunction)
-        bound = function.runner.bind(function.interface.prepare(inputs, constants), aligned)
+        call = function.interface.prepare(inputs, constants)
+        call.in_place = True
+        bound = function.runner.bind(call, aligned)
         self._profiles.append(self.recorder.record(function.name, function.runner, bound.repeatable()))
         print(tables(self._profiles[-1], self._limits))
         write_outputs({self._trace: chrome_trace(self._profiles)} if self._trace else {})

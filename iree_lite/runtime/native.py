@@ -12,7 +12,7 @@ from xdsl.ir import Attribute
 
 from iree_lite.analysis.assertions import PLAIN_STATUS_MASK, reasons
 from iree_lite.analysis.context import FIELDS, STATE, WEIGHTS
-from iree_lite.analysis.signature import Signature, invokers, signatures, state_initializer
+from iree_lite.analysis.signature import IN_PLACE_SUFFIX, Signature, invokers, signatures, state_initializer
 from iree_lite.backend import jit
 from iree_lite.backend import runtime_abi as abi
 from iree_lite.backend.emit import emit, uses_openmp
@@ -67,7 +67,11 @@ def described(descriptor: np.ndarray, dtype: np.dtype) -> Array:
 class BoundCall:
     """A function with its arguments in place, which can be invoked many times."""
 
-    def __init__(self, function: "NativeFunction", call: Call, place: Place) -> None:
+    def __init__(
+        self, function: "NativeFunction", call: Call, place: Place, updated: Sequence[tuple[int, int]] = ()
+    ) -> None:
+        """`updated` has the results that the function lacks, each with the argument that stands for it."""
+        self._updated = sorted(updated)
         signature = self._signature = function.signature
         if any(isinstance(type, VectorType) for type in signature.arguments + signature.results):
             raise Unsupported(
@@ -220,7 +224,10 @@ class BoundCall:
         for raw, placed in self._placed:
             if placed is not raw:
                 raw[:] = placed
-        return Outcome(self._results + returned, self._arguments)
+        results = self._results + returned
+        for number, position in self._updated:
+            results.insert(number, self._arguments[position])
+        return Outcome(results, self._arguments)
 
 
 class NativeFunction:
@@ -232,10 +239,14 @@ class NativeFunction:
         self.invoker, self.initializer = invoker, initializer
         self.weights: np.ndarray | None = None
         """The bytes of the file of weights, if the object has one."""
+        self.in_place: NativeFunction | None = None
+        """Its twin that updates the tied arguments, if it takes descriptors."""
         self.after_call: Callable[[], None] = lambda: None
         """Raises the faults that the code reported by calling back."""
 
     def bind(self, call: Call, place: Place = lambda raw, alignment: raw) -> BoundCall:
+        if call.in_place and self.in_place and self.invoker and self.invoker.ties:
+            return BoundCall(self.in_place, call, place, self.invoker.ties)
         return BoundCall(self, call, place)
 
     def __call__(self, call: Call) -> Outcome:
@@ -262,10 +273,14 @@ class Code:
         symbols = [signature.symbol for signature in (*self.exported, *self.invokers)]
         library = jit.load(self.object_code, [*symbols, *filter(None, [self.initializer])], imports)
         by_name = {invoker.name: invoker for invoker in self.invokers}
-        return {
+        functions = {
             signature.name: NativeFunction(library, signature, by_name.get(signature.name), self.initializer)
             for signature in self.exported
         }
+        for name, function in functions.items():
+            if function.signature.kind == "ciface":
+                function.in_place = functions.get(name + IN_PLACE_SUFFIX)
+        return functions
 
 
 def build(module: ModuleOp, options: Options, compiled: Mapping[str, bytes] = {}) -> Code:

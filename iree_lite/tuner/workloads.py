@@ -16,6 +16,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from iree_lite.analysis.context import initializer_in
 from iree_lite.analysis.network import UNCACHED_WEIGHTS, calls_by_callee, is_heavy, is_weight
 from iree_lite.analysis.values import Facts, bytes_of, is_array, is_static, static_shape, typical_size
 from iree_lite.compiler.settings import Settings
@@ -147,6 +148,9 @@ class _CallLog(Machine):
 def _logged_calls(module: ModuleOp, entry: Operation, inputs: Inputs) -> dict[Operation, list[np.ndarray]]:
     interface, log = Interface(module, entry), _CallLog(module)
     arrays = _accepted(interface, inputs) if inputs.arrays else generated(interface, inputs.seed).inputs
+    if initializer := initializer_in(module.ops):
+        log.call(initializer, [])
+        log.arguments.clear()
     log.call(entry, [*map(Array, arrays)])
     return log.arguments
 

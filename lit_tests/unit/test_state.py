@@ -97,8 +97,10 @@ def test_arguments_by_name(decoder):
 
 
 @pytest.mark.parametrize("load", [iree_lite.compile, iree_lite.interpret])
-def test_a_tied_argument_changes_only_if_asked(load):
-    put, cache, row = load(TIED).only, np.ones((4, 3), np.int32), np.int32([7, 8, 9])
+@pytest.mark.parametrize("rows", ["4", "?"])
+def test_a_tied_argument_changes_only_if_asked(load, rows):
+    put = load(TIED.replace("<4x", f"<{rows}x")).only
+    cache, row = np.ones((4, 3), np.int32), np.int32([7, 8, 9])
     want = np.int32([[1, 1, 1], [1, 1, 1], row, [1, 1, 1]])
     np.testing.assert_array_equal(put(cache, row, 2), want)
     assert (cache == 1).all()
@@ -206,10 +208,14 @@ def test_ties_and_descriptors_from_c(tmp_path):
       assert(!count_invoke(0, (void *[]){&in, &step}, (void *[]){&total, &out}));
       assert(total == -2 && out.sizes[0] == 2 && out.aligned[out.offset + 1] == 4);
       assert(!size_invoke(0, (void *[]){&out}, (void *[]){&size}) && size == 2);
+      iree_lite_memref_2d_i32 rows = {cache, cache, 0, {4, 3}, {3, 1}};
+      iree_lite_memref_1d_i32 new_row = {row, row, 0, {3}, {1}};
+      assert(!_mlir_ciface_put_any_in_place(&rows, &new_row, 2) && cache[6] == 7);
       assert(count_results[1].is_descriptor && count_results[1].shape[0] == -1);
       printf("%s", count_arguments[0].name);
     }"""
-    assert run_c(tmp_path, TIED + DYNAMIC, program) == 'a "name" */'
+    put_any = TIED.replace("<4x", "<?x").replace("@put", "@put_any")
+    assert run_c(tmp_path, TIED + put_any + DYNAMIC, program) == 'a "name" */'
 
 
 def test_a_step_has_dispatches_and_one_workspace_and_never_copies_the_cache():

@@ -46,6 +46,7 @@ from iree_lite.analysis.network import DISPATCH, is_dispatch
 from iree_lite.analysis.signature import (
     ABI_ATTRIBUTE,
     DETAILED_SUFFIX,
+    IN_PLACE_SUFFIX,
     INVOKE_SUFFIX,
     INVOKES,
     STATE_BYTES,
@@ -176,7 +177,7 @@ class _Module:
         self.layouts = {field: layout(members, field) for field in (WEIGHTS, STATE)}
         for op, each in self.signatures.items():
             has_context = any(part.slots for part in self.layouts.values()) and bool(self._fields_used(op))
-            tied = tuple(ties(op).items()) if "iree_lite.plain" in op.attributes else ()
+            tied = tuple(ties(op).items()) if self._honours_ties(op) else ()
             self.signatures[op] = replace(each, has_context=has_context, ties=tied)
         self.names: dict[Operation, str] = {
             op: llvm.symbol_name(op) for op in members if isinstance(op, llvm.LLVMOp)
@@ -193,6 +194,11 @@ class _Module:
         self.helpers: list[Operation] = []
         self.initializer = initializer_in(members)
         self.own_state = self._add_own_state(self.initializer)
+
+    def _honours_ties(self, function: Operation) -> bool:
+        """Bufferization drops each tie that it cannot honour, but does not see a function of memrefs."""
+        twin = (function.parent_op(), llvm.symbol_name(function) + IN_PLACE_SUFFIX)
+        return "iree_lite.plain" in function.attributes or twin in self.members
 
     def _callees(self, function: Operation) -> list[Operation]:
         calls = [op for op in all_ops(function) if isinstance(op, func.CallOp)]

@@ -198,7 +198,7 @@ def _call_with_tables(b: Builder, callee: Callee, twin: Callee | None, context: 
         for pointer, type in zip(pointers, signature.arguments)
     ]
     results = [_entry(b, result_table, number) for number in range(len(signature.results))]
-    for result, argument in signature.ties:
+    for result, argument in signature.ties if signature.kind == "plain" else ():
         results[result] = b.select(_is_null(b, results[result]), pointers[argument], results[result])
 
     struct = [b.stack(struct_bytes(signature.results))] if has_result_struct(signature) else []

@@ -8,7 +8,8 @@ That is a *plain* function: it takes no memref, and its tensors are static or a 
 Any other function takes memrefs of any layout, and returns heap buffers that its caller frees.
 
 An argument of a plain function that is tied to a result is read from the result's buffer, so that it can be
-updated in place. It is copied there first, unless the caller passes one buffer for both.
+updated in place. It is copied there first, unless the caller passes one buffer for both. `ties.py` has the
+same for other functions.
 """
 
 from collections.abc import Mapping, Sequence
@@ -29,17 +30,16 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from iree_lite.analysis.arguments import NAME, OUTPUT, RESULT, marks_of, ties
-from iree_lite.analysis.signature import UNUSED
+from iree_lite.analysis.arguments import NAME, RESULT, marks_of, ties
 from iree_lite.analysis.size_map import has_size_map
 from iree_lite.analysis.values import is_tensor, static_shape
 from iree_lite.dialects.upstream import bufferization, func, memref, vector
+from iree_lite.passes.memory.ties import check_ties, split_in_place
 from iree_lite.passes.normalize.packed import refuse_packed
 from iree_lite.rewrite import views
 from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import find
 from iree_lite.rewrite.shaped import materialize, to_tensor
-from iree_lite.support.diagnostics import missed
 
 PLAIN = "iree_lite.plain"
 
@@ -76,28 +76,16 @@ def _bufferized_signature(
     return _Signature(inputs, [], results, is_plain)
 
 
+def _signature_of(function: func.FuncOp) -> _Signature | None:
+    type = function.function_type
+    return _bufferized_signature(function, type.inputs.data, type.outputs.data)
+
+
 def _zero_indices(b: Builder, value: SSAValue) -> list[SSAValue]:
     return [b.constant(0) for _ in static_shape(value)]
 
 
-def _check_ties(function: func.FuncOp, signature: _Signature) -> None:
-    """Drop each tie whose result cannot be written over its argument."""
-    marks, type = marks_of(function)[0], function.function_type
-    for number, position in ties(function).items():
-        argument, result = type.inputs.data[position], type.outputs.data[number]
-        if not signature.is_plain:
-            reason = "the function has memrefs or dynamic shapes"
-        elif not isinstance(result, TensorType) or (argument != result and UNUSED not in marks[position]):
-            reason = "they are not tensors of one type"
-        else:
-            continue
-        missed(function, f"result {number} is not written over argument {position}: {reason}")
-        marks[position] = {key: value for key, value in marks[position].items() if key != OUTPUT}
-        function.arg_attrs = ArrayAttr(map(DictionaryAttr, marks))
-
-
 def _convert_function(function: func.FuncOp, signature: _Signature) -> None:
-    _check_ties(function, signature)
     tied, (marks, result_marks) = ties(function), marks_of(function)
     argument_types = [*signature.inputs, *signature.out_parameters]
     function.function_type = FunctionType.from_lists(argument_types, signature.results)
@@ -189,8 +177,12 @@ def convert_boundaries(module: ModuleOp) -> None:
     """
     for function in find(module, func.FuncOp):
         refuse_packed(function)
-        type = function.function_type
-        if signature := _bufferized_signature(function, type.inputs.data, type.outputs.data):
+        if signature := _signature_of(function):
+            check_ties(function, signature.is_plain)
+        if signature and not signature.is_plain and ties(function):
+            function = split_in_place(function, FunctionType.from_lists(signature.inputs, signature.results))
+            signature = _signature_of(function)
+        if signature:
             _convert_function(function, signature)
         for call in find(function, func.CallOp):
             signature = _bufferized_signature(call, call.operand_types, call.result_types)

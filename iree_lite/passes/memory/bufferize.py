@@ -15,7 +15,6 @@ from functools import partial
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from iree_lite.analysis.arguments import marks_of, ties
 from iree_lite.analysis.timeline import runs_once
 from iree_lite.analysis.values import is_tensor
 from iree_lite.dialects.upstream import arith, bufferization, func, linalg, memref, scf, tensor, vector
@@ -37,13 +36,6 @@ _DESTINATION_STYLE = linalg.StructuredOp | vector.TransferWriteOp | vector.Scatt
 
 def _has_tensors(op: Operation) -> bool:
     return any(map(is_tensor, (*op.operands, *op.results)))
-
-
-def _is_tied_result(buffer: SSAValue) -> bool:
-    function = buffer.owner.parent_op()
-    if not isinstance(buffer, BlockArgument) or not isinstance(function, func.FuncOp):
-        return False
-    return buffer.index - len(marks_of(function)[0]) in ties(function)
 
 
 class _Bufferizer(ControlFlowBufferizer):
@@ -182,7 +174,7 @@ class _Bufferizer(ControlFlowBufferizer):
         view = self.view_of_memref(op.operands[0])
         if "writable" not in op.properties:
             view = View.of_new_buffer(view.memref, writable=False)
-        elif _is_tied_result(view.memref):  # The caller keeps it from call to call, like the state.
+        elif isinstance(view.memref, BlockArgument):  # The caller keeps it, as it does the state.
             view.buffer.is_free_at = lambda op: True
         if "restrict" not in op.properties:
             view = self.duplicate(op, view)

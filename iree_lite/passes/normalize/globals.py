@@ -33,6 +33,7 @@ from iree_lite.dialects.hal_attributes import DeviceType
 from iree_lite.dialects.upstream import arith
 from iree_lite.dialects.upstream.common import element_of, with_element
 from iree_lite.passes.normalize.state import can_be_read_as, convert_access, define_state
+from iree_lite.passes.normalize.tables import generated_table
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, needed_values, replace
 from iree_lite.support.diagnostics import CompileError
@@ -78,14 +79,19 @@ def _constant(b: Builder, literal: _Literal) -> SSAValue:
     return b.create(UnrealizedConversionCastOp, [value], [literal.type]).results[0]
 
 
-def _makers(value: SSAValue) -> set[Operation]:
-    """The ops of its block that a value is computed by."""
-    found, pending = set[Operation](), [value]
+def _makers(store: Any) -> list[Operation]:
+    """The ops of its block that compute what a store stores, in order."""
+    found, pending = set[Operation](), [store.value]
     while pending:
         if isinstance(op := pending.pop().owner, Operation) and op not in found:
             found.add(op)
             pending += needed_values(op)
-    return found
+    return [op for op in store.parent.ops if op in found]
+
+
+def _tabulate(store: Any) -> None:
+    if (table := generated_table(store.value, _makers(store))) is not None:
+        store.operands[0] = _constant(Builder(store), table)
 
 
 def _accesses(root: Operation, names: Collection[str]) -> list[Operation]:
@@ -164,6 +170,7 @@ class _Globals:
                 convert_access(op, definition)
             elif op.name in _STORES:
                 self._stores[_name(op)] = op
+                _tabulate(op)
             else:
                 self._inline(op, definition, function)
 
@@ -185,9 +192,8 @@ class _Globals:
         copies, entry = self._copies.setdefault(function, {}), function.regions[0].blocks[0]
         copied = {value.owner for value in copies.values()}
         b = Builder(next(op for op in entry.ops if op not in copied))
-        makers = _makers(store.value)
-        for op in store.parent.ops if store.parent else ():
-            if op in makers and (op.results[0] not in copies or copies[op.results[0]].owner.parent is None):
+        for op in _makers(store):
+            if op.results[0] not in copies or copies[op.results[0]].owner.parent is None:
                 b.clone(op, copies)
         return copies[store.value]
 

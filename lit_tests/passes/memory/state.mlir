@@ -149,3 +149,21 @@ func.func @tied_crosswise(%p: !cache {iree.abi.output = 0 : index}, %q: !cache {
     -> (!cache, !cache, !cache) {
   return %q, %p, %q : !cache, !cache, !cache
 }
+
+// CHECK-LABEL: func.func @dynamic_in_place(%cache: memref<?x8xf32>, %x: {{.*}}) -> memref<8xf32>
+// CHECK-NOT: memref.copy {{.*}}?x8
+// CHECK-LABEL: func.func @dynamic(
+// CHECK: memref.copy %cache, %[[COPY:.*]] :
+// CHECK-NEXT: %[[FIRST:.*]] = call @dynamic_in_place(%[[COPY]], %x)
+// CHECK-NEXT: return %[[FIRST]], %[[COPY]]
+func.func @dynamic(%cache: tensor<?x8xf32> {iree.abi.output = 1 : index}, %x: !row) -> (!row, tensor<?x8xf32>) {
+  %first = tensor.extract_slice %cache[0, 0] [1, 8] [1, 1] : tensor<?x8xf32> to !row
+  %new = tensor.insert_slice %x into %cache[0, 0] [1, 8] [1, 1] : !row into tensor<?x8xf32>
+  return %first, %new : !row, tensor<?x8xf32>
+}
+
+// CHECK-NOT: @shorter_in_place
+func.func @shorter(%x: tensor<?xf32> {iree.abi.output = 0 : index}, %n: index) -> tensor<?xf32> {
+  %part = tensor.extract_slice %x[0] [%n] [1] : tensor<?xf32> to tensor<?xf32>
+  return %part : tensor<?xf32>
+}

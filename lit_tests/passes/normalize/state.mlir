@@ -82,3 +82,29 @@ func.func @set(%x: tensor<4xf32>) {
   util.global.store %x, @row : tensor<4xf32>
   return
 }
+
+// -----
+
+// A table is generated once, and not in each call.
+// CHECK-LABEL: func.func @look_up
+// CHECK-NEXT: arith.constant dense<"0x000001000400090010001900
+// CHECK-NEXT: tensor.extract
+util.global private @squares : tensor<4096xi16>
+util.initializer {
+  %empty = tensor.empty() : tensor<4096xi16>
+  %squares = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%empty : tensor<4096xi16>) {
+  ^bb0(%unused: i16):
+    %i = linalg.index 0 : index
+    %n = arith.index_cast %i : index to i16
+    %square = arith.muli %n, %n : i16
+    linalg.yield %square : i16
+  } -> tensor<4096xi16>
+  util.global.store %squares, @squares : tensor<4096xi16>
+  util.return
+}
+func.func @look_up(%i: index) -> i16 {
+  %squares = util.global.load @squares : tensor<4096xi16>
+  %square = tensor.extract %squares[%i] : tensor<4096xi16>
+  return %square : i16
+}

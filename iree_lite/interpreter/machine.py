@@ -94,6 +94,10 @@ class Machine:
             raise Unsupported("the calls nest too deeply to interpret")
         return with_stack_room(self._run_function, function, arguments)
 
+    def forget_values(self) -> None:
+        """Free the arrays of earlier calls now. A machine is in a cycle, which the commands never collect."""
+        self._values[:] = [None] * len(self._values)
+
     def _run_function(self, function: Operation, arguments: Sequence[Array]) -> Sequence[Array]:
         body = self.body(function.regions[0])
         outer = list(self._values) if function in self._callers else []

@@ -19,7 +19,18 @@ from iree_lite.interpreter.values import Array
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.mapped import release
 
-_STRIP_ROWS = 64
+_STRIP_ROWS = 32
+"""So many rows of a matrix that is read by columns stay in the cache."""
+
+
+def _dense_copy(view: np.ndarray) -> np.ndarray:
+    """A transpose goes by narrow strips. NumPy's own order would use one element of each cache line."""
+    if view.ndim < 2 or view.strides[-1] == view.itemsize:
+        return view.copy()
+    result = np.empty(view.shape, view.dtype)
+    for start in range(0, view.shape[-1], _STRIP_ROWS):
+        result[..., start : start + _STRIP_ROWS] = view[..., start : start + _STRIP_ROWS]
+    return result
 
 
 def _strided_copy(op: Operation) -> Callable[[np.ndarray], np.ndarray] | None:
@@ -38,7 +49,7 @@ def _strided_copy(op: Operation) -> Callable[[np.ndarray], np.ndarray] | None:
     def copy(source: np.ndarray) -> np.ndarray:
         flat = np.ravel(source)[address.offset :]
         view = partial(np.lib.stride_tricks.as_strided, flat, static_shape(op.results[0]))
-        return view([step * flat.itemsize for step in steps]).copy()
+        return _dense_copy(view([step * flat.itemsize for step in steps]))
 
     return copy
 
@@ -58,6 +69,7 @@ def evaluator(function: func.FuncOp) -> Callable[[Sequence[Attribute]], list[mem
 
     def evaluate(literals: Sequence[Attribute]) -> list[memoryview]:
         results = machine.call(function, [Array(constant(literal)) for literal in literals])
+        machine.forget_values()
         if any(result.poison is not None and np.count_nonzero(result.poison) for result in results):
             raise CompileError(function, "a result is undefined")
         return [np.ravel(result.data).view(np.uint8).data for result in results]

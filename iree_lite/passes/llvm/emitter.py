@@ -53,6 +53,9 @@ class Emitter:
         self._serial = 0
         self._constants: dict[Hashable, Value] = {}
         self._shared: dict[Hashable, Value] = {}
+        self._stored_constants: dict[Value, Value] = {}
+        self.all_or_nothing: dict[Value, Value] = {}
+        """For a mask whose lanes are all equal at run time, the scalar condition that sets them."""
         self.entry, self.parameters = self.new_block(parameters)
         """Holds the constants and the stack slots. It is the last block to be ended."""
         self.enter(self.entry)
@@ -150,7 +153,10 @@ class Emitter:
     def select(self, condition: Value, then: Value, otherwise: Value) -> Value:
         if condition.uniform is not None or then is otherwise:
             return then if condition.uniform else otherwise
-        return self.pure("select", [condition, then, otherwise], then.type)
+        result = self.pure("select", [condition, then, otherwise], then.type)
+        if then.type.element == "i1" and not condition.type.lanes and then.uniform and otherwise.uniform == 0:
+            self.all_or_nothing[result] = condition
+        return result
 
     def cast(self, name: str, value: Value, element: str) -> Value:
         type = value.type.of(element)
@@ -265,6 +271,15 @@ class Emitter:
         slot = self.result("alloca", [self.constant(size)], PTR, elem_type=I8, alignment=alignment)
         self.block = block
         return slot
+
+    def stored_constant(self, constant: Value) -> Value:
+        """The address of a slot in the function's frame that holds a constant vector."""
+        if constant not in self._stored_constants:
+            slot = self.stack(constant.type.lanes * constant.type.bytes, alignment=16)
+            block, self.block = self.block, self.entry
+            self.store(constant, slot)
+            self.block, self._stored_constants[constant] = block, slot
+        return self._stored_constants[constant]
 
     # Blocks
 

@@ -39,6 +39,10 @@ def _runs(lower: Lowering, mask: Value, must_be_plain: bool = False) -> list[ran
 
 def _read(lower: Lowering, view: View, position: Index, mask: Value, padding: Value) -> Value:
     b, type = lower.b, padding.type
+    if mask in b.all_or_nothing and padding.known and not lower.options.target.has_mask_registers:
+        # Choosing between two addresses is several times faster than a masked load.
+        address = b.select(b.all_or_nothing[mask], view.address(b, position), b.stored_constant(padding))
+        return b.load(address, type)
     if (runs := _runs(lower, mask)) is None:
         return b.result(
             "intr.masked.load", [view.address(b, position), mask, padding], type, alignment=type.bytes

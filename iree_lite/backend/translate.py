@@ -21,7 +21,7 @@ from iree_lite.backend.units import Unit, not_llvm
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.splats import dense_bytes
-from iree_lite.target.dots import DOTS
+from iree_lite.target.dots import DOTS, NIBBLE_INSTRUCTIONS
 from iree_lite.target.machines import Options, Target
 
 # `{0}` is an operand with its type and `{v0}` without; `{r}` is the result's type. Other fields are
@@ -59,6 +59,7 @@ _TARGET_INTRINSICS = {
     *((f"llvm.{name}", "neon") for name in ("maximumnum", "minimumnum", "arithmetic.fence")),
     ("llvm.x86.sse.sfence", "sse2"),
     *((name, dot.feature) for dot in DOTS for name in dot.intrinsics.values()),
+    *((name, feature) for feature, name in NIBBLE_INSTRUCTIONS.values()),
 }
 _SCALARS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double", "llvm.ptr": "ptr"}
 _LARGE_BYTES = 4096

@@ -92,6 +92,26 @@ class PairDotOp(DotProduct):
 
 
 @op_definition
+class NibbleDotOp(IRDLOperation):
+    """Each half of `total`, as an i16, plus two products: of the low four bits of a byte of `lhs`, and a
+    signed byte of `rhs`. Eight such sums fit in a half. On i32, or on vectors of them."""
+
+    name = "iree_lite.nibble_dot"
+    total = operand_def()
+    lhs = operand_def()
+    rhs = operand_def()
+    result = result_def()
+    traits = traits_def(Pure())
+    assembly_format = "$total `,` $lhs `,` $rhs attr-dict `:` functional-type(operands, results)"
+
+    def verify_(self) -> None:
+        type = with_element(self.result.type, i32)
+        require(
+            {*self.operand_types, self.result.type} == {type}, "the operands and the result must be {}", type
+        )
+
+
+@op_definition
 class ViewAsWordsOp(IRDLOperation):
     """The same bytes of a tensor or a dense memref, with neighbours along the last axis as one integer."""
 
@@ -155,4 +175,6 @@ class ViewAsComplexOp(ComplexView):
         self.verify_types(self.result.type, self.source.type)
 
 
-Own = Dialect("iree_lite", [DotOp, PairDotOp, ViewAsWordsOp, ViewAsRealOp, ViewAsComplexOp, RoundedOp])
+Own = Dialect(
+    "iree_lite", [DotOp, PairDotOp, NibbleDotOp, ViewAsWordsOp, ViewAsRealOp, ViewAsComplexOp, RoundedOp]
+)

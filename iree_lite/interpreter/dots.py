@@ -34,6 +34,16 @@ def _dot(machine: Machine, op: Operation) -> Step:
     return step
 
 
+@staged("iree_lite.nibble_dot", lanewise=True)
+def _nibble_dot(machine: Machine, op: Operation) -> Step:
+    def step(total: Array, lhs: Array, rhs: Array) -> Array:
+        products = (_numbers(lhs.data, "ui8") & 15) * _numbers(rhs.data, "si8")
+        halves = _numbers(total.data, "si16") + products[..., ::2] + products[..., 1::2]
+        return computed(halves[..., 0] & 0xFFFF | halves[..., 1] << 16, (total, lhs, rhs))
+
+    return step
+
+
 @direct("iree_lite.view_as_words")
 def _view_as_words(machine: Machine, op: Operation, source: Array) -> Array:
     type, (*outer, length) = op.results[0].type, source.data.shape

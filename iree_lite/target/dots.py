@@ -59,6 +59,18 @@ DOTS = (
 )
 """The best come first."""
 
+NIBBLE_INSTRUCTIONS = {
+    128: ("sse4.1", "llvm.x86.ssse3.pmadd.ub.sw.128"),
+    256: ("avx2", "llvm.x86.avx2.pmadd.ub.sw"),
+    512: ("avx512bw", "llvm.x86.avx512.pmaddubs.w.512"),
+}
+
+
+def nibble_instruction(core: Core, bits: int) -> str | None:
+    """LLVM's name for pmaddubsw on so wide a vector. It is only given nibbles, with which it is exact."""
+    feature, name = NIBBLE_INSTRUCTIONS.get(bits, ("", None))
+    return name if feature in core.features else None
+
 
 def dot_instructions(core: Core, lhs: str, rhs: str, strict_fp: bool = False) -> Iterator[DotInstruction]:
     """Those that can multiply such numbers in either order. The bf16 ones flush subnormals."""

@@ -100,6 +100,33 @@ def quantized_product(w: Writer) -> list[Value]:
     return [_requantized(w, result)] if element == "f32" and w.chance(0.5) else [result]
 
 
+def group_product(w: Writer) -> list[Value]:
+    """Sums of bytes times constants by group, which are then scaled and totalled."""
+    rows, columns, groups, length = w.between(1, 9), w.one(5, 16, 32), w.between(1, 3), w.one(4, 8, 12, 32)
+    element, sign = w.one("i8", "i8", "i4"), w.one("s", "s", "u")
+    half = 2 ** (int(element[1:]) - 1)
+    weights = _constant(w, (columns, groups, length), element, range(-half, half))
+    inputs = [(w.like((rows, groups, length), "i8"), dims([0, 2, 3])), _permuted(w, weights, dims([1, 2, 3]))]
+
+    def multiply_add(elements: list[Value]) -> list[Value]:
+        casts = (f"arith.ext{s}i {x.name} : {x.element} to i32" for s, x in zip(("s", sign), elements))
+        return [binary(w, "addi", elements[2], binary(w, "muli", *(Value(w.op(x), "i32") for x in casts)))]
+
+    start = _constant(w, (rows, columns, groups), "i32", range(w.one(1, 1, 1, 2))), dims(range(3))
+    [sums] = generic(w, [*["parallel"] * 3, "reduction"], inputs, [start], multiply_add)
+
+    def scale_add(elements: list[Value]) -> list[Value]:
+        number = Value(w.op(f"arith.sitofp {elements[0].name} : i32 to f32"), "f32")
+        return [binary(w, "addf", elements[2], binary(w, "mulf", number, elements[1]))]
+
+    axes = w.one([1, 2], [0, 2], [1])
+    scales = _constant(w, tuple(sums.shape[axis] for axis in axes), "f32", range(1, 3))
+    output = w.uniform((rows, columns), "f32"), dims(range(2))
+    scaled = [(sums, dims(range(3))), (scales, dims(axes))]
+    [result] = generic(w, ["parallel", "parallel", "reduction"], scaled, [output], scale_add)
+    return [replace(result, bound=prod([groups, length, 2, 128, 256]))]
+
+
 def _requantized(w: Writer, x: Value) -> Value:
     same, output = dims(range(x.rank)), w.empty(x.shape, w.sizes(x), "i8")
     bounds = w.one("quant_min = 0, quant_max = 255, storage_unsigned", "quant_min = -128, quant_max = 127")

@@ -48,6 +48,7 @@ from iree_lite.analysis.values import (
     is_tensor,
     static_shape,
 )
+from iree_lite.dialects.own import ViewAsWordsOp
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.extensions import role_of
 from iree_lite.extensions.base import Role
@@ -62,7 +63,7 @@ from iree_lite.support.recursion import reachable
 from iree_lite.target.machines import Options
 
 _RETYPES = tensor.CastOp | RESHAPES
-_VIEWS = tensor.EmptyOp | tensor.ExtractSliceOp | _RETYPES
+_VIEWS = tensor.EmptyOp | tensor.ExtractSliceOp | ViewAsWordsOp | _RETYPES
 _MAX_WIDENING_OPS = 8
 
 

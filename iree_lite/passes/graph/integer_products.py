@@ -22,6 +22,7 @@ from iree_lite.analysis.schedule import KEY, schedule_of
 from iree_lite.analysis.values import Facts, bits_of, element_of, is_integer
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.base import Pass
+from iree_lite.passes.graph.group_products import will_be_merged
 from iree_lite.passes.graph.quantized_factors import Factor, FactorMatcher
 from iree_lite.passes.graph.scalar_terms import (
     Apply,
@@ -292,7 +293,7 @@ class FindIntegerProducts(Pass):
             if not is_candidate or not (factors := quantized_factors(op, facts)):
                 continue
             flipped = factor_to_flip(op, factors, options.target)
-            if flipped is None and _is_plain(op, factors):
+            if (flipped is None and _is_plain(op, factors)) or will_be_merged(op, options.target):
                 continue
             if reason := why_not_integer(op, factors, facts, options):
                 missed(op, f"its sum is not computed on 8-bit integers: {reason}")

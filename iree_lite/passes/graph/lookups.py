@@ -7,20 +7,20 @@ So a table is not decoded whole for a few rows, and one that is tied to a matmul
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.access import source_element
-from iree_lite.analysis.index import Index
+from iree_lite.analysis.index import Index, delinearize
 from iree_lite.analysis.values import Facts, element_of, is_static, is_tensor, static_shape
 from iree_lite.dialects.upstream import linalg, tensor
-from iree_lite.passes.graph.decoding import Decoder, address_of, rewritten, stored_elements
+from iree_lite.passes.graph.decoding import Decoder, address_of, rewritten, stored_elements, substituted
 from iree_lite.passes.graph.scalar_terms import Apply, Element, Term
-from iree_lite.passes.graph.term_nests import Loop, emit, generic_of
-from iree_lite.passes.graph.weights import table_of
+from iree_lite.passes.graph.term_nests import Loop, dense_order, emit, generic_of
+from iree_lite.passes.graph.weights import literal_value, table_of
 from iree_lite.rewrite import editing, shaped
 from iree_lite.rewrite.builder import Builder
 
@@ -37,6 +37,24 @@ def contents_key(source: SSAValue) -> Hashable:
     """Equal for constants with the same elements in the same order, whatever their shapes."""
     table = table_of(source)
     return (table.data, table.get_element_type()) if isinstance(table, DenseIntOrFPElementsAttr) else source
+
+
+def note_copy(readers: dict[Hashable, Reader], original: Element, copy: Term, loops: Sequence[Loop]) -> None:
+    """Say that a term of constants equals an element of another, if the loops go through all of that once."""
+    order = dense_order(address_of(original), loops)
+    if order is None or prod(loop.trips for loop in order) != prod(static_shape(original.source)):
+        return
+    tables = {each.source: table_of(each.source) for each in stored_elements(copy)}
+
+    def reader(b: Builder, offset: Index) -> Term:
+        def local(part: Term) -> Term:
+            table = tables.get(part.source) if isinstance(part, Element) else None
+            return part if table is None else replace(part, source=literal_value(b, table))
+
+        position = delinearize(offset, [loop.size for loop in order])
+        return substituted(rewritten(copy, local), dict(zip((loop.symbol for loop in order), position)))
+
+    readers.setdefault(contents_key(original.source), reader)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from math import gcd, prod
 from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import SSAValue
 
-from iree_lite.analysis.index import Index, delinearize, linearize, minimum
+from iree_lite.analysis.index import Index, delinearize, minimum
 from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.schedule import Schedule, set_schedule
 from iree_lite.analysis.values import Facts, Slice, bits_of, element_of, is_integer, static_shape
@@ -31,9 +31,10 @@ from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.bit_fields import with_fields_in_place
 from iree_lite.passes.graph.decoding import address_of, forms_of, rewritten, stored_elements, substituted
 from iree_lite.passes.graph.fold_constants import folded
+from iree_lite.passes.graph.group_products import merge_group_products
 from iree_lite.passes.graph.lookups import Reader, contents_key
 from iree_lite.passes.graph.scalar_terms import Apply, Element, Term
-from iree_lite.passes.graph.term_nests import Loop, calls_in, generic_of, loops_in, stored
+from iree_lite.passes.graph.term_nests import Loop, calls_in, dense_order, generic_of, loops_in, stored
 from iree_lite.passes.graph.weight_products import Product, trips_of, weight_product
 from iree_lite.passes.graph.weight_words import WORD_BITS, piece_of, read_by_words, regroup_fields
 from iree_lite.passes.graph.weights import literal_value, table_of
@@ -45,6 +46,8 @@ from iree_lite.target.machines import Options, Target
 
 MIN_WEIGHTS = 1024
 """Fewer weights than this are not worth a layout of their own."""
+MIN_STREAMED_WEIGHTS = 1 << 14
+"""Fewer are too short to read as several streams."""
 FEW_ROWS = 4
 """With more rows, the registers cannot hold the sums that would share one decoded weight."""
 TERMS_PER_SCALE = 8
@@ -57,6 +60,12 @@ def _apply(cls: type, lhs: Term, rhs: Term) -> Term:
 
 def _is_narrow(product: Product) -> bool:
     return is_integer(product.main.type) or bits_of(product.main.type) < bits_of(product.total.type)
+
+
+def _has_one_row(product: Product) -> bool:
+    """Whether a large matrix is read once, so that the time is that of fetching it."""
+    is_static = not any(loop.size.terms for loop in product.parallel)
+    return is_static and product.rows == 1 and product.weight_count >= MIN_STREAMED_WEIGHTS
 
 
 def _is_widening(term: Term) -> bool:
@@ -166,7 +175,9 @@ class _Rewrite:
                 return copy
             copy = Element(folded(copy.source), copy.position)
             assert isinstance(part, Element)
-            self._note_blocks(part, copy, column, blocks, lane)
+            in_column = {blocks.symbol: column.index // size, lane.symbol: column.index % size}
+            loops = [*product.parallel, *product.reduction]
+            lookups.note_copy(self.readers, part, substituted(copy, in_column), loops)
             return copy
 
         product.weight, self.lane = rewritten(product.weight, packed), lane
@@ -196,23 +207,6 @@ class _Rewrite:
 
         self.readers.setdefault(contents_key(source), reader)
 
-    def _note_blocks(self, element: Element, copy: Element, column: Loop, blocks: Loop, lane: Loop) -> None:
-        """Say where each element of a constant is in its copy, if the loops go through all of them once."""
-        address, table = address_of(element), table_of(copy.source)
-        loops = _dense_order(address, [*self.product.parallel, *self.product.reduction])
-        if loops is None or prod(loop.trips for loop in loops) != prod(static_shape(element.source)):
-            return
-
-        def reader(b: Builder, offset: Index) -> Term:
-            at = dict(
-                zip((loop.symbol for loop in loops), delinearize(offset, [loop.size for loop in loops]))
-            )
-            at |= {blocks.symbol: at[column.symbol] // lane.size, lane.symbol: at[column.symbol] % lane.size}
-            assert table is not None
-            return substituted(Element(literal_value(b, table), copy.position), at)
-
-        self.readers.setdefault(contents_key(element.source), reader)
-
     # The new op
 
     def _activation(self) -> Term:
@@ -234,7 +228,7 @@ class _Rewrite:
         rolled = [loop for loop in product.reduction if loop not in self.unrolled]
         address = address_of(main)
         run = address.substitute({loop.symbol: Index() for loop in product.parallel}) - address.offset
-        loops = _dense_order(run, rolled)
+        loops = dense_order(run, rolled)
         if not loops or len(loops) != len(rolled) or main.position[-1] != run:
             return activation, rolled
         self.lane = lane = Loop(Index(prod(loop.trips for loop in loops)))
@@ -297,12 +291,6 @@ class _Rewrite:
         editing.replace(op, [result])
 
 
-def _dense_order(address: Index, loops: Sequence[Loop]) -> list[Loop] | None:
-    """The loops of an address, outermost first, if it is their row-major offset."""
-    used = sorted(loops_in([address], loops), key=lambda loop: -address.terms.get(loop.symbol, 0))
-    return used if address == linearize([x.index for x in used], [x.size for x in used]) else None
-
-
 def _shared_keys(products: Sequence[Product], tables: Sequence[SSAValue]) -> set[Hashable]:
     """The constants that contractions of different shapes read, or that are also looked up in."""
     shapes: dict[Hashable, set[Hashable]] = defaultdict(set)
@@ -312,6 +300,9 @@ def _shared_keys(products: Sequence[Product], tables: Sequence[SSAValue]) -> set
 
 
 def pack_weights(module: ModuleOp, options: Options) -> None:
+    readers: dict[Hashable, Reader] = {}
+    merge_group_products(module, options.target, readers)
+
     facts = Facts()
     found = (weight_product(op, facts) for op in editing.find(module, linalg.StructuredOp))
     products = [x for x in found if x and x.weight_count >= MIN_WEIGHTS]
@@ -326,10 +317,13 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
     shared = _shared_keys(products, [*tables, *transposes.values()])
     twins = {contents_key(table): (table, contents_key(weight)) for table, weight in transposes.items()}
 
-    readers: dict[Hashable, Reader] = {}
-    chosen = [
-        x.op for x in products if _is_narrow(x) or (x.is_constant and contents_key(x.main.source) in shared)
-    ]
+    is_uncached = sum(4 * x.weight_count for x in products if x.is_constant) > options.target.l2_bytes
+
+    def wants_blocks(product: Product) -> bool:
+        is_streamed = is_uncached and _has_one_row(product)
+        return product.is_constant and (is_streamed or contents_key(product.main.source) in shared)
+
+    chosen = [x.op for x in products if _is_narrow(x) or wants_blocks(x)]
     for op in chosen:
         product = weight_product(op, Facts())  # An earlier rewrite may have replaced its operands.
         if product is not None and not _is_for_dot(product, options):
@@ -339,7 +333,7 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
             readers[key] = lookups.transposed(readers[weight_key], table)
     for lookup in lookups.find_lookups(module, Facts()) if tables else ():
         lookups.redirect(lookup, readers)
-    editing.erase_dead([module] if chosen else [])
+    editing.erase_dead([module] if chosen or readers else [])
 
 
 def _rewrite(product: Product, options: Options, readers: dict[Hashable, Reader]) -> None:

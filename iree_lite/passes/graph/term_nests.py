@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from iree_lite.analysis.index import Atom, Call, Index, Symbol, is_affine, loop_indices, to_map
+from iree_lite.analysis.index import Atom, Call, Index, Symbol, is_affine, linearize, loop_indices, to_map
 from iree_lite.analysis.schedule import Schedule, set_schedule
 from iree_lite.analysis.values import is_tensor
 from iree_lite.dialects.upstream import arith, linalg
@@ -41,6 +41,12 @@ def loops_in(forms: Iterable[Index], loops: Iterable[Loop]) -> list[Loop]:
     """Those of the loops on which any of the forms depends."""
     symbols = {symbol for form in forms for symbol in form.symbols()}
     return [loop for loop in loops if loop.symbol in symbols]
+
+
+def dense_order(address: Index, loops: Sequence[Loop]) -> list[Loop] | None:
+    """The loops of an address, outermost first, if it is their row-major offset."""
+    used = sorted(loops_in([address], loops), key=lambda loop: -address.terms.get(loop.symbol, 0))
+    return used if address == linearize([x.index for x in used], [x.size for x in used]) else None
 
 
 def calls_in(forms: Iterable[Index]) -> list[Call]:

@@ -40,7 +40,7 @@ from iree_lite.rewrite.builder import Builder
 WORD_BITS = 32
 
 
-def _resized(term: Term, type: Attribute, is_signed: bool = False) -> Term:
+def resized(term: Term, type: Attribute, is_signed: bool = False) -> Term:
     if term.type == type:
         return term
     if bits_of(type) < bits_of(term.type):
@@ -50,7 +50,7 @@ def _resized(term: Term, type: Attribute, is_signed: bool = False) -> Term:
 
 def piece_of(word: Term, number: Index, type: Attribute) -> Term:
     """One of the integers of a type that a word is made of."""
-    return _resized(Apply(arith.ShRUIOp, [word, Coordinate(number * bits_of(type), i32)], i32), type)
+    return resized(Apply(arith.ShRUIOp, [word, Coordinate(number * bits_of(type), i32)], i32), type)
 
 
 def _viewed(b: Builder, source: SSAValue, row: int) -> SSAValue:
@@ -125,14 +125,12 @@ def regroup_fields(b: Builder, product: Product) -> None:
 
     def field(number: int) -> Term:
         value = substituted(part, {long.symbol: words.index * count + number})
-        return Apply(
-            arith.ShLIOp, [_resized(_resized(value, narrow), i32), Constant(number * width, i32)], i32
-        )
+        return Apply(arith.ShLIOp, [resized(resized(value, narrow), i32), Constant(number * width, i32)], i32)
 
     joined = reduce(lambda x, y: Apply(arith.OrIOp, [x, y], i32), map(field, range(count)))
     word = stored(b, joined, [words if loop is long else loop for loop in loops])
     word = substituted(Element(folded(word.source), word.position), {words.symbol: long.index // count})
-    piece = _resized(piece_of(word, long.index % count, narrow), part.type, is_signed)
+    piece = resized(piece_of(word, long.index % count, narrow), part.type, is_signed)
     product.weight = _replaced(product.weight, part, piece)
 
 

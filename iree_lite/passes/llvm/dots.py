@@ -9,7 +9,7 @@ from iree_lite.passes.llvm.arithmetic import combine
 from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.lowering import Lowering, lowers
 from iree_lite.passes.llvm.values import Type, Value
-from iree_lite.target.dots import dot_instructions
+from iree_lite.target.dots import dot_instructions, nibble_instruction
 
 
 def _numbers(b: Builder, words: Value, element: str, group: int) -> Iterator[Value]:
@@ -33,6 +33,27 @@ def _operand(b: Builder, words: Value, element: str, group: int) -> Value:
     return b.cast("zext" if element == "ui8" else "sext", numbers, "i16")
 
 
+def _call(b: Builder, name: str, operands: list[Value], type: Type) -> Value:
+    sizes = {"operandSegmentSizes": (len(operands), 0), "op_bundle_sizes": ()}
+    return b.result("call_intrinsic", operands, type, intrin=name, **sizes)
+
+
+@lowers("iree_lite.nibble_dot")
+def _nibble_dot(lower: Lowering, op: Operation) -> Value:
+    b, (total, lhs, rhs) = lower.b, map(lower.value, op.operands)
+    lanes = total.type.lanes or 1
+    halves = Type("i16", 2 * lanes)
+    words = b.binary("and", lhs, 0x0F0F0F0F), rhs
+    if name := nibble_instruction(lower.options.target, 32 * lanes):
+        sums = _call(b, name, [b.pure("bitcast", [x], Type("i8", 4 * lanes)) for x in words], halves)
+    else:
+        nibbles, signed = (b.pure("bitcast", [x], halves) for x in words)
+        low = b.binary("mul", b.binary("and", nibbles, 15), b.binary("ashr", b.binary("shl", signed, 8), 8))
+        high = b.binary("mul", b.binary("lshr", nibbles, 8), b.binary("ashr", signed, 8))
+        sums = b.binary("add", low, high)
+    return b.pure("bitcast", [b.binary("add", b.pure("bitcast", [total], halves), sums)], total.type)
+
+
 @lowers("iree_lite.dot", "iree_lite.pair_dot")
 def _dot(lower: Lowering, op: Operation) -> Value:
     assert isinstance(op, DotProduct)
@@ -46,8 +67,7 @@ def _dot(lower: Lowering, op: Operation) -> Value:
                 operands.reverse()
             if dot.accumulates:
                 operands.insert(0, total)
-            sizes = {"operandSegmentSizes": (len(operands), 0), "op_bundle_sizes": ()}
-            result = b.result("call_intrinsic", operands, type, intrin=name, **sizes)
+            result = _call(b, name, operands, type)
             return result if dot.accumulates else b.binary("add", total, result)
 
     kind = "f" if type.is_float else "i"

@@ -14,6 +14,7 @@ from iree_lite.analysis import structured
 from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.blocks import block_tile
 from iree_lite.passes.schedule.loads import LoadCost, load_cost
 from iree_lite.passes.schedule.model import MemoryAccess, NestModel, Stride
 from iree_lite.support.integers import ceil_div, even_step
@@ -51,6 +52,7 @@ class _LaneChoice:
         self.lanes = model.lanes(lane, self.target)
         self.trips = [ceil_div(n, self.lanes) if dim == lane else n for dim, n in enumerate(model.sizes)]
         """Of each loop. The lane loop counts vectors."""
+        self.blocks = block_tile(model, lane, self.trips, self.target)
 
     # The order of the reduction loops
 
@@ -238,6 +240,8 @@ class _LaneChoice:
 
         If few rows reuse a panel, much of the time goes to loading it from L2, so fewer vectors are favoured.
         """
+        if self.blocks:
+            return self.blocks.tile
         biases = [
             tuning.BRIEF_WEIGHT_BIAS if load.access.is_weight else tuning.BRIEF_OPERAND_BIAS
             for load in self.loads
@@ -301,6 +305,7 @@ class _LaneChoice:
             vector=tuple(vector),
             lane=self.lane,
             lanes=self.lanes,
+            prefetch=0 if self.blocks and self.blocks.is_streaming and tile == self.blocks.tile else None,
         )
 
 

@@ -71,7 +71,7 @@ def choose_registers(model: NestModel, given: Schedule, options: Options, may_st
         if best.lane is not None:
             lanes = min(model.native_lanes(best.lane, options.target), power_of_two(vector[best.lane]))
     schedule = given.filled(stage=best.stage, order=best.order, lane=best.lane, lanes=lanes)
-    return Choice(cost, replace(schedule.filled(overlap=best.overlap), vector=vector))
+    return Choice(cost, replace(schedule.filled(overlap=best.overlap, prefetch=best.prefetch), vector=vector))
 
 
 def _clamped(op: linalg.StructuredOp, domain: Sequence[Index], given: Schedule, options: Options) -> Schedule:

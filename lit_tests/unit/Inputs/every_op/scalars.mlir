@@ -24,7 +24,8 @@ func.func @indices(%i: index, %j: index) -> (index, index, index, index) {
 }
 func.func @pairs(%total: i32, %a: i32, %b: i32) -> i32 {
   %pairs = iree_lite.pair_dot %total, %a, %b : (i32, i32, i32) -> i32
-  %r = iree_lite.dot %pairs, %a as ui8, %b as si8 : (i32, i32, i32) -> i32
+  %nibbles = iree_lite.nibble_dot %pairs, %a, %b : (i32, i32, i32) -> i32
+  %r = iree_lite.dot %nibbles, %a as ui8, %b as si8 : (i32, i32, i32) -> i32
   return %r : i32
 }
 func.func private @double(%x: i32) -> i32 {

@@ -42,11 +42,12 @@ class Row:
             return f"{micros:,.{int(micros < 100)}f}" if micros else ""
 
         share = self.seconds["limit"] / self.seconds["ours"]
+        limit = "dot" if self.case.program.dot else "FMA" if self.case.program.flops else "memcpy"
         cells = [self.case.name, time("ours"), time(self.peer), self.peer or ""]
         cells += [f"{self.speedup:.2f}x" if self.peer else ""]
         cells += [f"{self.case.target:.3g}x{' (missed)' * self.is_short}" if self.case.target else ""]
         cells += [
-            f"{share:.0%} {'dot' if self.case.program.dot else 'FMA' if self.case.program.flops else 'memcpy'}",
+            f"{share:.0%} {limit}",
             time("NumPy"),
             time("PyTorch"),
         ]

@@ -5,7 +5,7 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
-from iree_lite.analysis.schedule import Schedule
+from iree_lite.analysis.schedule import Schedule, Sizes
 from iree_lite.analysis.values import Facts, bytes_of
 from iree_lite.dialects.linalg_ext import AttentionOp
 from iree_lite.extensions.attention_decomposition import OnlineSoftmax
@@ -59,6 +59,15 @@ class Attention(AxisExtension[AttentionOp]):
         if lane is not None and may_hide_keys(op):
             keys = min(keys, _MAX_MASKED_BLOCK, self.sizes[op.keys[-1]].high // _MIN_MASKED_BLOCKS)
         return Schedule(lane=lane, block=max(keys, _MIN_BLOCK))
+
+    def version_hints(self, general: Schedule) -> Sequence[Sizes]:
+        """A decoder has one query at a time, if there may be more keys than queries."""
+        if general.lane is None:
+            return ()
+        count = self.sizes[general.lane]
+        if not count.terms or count.low > 1 or count == self.sizes[self.op.keys[-1]]:
+            return ()
+        return [tuple(int(size == count) for size in self.sizes)]
 
     def shape_in_name(self) -> Sequence[int]:
         return self.op.loop_sizes

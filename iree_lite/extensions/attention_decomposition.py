@@ -15,23 +15,29 @@ A block is skipped if all its weights are certain to be 0 and its keys and value
 at run time, so it changes no result, and works for a mask in any form.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import inf
-from typing import cast
 
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute, SSAValue
 
 from iree_lite.analysis.index import Index, Symbol, minimum
 from iree_lite.analysis.schedule import Schedule
-from iree_lite.analysis.values import MAX_SIZE, Facts, bits_of, element_of, is_integer
+from iree_lite.analysis.values import Slice, bits_of, element_of, is_integer
 from iree_lite.dialects.linalg_ext import AttentionOp, IndexOp
 from iree_lite.dialects.linalg_ext.attention import KEY, MASK, QUERY, SCALE, VALUE
-from iree_lite.dialects.upstream import arith, tensor
+from iree_lite.dialects.upstream import arith
 from iree_lite.dialects.upstream.linalg.named import projection
-from iree_lite.extensions.attention_scores import compute_type, has_no_weight, may_hide_keys, weight
+from iree_lite.extensions.attention_scores import (
+    allows_extra_rows,
+    compute_type,
+    has_no_weight,
+    may_hide_keys,
+    table_reads,
+    weight,
+)
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.conversions import converted
@@ -40,6 +46,8 @@ from iree_lite.rewrite.tiling import Spans, box_of
 from iree_lite.support.integers import dividing_step
 
 _LARGEST = {32: float.fromhex("0x1.fffffep127"), 64: float.fromhex("0x1.fffffffffffffp1023")}
+_MAX_PADDED = 64
+"""The longest tile of queries that the scheduler chooses."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +63,18 @@ class OnlineSoftmax:
     def __init__(self, b: Builder, op: AttentionOp, operands: Sequence[SSAValue], schedule: Schedule) -> None:
         self.b, self.op = b, op
         self.operands = [_Tensor(value, op.loops_of(number)) for number, value in enumerate(operands)]
-        self.sizes: dict[int, Index] = {}
+        self.true_sizes: dict[int, Index] = {}
         for operand in self.operands:
             for loop, size in zip(operand.loops, b.facts.shape(operand.value)):
-                self.sizes[loop] = min(size, self.sizes.get(loop, size), key=lambda n: n.high - n.low)
+                self.true_sizes[loop] = min(
+                    size, self.true_sizes.get(loop, size), key=lambda n: n.high - n.low
+                )
         self.wide = compute_type(op)
         self.lane, self.block = schedule.lane, schedule.block or 1
+        self.sizes = dict(self.true_sizes)
+        """A short dynamic loop of queries is padded to its bound, so that the intermediates need no masks."""
+        if self.lane in op.queries and self.sizes[self.lane].high <= _MAX_PADDED and allows_extra_rows(op):
+            self.sizes[self.lane] = Index(max(self.sizes[self.lane].high, 0))
         has_blocks = self.sizes[op.keys[-1]].high > self.block
         self.skips_blocks = has_blocks and self.lane is not None and may_hide_keys(op)
 
@@ -103,46 +117,34 @@ class OnlineSoftmax:
         product = self.b.binary(arith.MulfOp, self._widen(first), self._widen(second))
         return self.b.binary(arith.AddfOp, total, product)
 
+    def _window(
+        self, x: _Tensor, spans: Spans, shifts: Mapping[int, Index] = {}, border: float = 0
+    ) -> _Tensor:
+        """The part of an outside tensor for a block, with `border` in the rows past the last query."""
+        b, element = self.b, element_of(x.value.type)
+        parts = [spans.get(loop, (Index(), self.true_sizes[loop])) for loop in x.loops]
+        box = box_of([(start + shifts.get(loop, 0), size) for loop, (start, size) in zip(x.loops, parts)])
+        sizes = [self.sizes[loop] if loop not in spans else size for loop, size in zip(x.loops, box.sizes)]
+        part = shaped.extract_slice(b, x.value, box)
+        if sizes != list(box.sizes):
+            part = shaped.pad(b, part, [Index()] * len(sizes), sizes, lambda _: b.constant(border, element))
+        return _Tensor(part, x.loops)
+
     def _part(self, number: int, spans: Spans) -> _Tensor:
+        """The rows past the last query are masked, so that they never keep a block from being skipped."""
         operand = self.operands[number]
-        box = box_of([spans.get(loop, (Index(), self.sizes[loop])) for loop in operand.loops])
-        return _Tensor(shaped.extract_slice(self.b, operand.value, box), operand.loops)
+        is_added = number == MASK and not is_integer(element_of(operand.value.type))
+        return self._window(operand, spans, border=-inf if is_added else 0)
+
+    def _without_extra_rows(self, x: _Tensor) -> _Tensor:
+        box = Slice.whole([self.true_sizes[loop] for loop in x.loops])
+        return _Tensor(shaped.extract_slice(self.b, x.value, box), x.loops)
 
     def _factor(self, number: int, spans: Spans) -> _Tensor:
         """A block of keys or values. If it is to be broadcast, it is widened first."""
         part = self._part(number, spans)
         is_ready = self.lane is None or element_of(part.value.type) == self.wide
         return part if is_ready else self._map(self._widen, part)
-
-    def _tables(self, spans: Spans) -> dict[SSAValue, _Tensor]:
-        """For each read in the body at the position of the score, the part of its tensor for this block.
-
-        As an operand it can be loaded by register transposes, where a `tensor.extract` would gather.
-        """
-        block, facts, tables = self.op.body.block, Facts(), {}
-        for op in block.ops:
-            if isinstance(op, IndexOp):
-                facts.assume(op.result, Index.of(Symbol(op.dimension, 0, MAX_SIZE)))
-            elif isinstance(op, tensor.ExtractOp) and not self.op.is_ancestor(op.tensor.owner):
-                shifts = [self._shifted_loop(facts.of(index)) for index in op.indices]
-                loops = dict(shift for shift in shifts if shift)
-                if loops and len(loops) == len(shifts):
-                    parts = (spans.get(loop, (Index(), self.sizes[loop])) for loop in loops)
-                    box = box_of(
-                        [(start + shift, size) for (start, size), shift in zip(parts, loops.values())]
-                    )
-                    tables[op.result] = _Tensor(shaped.extract_slice(self.b, op.tensor, box), list(loops))
-        return tables
-
-    def _shifted_loop(self, index: Index) -> tuple[int, Index] | None:
-        """The loop and the shift, if an index in the body is a loop plus something that is known outside."""
-        loops = [symbol for symbol in index.symbols() if isinstance(symbol.key, int)]
-        if len(loops) != 1 or index.stride(loops[0]) != 1:
-            return None
-        shift = index - Index.of(loops[0])
-        keys = [symbol.key for symbol in shift.symbols()]
-        is_outside = all(isinstance(key, SSAValue) and not self.op.is_ancestor(key.owner) for key in keys)
-        return (cast(int, loops[0].key), shift) if is_outside else None
 
     def _adjusted(
         self,
@@ -171,7 +173,10 @@ class OnlineSoftmax:
 
     def _adjustment(self, scores: _Tensor, spans: Spans) -> tuple[Callable[..., SSAValue], list[_Tensor]]:
         """A function that applies the op's body and mask to a score, and the tensors that it reads."""
-        tables = self._tables(spans)
+        tables = {
+            read.result: self._window(_Tensor(read.tensor, list(shifts)), spans, shifts)
+            for read, shifts in table_reads(self.op).items()
+        }
         masks = [] if self.op.mask is None else [self._part(MASK, spans)]
         return partial(self._adjusted, scores.loops, spans, list(tables)), [scores, *tables.values(), *masks]
 
@@ -269,7 +274,7 @@ class OnlineSoftmax:
 
     def build(self) -> SSAValue:
         b, op, output = self.b, self.op, self.operands[-1]
-        scale, query = self._widen(self.operands[SCALE].value), self.operands[QUERY]
+        scale, query = self._widen(self.operands[SCALE].value), self._part(QUERY, {})
         blank = self._blank(self._order(query.loops), self.sizes)
         query = self._generic(lambda x, _: b.binary(arith.MulfOp, self._widen(x), scale), query, blank)
         # The peak starts finite, so that a block of masked keys gets no weight rather than exp(-inf + inf).
@@ -281,5 +286,6 @@ class OnlineSoftmax:
         element = element_of(output.value.type)
         return self._generic(
             lambda x, factor, _: converted(b, b.binary(arith.MulfOp, x, factor), element),
-            *(sum, factors, self._blank(output.loops, self.sizes, element)),
+            *map(self._without_extra_rows, (sum, factors)),
+            self._blank(output.loops, self.true_sizes, element),
         ).value

@@ -1,14 +1,17 @@
-"""What attention does to one score: its weight, and whether a mask can make that weight zero."""
+"""One score of attention: what the body reads for it, its weight, and whether a mask can make that zero."""
 
 from math import e, inf, log, log2
+from typing import cast
 
 from xdsl.dialects.builtin import f32, f64, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from iree_lite.analysis.values import bits_of, constant_of, element_of, is_integer
+from iree_lite.analysis.index import Index, Symbol
+from iree_lite.analysis.lanewise import DIVISIONS, is_lanewise
+from iree_lite.analysis.values import MAX_SIZE, Facts, bits_of, constant_of, element_of, is_integer
 from iree_lite.dialects.linalg_ext import AttentionOp, IndexOp
 from iree_lite.dialects.linalg_ext.attention import MASK
-from iree_lite.dialects.upstream import arith, math
+from iree_lite.dialects.upstream import arith, math, tensor
 from iree_lite.rewrite.builder import Builder
 
 _UNDERFLOW = {f32: -106.0, f64: -746.0}
@@ -82,3 +85,38 @@ def may_hide_keys(op: AttentionOp) -> bool:
         scores.update(inner.results if numbers else ())
     loops = [inner.dimension for inner in block.ops if isinstance(inner, IndexOp)]
     return op.keys[-1] in (*loops, *(() if op.mask is None else op.loops_of(MASK)))
+
+
+def _shifted_loop(op: AttentionOp, index: Index) -> tuple[int, Index] | None:
+    """The loop and the shift, if an index in the body is a loop plus something that is known outside."""
+    loops = [symbol for symbol in index.symbols() if isinstance(symbol.key, int)]
+    if len(loops) != 1 or index.stride(loops[0]) != 1:
+        return None
+    shift = index - Index.of(loops[0])
+    keys = [symbol.key for symbol in shift.symbols()]
+    is_outside = all(isinstance(key, SSAValue) and not op.is_ancestor(key.owner) for key in keys)
+    return (cast(int, loops[0].key), shift) if is_outside else None
+
+
+def table_reads(op: AttentionOp) -> dict[tensor.ExtractOp, dict[int, Index]]:
+    """The reads in the body that move with the score, each with the loop and the shift on every axis.
+
+    As operands they can be loaded by register transposes, where a `tensor.extract` would gather.
+    """
+    facts, reads = Facts(), {}
+    for inner in op.body.block.ops:
+        if isinstance(inner, IndexOp):
+            facts.assume(inner.result, Index.of(Symbol(inner.dimension, 0, MAX_SIZE)))
+        elif isinstance(inner, tensor.ExtractOp) and not op.is_ancestor(inner.tensor.owner):
+            axes = [_shifted_loop(op, facts.of(index)) for index in inner.indices]
+            shifts = dict(axis for axis in axes if axis)
+            if shifts and len(shifts) == len(axes):
+                reads[inner] = shifts
+    return reads
+
+
+def allows_extra_rows(op: AttentionOp) -> bool:
+    """Whether the body may run past the last query, if its tables are padded."""
+    tables = table_reads(op)
+    others = [inner for inner in op.body.block.ops if inner not in tables and not isinstance(inner, IndexOp)]
+    return all(is_lanewise(inner) and inner.name not in DIVISIONS for inner in others[:-1])

@@ -91,6 +91,10 @@ class Extension(Tiler[Op]):
         """The `lane` and `block` that suit `decompose`, if it reads them."""
         return Schedule()
 
+    def version_hints(self, general: Schedule) -> Sequence[Sizes]:
+        """The limits on its dynamic loops under which the op should have other code than `general` gives."""
+        return ()
+
     def work(self, sizes: Sequence[int], lanes: int) -> int:
         """Roughly how many operations on elements a tile is worth. A scalar one counts as a whole vector."""
         return prod(sizes) * ELEMENT_WORK

@@ -142,6 +142,16 @@ def test_skipping_masked_blocks_of_attention_changes_no_result():
     check(-1e4, key=1e6, value=5)  # Its score overcomes the mask.
 
 
+def test_attention_on_any_number_of_queries_and_keys():
+    text, random = attention("?").replace("<8x", "<?x"), np.random.default_rng(0)
+    compiled, interpreted = iree_lite.compile(text, guard_pages=True), iree_lite.interpret(text)
+    for queries, keys in (0, 3), (1, 70), (5, 5), (67, 150):
+        query, key, value = (random.normal(size=(n, 1)).astype(np.float32) for n in (queries, keys, keys))
+        mask = np.where(np.tri(queries, keys, 2), 0, -np.inf).astype(np.float32)
+        arguments = query, key, value, 1.0, mask
+        np.testing.assert_allclose(compiled(*arguments), interpreted(*arguments), atol=1e-5)
+
+
 def test_attention_keeps_subnormal_weights():
     keys, values = np.array([[0], [-90]], np.float32), np.array([[0], [1e38]], np.float32)
     result = iree_lite.compile(attention(2))(

@@ -15,6 +15,7 @@ from iree_lite.analysis.timeline import ancestors
 from iree_lite.analysis.values import is_tensor, typical_size
 from iree_lite.dialects.upstream import arith, func
 from iree_lite.extensions import is_view_extension
+from iree_lite.extensions.base import AxisExtension, Role
 from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.choose import complete_schedule, model_of
 from iree_lite.passes.schedule.fusion import FusionGroup
@@ -29,6 +30,8 @@ def bounded(size: Index, limit: int) -> Index:
 
 
 def why_no_versions(tiler: Tiler) -> str | None:
+    if isinstance(tiler, AxisExtension) and tiler.role is Role.CONTRACTS:
+        return None
     if not isinstance(tiler, StructuredTiler) or not structured.on_tensors(tiler.op):
         return "it is not a linalg op on tensors"
     op = tiler.op
@@ -77,10 +80,12 @@ def choose_versions(tiler: Tiler, general: Schedule, options: Options) -> tuple[
     """The `versions` for an op that has this schedule for all other sizes."""
     if not any(size.terms for size in tiler.sizes) or why_no_versions(tiler):
         return ()
-    assert isinstance(tiler, StructuredTiler)
-    op, sizes = tiler.op, tiler.sizes
     if options.threads == "workgroups":  # They can only share a loop that is in no branch.
         return ()
+    if isinstance(tiler, AxisExtension):
+        return tuple(tiler.version_hints(general))
+    assert isinstance(tiler, StructuredTiler)
+    op, sizes = tiler.op, tiler.sizes
     if window_loops(op) or any(is_view_extension(value.owner) for value in op.inputs):
         return ()
 

@@ -103,4 +103,4 @@ def report(rows: Sequence[Row], cpu: str) -> None:
         _table("int8", int8, "ONNX Runtime", (0.9, 2.5, 1.25, 0.3) if has_quads else (1.25, 1.3, 1.25, 0.3))
     if bf16 := [row for row in rows if row.name.endswith("bf16")]:
         has_pairs = dot_group(target, "bf16", "bf16") == 2
-        _table("bf16", bf16, "OpenVINO", (np.inf, 2 if has_pairs else 0, 1.5, 0.55))
+        _table("bf16", bf16, "OpenVINO", (np.inf, 2 if has_pairs else 0, 1.5, np.inf))

@@ -134,7 +134,7 @@ def test_a_dynamic_elementwise_op_is_split_whichever_size_is_long():
       %r = arith.negf %x : {any_matrix}
       return %r : {any_matrix}
     }}""")
-    assert "along loop 0" in remarks and "along loop 1" not in remarks
+    assert "loops are merged split into chunks" in remarks
     for shape in [(50_001, 1), (1, 50_001), (223, 227), (0, 5)]:
         x = np.random.default_rng(0).standard_normal(shape, np.float32)
         np.testing.assert_array_equal(function(x), -x)

@@ -53,6 +53,8 @@ from iree_lite.support.recursion import postorder
 
 MAX_HEAD_SIZE = 512
 """With more features or columns, a tile of queries leaves the caches, and two packed matmuls are faster."""
+LONG_SEQUENCE = 512
+"""With so many queries and keys, a copy that brings each head's keys together pays for itself."""
 
 Factor = tuple[type[Operation], SSAValue]
 """A multiplication or a division, and the uniform value that it is by."""
@@ -251,7 +253,21 @@ class _Plan:
 
         return shaped.generic(b, inputs, [(shaped.empty_like(b, result), same)], body).results[0]
 
+    def _by_heads(self, b: Builder, placed: Placed) -> Placed:
+        """The keys or the values, with the batch outermost if it is worth a copy."""
+        batch = [loop for loop in self.output.loops if loop in self.key.loops]
+        queries = [loop for loop in self.output.loops if loop in self.query.loops and loop not in batch]
+        if any(
+            prod(loop.size.low for loop in loops) < LONG_SEQUENCE
+            for loops in (queries, leaves(self.formula.keys))
+        ):
+            return placed
+        loops = sorted(placed.loops, key=lambda loop: loop not in batch)
+        copy = shaped.transpose(b, with_axis_per_loop(b, placed), [*map(placed.loops.index, loops)])
+        return Placed(copy, tuple((loop,) for loop in loops))
+
     def build(self, b: Builder) -> SSAValue:
+        self.key, self.value = self._by_heads(b, self.key), self._by_heads(b, self.value)
         tensors = [self.query, self.key, self.value, *([self.mask] if self.mask else [])]
         operands = [with_axis_per_loop(b, placed) for placed in tensors]
         sizes: dict[Loop, Index] = {}

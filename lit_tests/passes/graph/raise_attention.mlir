@@ -126,3 +126,18 @@ func.func @narrow(%x: tensor<3x3xf16>) -> tensor<3x3xf16> {
   %r = linalg.matmul ins(%p, %x : tensor<3x3xf16>, tensor<3x3xf16>) outs(%zeros : tensor<3x3xf16>) -> tensor<3x3xf16>
   return %r : tensor<3x3xf16>
 }
+
+// In a long sequence, the keys and the values of each head are brought together first.
+// CHECK-LABEL: @long
+// CHECK: iree_linalg_ext.attention {{.*}} : tensor<2x512x2xf32>, tensor<2x512x2xf32>, tensor<2x512x2xf32>, f32)
+func.func @long(%q: tensor<2x512x2xf32>, %k: tensor<512x2x2xf32>) -> tensor<2x512x2xf32> {
+  %no_scores = arith.constant dense<0.0> : tensor<2x512x512xf32>
+  %nothing = arith.constant dense<0.0> : tensor<2x512x2xf32>
+  %for_keys = tensor.empty() : tensor<2x2x512xf32>
+  %kt = linalg.transpose ins(%k : tensor<512x2x2xf32>) outs(%for_keys : tensor<2x2x512xf32>) permutation = [1, 2, 0]
+  %vt = linalg.transpose ins(%k : tensor<512x2x2xf32>) outs(%nothing : tensor<2x512x2xf32>) permutation = [1, 0, 2]
+  %s = linalg.batch_matmul ins(%q, %kt : tensor<2x512x2xf32>, tensor<2x2x512xf32>) outs(%no_scores : tensor<2x512x512xf32>) -> tensor<2x512x512xf32>
+  %p = linalg.softmax dimension(2) ins(%s : tensor<2x512x512xf32>) outs(%no_scores : tensor<2x512x512xf32>) -> tensor<2x512x512xf32>
+  %r = linalg.batch_matmul ins(%p, %vt : tensor<2x512x512xf32>, tensor<2x512x2xf32>) outs(%nothing : tensor<2x512x2xf32>) -> tensor<2x512x2xf32>
+  return %r : tensor<2x512x2xf32>
+}

@@ -140,6 +140,8 @@ class _LaneChoice:
 
     def _loads_per_step(self, access: MemoryAccess, tile: Tile) -> float:
         """How many vectors or scalars of an access one trip of the reduction loops takes."""
+        if not any(map(access.depends_on, self.reduction)):  # It is loaded once, ahead of them.
+            return 0
         count = prod(n for dim, n in tile.items() if access.depends_on(dim))
         if self.window is None or not access.depends_on(self.window.row_loop):
             return count

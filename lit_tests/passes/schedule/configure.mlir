@@ -42,3 +42,20 @@ func.func @given(%a: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %r = linalg.matmul {lowering_config = {tiles = [[5, 7, 0]]}} ins(%a, %a : tensor<64x64xf32>, tensor<64x64xf32>) outs(%a : tensor<64x64xf32>) -> tensor<64x64xf32>
   return %r : tensor<64x64xf32>
 }
+
+// -----
+
+// The means are loaded ahead of the reduction, so they are no reason to take fewer rows.
+// AVX2-LABEL: @variance
+// AVX2: vector = [4, 16], lane = 1
+func.func @variance(%x: tensor<4x768xf32>, %mean: tensor<4xf32>, %sum: tensor<4xf32>) -> tensor<4xf32> {
+  %r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>], iterator_types = ["parallel", "reduction"]}
+      ins(%x, %mean : tensor<4x768xf32>, tensor<4xf32>) outs(%sum : tensor<4xf32>) {
+  ^bb0(%a: f32, %m: f32, %total: f32):
+    %d = arith.subf %a, %m : f32
+    %square = arith.mulf %d, %d : f32
+    %new = arith.addf %square, %total : f32
+    linalg.yield %new : f32
+  } -> tensor<4xf32>
+  return %r : tensor<4xf32>
+}

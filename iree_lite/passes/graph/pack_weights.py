@@ -48,7 +48,7 @@ MIN_WEIGHTS = 1024
 """Fewer weights than this are not worth a layout of their own."""
 MIN_STREAMED_WEIGHTS = 1 << 14
 """Fewer are too short to read as several streams."""
-FEW_ROWS = 4
+FEW_ROWS = 2
 """With more rows, the registers cannot hold the sums that would share one decoded weight."""
 TERMS_PER_SCALE = 8
 """So many products are summed before they are scaled, which makes the scaling's cost small."""
@@ -170,7 +170,7 @@ class _Rewrite:
             if not isinstance(moved, Element) or not loops_in(moved.position, [lane]):
                 return moved
             loops = loops_in(moved.position, [*outer, *product.reduction, lane])
-            copy = stored(b, moved, loops)
+            copy = stored(b, moved, loops, fuse=False)  # Apart, it is a transpose in registers.
             if table_of(moved.source) is None:
                 return copy
             copy = Element(folded(copy.source), copy.position)
@@ -265,10 +265,17 @@ class _Rewrite:
         if not isinstance(weight, Element):
             outer = [loop for loop in self.parallel if loop is not self.lane]
             assert self.lane is not None
-            weight = stored(
-                self.b, weight, loops_in(forms_of(weight), [*outer, *product.own_reduction, self.lane])
-            )
+            loops = loops_in(forms_of(weight), [*outer, *product.own_reduction, self.lane])
+            weight = stored(self.b, weight, loops, **self._word_steps(loops))
         return _apply(arith.MulfOp, activation, weight), product.own_reduction
+
+    def _word_steps(self, loops: Sequence[Loop]) -> dict[str, object]:
+        """A register tile that decodes a word's fields together, so that their shifts are constants."""
+        if not self.has_words or len(self.product.own_reduction) != 1:
+            return {}
+        fields = prod(loop.trips for loop in self.unrolled)
+        vector = (*[1] * (len(loops) - 2), fields, _lanes(self.options.target))
+        return {"vector": vector, "lane": len(loops) - 1}
 
     def finish(self) -> None:
         b, op = self.b, self.product.op

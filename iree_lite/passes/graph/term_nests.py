@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -120,10 +121,10 @@ def generic_of(
     return made
 
 
-def stored(b: Builder, term: Term, loops: Sequence[Loop]) -> Element:
+def stored(b: Builder, term: Term, loops: Sequence[Loop], **schedule: Any) -> Element:
     """A tensor with an axis for each loop, which holds the term. It is not fused back into its reader."""
     position = tuple(loop.index for loop in loops)
     empty = shaped.empty(b, [loop.size for loop in loops], term.type)
     copy = generic_of(b, term, Element(empty, position), loops)
-    set_schedule(copy, Schedule(staged=True))
+    set_schedule(copy, Schedule(staged=True, **schedule))
     return Element(copy.results[0], position)

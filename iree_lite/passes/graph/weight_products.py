@@ -11,7 +11,7 @@ from xdsl.ir import BlockArgument
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index, Symbol, apply_map
 from iree_lite.analysis.network import is_heavy
-from iree_lite.analysis.values import Facts, element_of, is_static
+from iree_lite.analysis.values import Facts, element_of, is_static, typical_size
 from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.graph.decoding import Decoder, forms_of, parts_of, stored_elements, substituted
@@ -62,9 +62,9 @@ class Product:
 
     @property
     def rows(self) -> int:
-        """For how many results each weight is read, as far as that is known."""
+        """For how many results each weight is read. An unknown size counts as a typical one."""
         own = loops_in(forms_of(self.weight), self.parallel)
-        return prod(loop.size.constant or 1 for loop in self.parallel if loop not in own)
+        return prod(typical_size(loop.size) for loop in self.parallel if loop not in own)
 
     @property
     def weight_count(self) -> int:

@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 from dataclasses import asdict, dataclass
+from itertools import compress
 from math import inf
 from pathlib import Path
 from statistics import geometric_mean
@@ -17,7 +18,7 @@ import click
 import numpy as np
 from bench import contestants
 from bench.programs import Program
-from bench.random_programs import random_program
+from bench.random_programs import random_program, viewing_results
 from bench.suites import Case
 
 import iree_lite
@@ -37,15 +38,16 @@ class Times:
     """Infinite if IREE cannot compile or run the program."""
     copy: float
     """To copy as many bytes as the results have."""
+    viewed: float = 0
+    """The share of those bytes that only show an argument or a constant."""
 
     @property
     def ratio(self) -> float:
-        """IREE may return a view of an argument or of a constant, where we have to fill the caller's buffer.
+        """IREE may return views, or write over an argument, where we have to fill the caller's buffers.
 
-        If it is too quick to have written its results, it is charged for a copy of them.
+        So it is charged for copying the views, and in all for no less than copying every result.
         """
-        has_written = self.iree > self.copy / 3
-        return self.ours / (self.iree if has_written else self.iree + self.copy)
+        return self.ours / max(self.iree + self.viewed * self.copy, self.copy)
 
     def row(self, number: int) -> str:
         iree, ratio = (f"{self.iree * 1e6:,.0f}", f"{self.ratio:.2f}x") if self.iree < inf else ("fails", "")
@@ -66,18 +68,20 @@ def measure(recipes: str, program: Program, rounds: int) -> Times:
     ]
     function: Any = iree_lite.compile(program.text, cpu="host").only
     arrays = [*map(np.asarray, inputs)]
-    result_bytes = sum(np.asarray(result).nbytes for result in function.results(*arrays))
+    sizes = [np.asarray(result).nbytes for result in function.results(*arrays)]
+    result_bytes = sum(sizes)
+    viewed = sum(compress(sizes, viewing_results(program.text))) / max(result_bytes, 1)
     bound = function.runner.bind(function.interface.prepare(arrays), contestants.aligned)
     ours = contestants.timer(bound.repeatable(), on_cpu=True)
     source, destination = (np.ones(result_bytes, np.uint8) for _ in range(2))
     copy = contestants.timer(lambda: np.copyto(destination, source), on_cpu=True)()
 
-    times = Times(recipes, inf, inf, copy)
+    times = Times(recipes, inf, inf, copy, viewed)
     with tempfile.TemporaryDirectory() as folder:
         peers = dict(contestants.iree(Case(recipes, program), "host", inputs, Path(folder), on_cpu=True))
         for _ in range(rounds):
             iree = min([times.iree, *(peer() for peer in peers.values())])
-            times = Times(recipes, min(times.ours, ours()), iree, copy)
+            times = Times(recipes, min(times.ours, ours()), iree, copy, viewed)
             if times.ratio < 1 / TARGET:
                 break
     return times

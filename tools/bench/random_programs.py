@@ -1,5 +1,6 @@
 """The fuzzer's programs, with the sizes and the types of real ones."""
 
+import re
 from math import prod
 from random import Random
 
@@ -14,6 +15,7 @@ _FEWEST_ELEMENTS, _MOST_ELEMENTS = 1 << 14, 1 << 20
 _ELEMENTS = (*["f32"] * 9, *["i32"] * 3, "bf16", "f16", "f64", "i8", "i16", "i64")
 _NOT_FOR_IREE = ("buffer", "transfer", "forall", "map_store", "custom_op")
 """Recipes of ops that IREE does not take in a function on tensors."""
+_VIEW = re.compile(r"(%\w+) = (?:flow\.)?tensor\.(?:bitcast|cast|\w+_shape|reshape|extract_slice) (%\w+)")
 
 
 class _LargeWriter(Writer):
@@ -36,6 +38,16 @@ class _LargeWriter(Writer):
                 return sizes
 
 
+def viewing_results(text: str) -> list[bool]:
+    """For each result, whether it only shows the bytes of an argument or a constant."""
+    [parameters] = re.findall(r"func\.func @main\((.*?)\) ->", text)
+    views = {*re.findall(r"%\w+", parameters), *re.findall(r"(%\w+) = arith\.constant", text)}
+    for result, source in _VIEW.findall(text):
+        if source in views:
+            views.add(result)
+    return [name in views for name in re.findall(r"%\w+", text.rpartition("return")[2])]
+
+
 def random_program(seed: int, number: int) -> tuple[str, Program]:
     """The names of a program's recipes, and the program. Its index arguments are scalars."""
     random = Random(f"{seed} {number}")
@@ -44,6 +56,8 @@ def random_program(seed: int, number: int) -> tuple[str, Program]:
         names = random.choices(recipes, k=random.randint(1, 3))
         if random.random() < 0.07:
             names = [random.choice(LARGE)]
+        if "directed_rounding" in names:  # IREE ignores rounding modes, and so does less work.
+            continue
         writer = _LargeWriter(_EXTENTS[-1], dynamic_share=random.choice([0, 0, 0, 0, 0.5]), config_share=0)
         writer.is_finite = True
         steps = [(name, random.randbytes(8).hex()) for name in names]

@@ -161,9 +161,10 @@ def row_tiles(model: NestModel, target: Target) -> Sizes | None:
     return tuple(steps)
 
 
-def transpose_tiles(model: NestModel, schedule: Schedule) -> Sizes | None:
-    """For a large transpose: square blocks, so that both sides use whole cache lines while they have them.
+def transpose_tiles(model: NestModel, schedule: Schedule, target: Target) -> Sizes | None:
+    """For a large transpose: tiles that read long runs of a few rows, and write one cache line of many.
 
+    The next tile goes on along the same rows of the result, and its reads are prefetched meanwhile.
     None for any other op.
     """
     lane = schedule.lane
@@ -172,6 +173,11 @@ def transpose_tiles(model: NestModel, schedule: Schedule) -> Sizes | None:
     transposed = [access for access in model.accesses if access.strides[lane] is Stride.LARGE]
     if not 0 < len(transposed) < len(model.accesses) or (row := transposed[0].contiguous_loop) is None:
         return None
-    if max(model.sizes[lane], model.sizes[row]) <= 2 * tuning.TRANSPOSE_BLOCK:
+    if max(model.sizes[lane], model.sizes[row]) <= tuning.SMALL_TRANSPOSE:
         return None
-    return tuple(tuning.TRANSPOSE_BLOCK if dim in (lane, row) else 1 for dim in range(len(model.sizes)))
+    write = model.writes[0]
+    written, read = (row, lane) if write.contiguous_loop == row else (lane, row)
+    steps = [1] * len(model.sizes)
+    steps[read] = round_up(tuning.TRANSPOSE_RUN, schedule.vector[read])
+    steps[written] = round_up(target.line_bytes // write.element_bytes, schedule.vector[written])
+    return tuple(steps)

@@ -72,7 +72,7 @@ def _within_given_tiles(tiler: StructuredTiler, given: Schedule, options: Option
 def _pointwise_schedule(tiler: StructuredTiler, given: Schedule, options: Options) -> Schedule:
     model = model_of(tiler, given)
     schedule = choose_registers(model, given, options).schedule
-    if tiles := caches.transpose_tiles(model, schedule):
+    if tiles := caches.transpose_tiles(model, schedule, options.target):
         return _finished(replace(schedule, tiles=(tiles,)), tiler.sizes)
     return with_registers_only(tiler, given, options)
 

@@ -92,6 +92,31 @@ def _tile_loop(access: UncachedAccess, striding: Loop) -> Loop | None:
     return next((loop for loop in tiles if loop is not striding and access.stride(loop)), None)
 
 
+def _once_for_each_line(
+    strided: Sequence[tuple[UncachedAccess, Loop]], target: Target
+) -> Iterator[tuple[UncachedAccess, Loop, Sequence[Index]]]:
+    """Rows that stay on their cache lines for a few trips, as those of a transpose do, take turns.
+
+    Gives the accesses that get a prefetch, each with its striding loop and the row whose turn it is.
+    """
+    groups: dict[object, list[UncachedAccess]] = {}
+    for access, loop in strided:
+        groups.setdefault((loop, access.op.parent, access.buffer, access.is_read), []).append(access)
+
+    for (loop, *_), rows in groups.items():
+        rows.sort(key=lambda row: row.offset.offset)
+        inner = rows[0].loops[0]
+        turns = min(_line_elements(rows[0].buffer, target) // max(abs(rows[0].stride(inner)), 1), inner.trips)
+        count = len(rows) // max(turns, 1)
+        moves = {tuple(y - x for x, y in zip(a.position, b.position)) for a, b in zip(rows, rows[count:])}
+        if turns < 2 or len(rows) % turns or len(moves) != 1 or any(step.terms for step in next(iter(moves))):
+            yield from ((row, loop, row.position) for row in rows)
+            continue
+        [move], turn = moves, (inner.index - inner.start) // inner.step % turns
+        for row in rows[:count]:
+            yield row, loop, [index + turn * step.offset for index, step in zip(row.position, move)]
+
+
 def _strided_prefetches(accesses: Sequence[UncachedAccess], target: Target) -> Iterator[StridedPrefetch]:
     """A prefetch for each cache line that a strided access touches.
 
@@ -115,12 +140,12 @@ def _strided_prefetches(accesses: Sequence[UncachedAccess], target: Target) -> I
             strided.append((access, loop))
             lines_per_trip[loop.op] += lines
 
-    for access, loop in strided:
+    for access, loop, position in _once_for_each_line(strided, target):
         lines = _lines_ahead(access) * (1 if access.is_read else tuning.WRITE_PREFETCH_FACTOR)
         longest = max(loop.trips // tuning.PREFETCH_LOOP_FRACTION, 1)
         trips = min(ceil_div(lines, lines_per_trip[loop.op]), longest)
         ahead = {loop.counter: loop.index + loop.step * trips}
-        yield StridedPrefetch(access, [index.substitute(ahead) for index in access.position])
+        yield StridedPrefetch(access, [index.substitute(ahead) for index in position])
 
 
 @dataclass(frozen=True)
@@ -137,6 +162,16 @@ def _is_known_before(loop: Loop, buffer: SSAValue, offset: Index) -> bool:
     keys = (symbol.key for symbol in offset.symbols())
     values = [buffer, *(key[0] if isinstance(key, tuple) else key for key in keys)]
     return not any(isinstance(value, SSAValue) and loop.op.is_ancestor(value.owner) for value in values)
+
+
+def _is_streamed(reads: Sequence[UncachedAccess], loops: Sequence[Loop], target: Target) -> bool:
+    """Whether a panel is several long rows that are read once, as in a matvec. The hardware does better."""
+    first, inner = reads[0], loops[-1]
+    run = abs(first.stride(inner)) * inner.trips
+    offsets = [read.offset.offset for read in reads]
+    has_rows = max(offsets) - min(offsets) >= run
+    is_long = run * bytes_of(first.buffer.type) >= target.prefetcher_run_bytes
+    return has_rows and is_long and all(map(first.stride, loops))
 
 
 def _panel(reads: Sequence[UncachedAccess], target: Target) -> _Panel | None:
@@ -161,6 +196,8 @@ def _panel(reads: Sequence[UncachedAccess], target: Target) -> _Panel | None:
         touched *= loop.trips if stride else 1
         start = start.substitute({loop.counter: loop.start})
 
+    if _is_streamed(reads, loops, target):
+        return None
     is_next_wanted = distance_to_next == length or is_weight(first.buffer)
     fits = target.prefetcher_run_bytes <= length * bytes_of(first.buffer.type) <= target.l2_bytes
     is_exact = min(static_shape(first.buffer)[1:], default=0) >= 0

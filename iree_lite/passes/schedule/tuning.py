@@ -99,8 +99,10 @@ TILES_FOR_A_TAIL = 8
 """With at least so many tiles, a shorter last one costs little."""
 WIDE_ROW_SHARE = 1 / 16
 """A walk down the columns of rows that take this share of the L1 cache evicts its own lines."""
-TRANSPOSE_BLOCK = 64
-"""The side of a transpose's square tile. A matrix up to twice as large is left whole."""
+SMALL_TRANSPOSE = 128
+"""A matrix whose sides are no longer than this is transposed without tiles."""
+TRANSPOSE_RUN = 256
+"""The elements that a transpose's tile reads of each row. The lines that it writes then fill half the L1."""
 
 # Fusion
 

@@ -20,9 +20,10 @@ from iree_lite.passes.llvm.views import row_major
 from iree_lite.support.constants import float_bits, float_from_bits
 from iree_lite.target.elements import find_element
 
+_DIVISIONS = {"divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem"}
 _INTEGER = {
     **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
-    **{"divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem"},
+    **_DIVISIONS,
     **{"shli": "shl", "shrsi": "ashr", "shrui": "lshr"},
     **{"minsi": "intr.smin", "maxsi": "intr.smax", "minui": "intr.umin", "maxui": "intr.umax"},
 }
@@ -119,10 +120,22 @@ def _extreme(b: Builder, name: str, x: Value, y: Value, is_x86: bool) -> Value:
     return b.select(b.compare(("o" if "num" in name else "u") + ordering, x, y), x, y)
 
 
+def _division(b: Builder, name: str, x: Value, y: Value) -> Value:
+    """LLVM's sdiv, udiv, srem or urem. Vectors are divided as floats, which is exact up to 32 bits."""
+    if x.type.lanes < 2 or y.known or x.type.bits > 32:
+        return b.binary(name, x, y)
+    is_narrow, is_signed = x.type.bits <= 16, name[0] == "s"
+    wide = [b.resize(value, "i32", "sext" if is_signed else "zext") for value in (x, y)]
+    sign = "si" if is_signed or x.type.bits < 32 else "ui"
+    floats = [b.cast(f"{sign}tofp", value, "f32" if is_narrow else "f64") for value in wide]
+    quotient = b.resize(b.cast(f"fpto{sign}", b.binary("fdiv", *floats), "i32"), x.type.element)
+    return quotient if name.endswith("div") else b.binary("sub", x, b.binary("mul", quotient, y))
+
+
 def _rounded_division(b: Builder, name: str, x: Value, y: Value) -> Value:
     if name == "floordivsi" and (divisor := y.uniform or 0) > 0 and divisor.bit_count() == 1:
         return b.binary("ashr", x, divisor.bit_length() - 1)
-    quotient = b.binary("udiv" if name == "ceildivui" else "sdiv", x, y)
+    quotient = _division(b, "udiv" if name == "ceildivui" else "sdiv", x, y)
     adjust = b.compare("ne", b.binary("mul", quotient, y), x)
     if name != "ceildivui":  # Truncation rounded a negative quotient up, and a positive one down.
         adjust = b.binary(
@@ -136,6 +149,8 @@ def _rounded_division(b: Builder, name: str, x: Value, y: Value) -> Value:
 def combine(lower: Lowering, name: str, x: Value, y: Value) -> Value:
     """The binary arith op of that name."""
     b = lower.b
+    if name in _DIVISIONS:
+        return _division(b, _DIVISIONS[name], x, y)
     if name in _INTEGER:
         return b.binary(_INTEGER[name], x, y)
     if name in _CONTRACTIBLE:

@@ -79,6 +79,8 @@ class _Trip:
 
     def _outcome(self, op: Operation) -> SSAValue | bool | None:
         operands = [self.known.get(operand, operand) for operand in op.operands]
+        if isinstance(op, arith.CmpiOp) and all(isinstance(operand, bool) for operand in operands):
+            return {"eq": operands[0] == operands[1], "ne": operands[0] != operands[1]}.get(_predicate(op))
         if isinstance(op, arith.CmpfOp | arith.CmpiOp):
             return self._comparison(op, *operands)
         if isinstance(op, arith.SelectOp) and isinstance(operands[0], bool):

@@ -15,11 +15,11 @@ from math import prod
 
 from xdsl.dialects.builtin import IntegerType, i1
 from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineMap
+from xdsl.ir.affine import AffineConstantExpr, AffineMap
 
 from iree_lite.analysis.index import Index, maximum, minimum
 from iree_lite.analysis.schedule import Schedule
-from iree_lite.analysis.values import Slice, bits_of, element_of, is_integer
+from iree_lite.analysis.values import Slice, bits_of, element_of, is_integer, static_shape
 from iree_lite.dialects.linalg_ext import TopkOp
 from iree_lite.dialects.upstream import arith, math, vector
 from iree_lite.extensions.base import ELEMENT_WORK
@@ -36,7 +36,7 @@ from iree_lite.extensions.rows import (
     with_axis,
     without_axis,
 )
-from iree_lite.extensions.topk_insertion import insert_row
+from iree_lite.extensions.topk_insertion import contest, insert_row
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.bits import bitcast
 from iree_lite.rewrite.builder import INDEX, Builder, vector_type
@@ -239,6 +239,28 @@ class _RowSelection:
         )
 
 
+def _best_of_rows(b: Builder, op: TopkOp, inputs: Values, outputs: Values) -> Values:
+    """With room for one value, an insertion is a reduction like an argmax."""
+    rank = len(b.facts.shape(inputs[0]))
+    each = AffineMap.identity(rank)
+    row = AffineMap(
+        rank, 0, tuple(AffineConstantExpr(0) if n == op.dimension else x for n, x in enumerate(each.results))
+    )
+
+    def body(elements: Values) -> Values:
+        new, *given, old, place = elements
+        number = (
+            given[0] if given else b.cast(arith.IndexCastOp, shaped.loop_index(b, op.dimension), place.type)
+        )
+        wins, goes_first = contest(b, op, [new, number], [old, place])
+        return [b.select(wins, new, old), b.select(goes_first, number, place)]
+
+    kinds = ["reduction" if n == op.dimension else "parallel" for n in range(rank)]
+    return list(
+        shaped.generic(b, [(x, each) for x in inputs], [(x, row) for x in outputs], body, kinds).results
+    )
+
+
 class Topk(RowExtension[TopkOp]):
     def tile_hint(self, target: Target) -> Schedule:
         """The code takes one row at a time, so tiles of constant size would gain nothing."""
@@ -255,6 +277,8 @@ class Topk(RowExtension[TopkOp]):
         op, inputs, outputs = self.op, list(operands[:-2]), list(operands[-2:])
         lanes, count = scheduled_lanes(op, schedule), b.facts.shape(outputs[0])[op.dimension]
         rows = without_axis(b.facts.shape(inputs[0]), op.dimension)
+        if all(static_shape(output)[op.dimension] == 1 for output in outputs):
+            return _best_of_rows(b, op, inputs, outputs)
 
         def select(row: list[Index], held: Values) -> Values:
             if lanes == 1:

@@ -21,6 +21,14 @@ def _are_in_order(b: Builder, op: TopkOp, first: SSAValue, second: SSAValue) -> 
     return b.binary(arith.OrIOp, precedes(b, op, [first], [second]), tie)
 
 
+def contest(b: Builder, op: TopkOp, new: Values, old: Values) -> tuple[SSAValue, SSAValue]:
+    """Of two values with their indices: whether the new value takes the place, and whether its index does."""
+    wins = call_body(b, op, new[0], old[0])
+    is_tie = b.cmpi("eq", wins, call_body(b, op, old[0], new[0]))
+    is_earlier = b.binary(arith.AndIOp, is_tie, b.cmpi("slt", new[1], old[1]))
+    return wins, b.binary(arith.OrIOp, wins, is_earlier)
+
+
 def insert_row(b: Builder, op: TopkOp, inputs: Values, row: Sequence[Index], outputs: Values) -> Values:
     values, *given = inputs
     axis = op.dimension
@@ -31,11 +39,8 @@ def insert_row(b: Builder, op: TopkOp, inputs: Values, row: Sequence[Index], out
         new, number, previous, is_sorted, best, places = carried
         at = with_axis(row, axis, slot)
         old, place = shaped.load(b, best, at), shaped.load(b, places, at)
-        wins = call_body(b, op, new, old)
-        is_earlier = b.binary(
-            arith.AndIOp, b.cmpi("eq", wins, call_body(b, op, old, new)), b.cmpi("slt", number, place)
-        )
-        goes_first, kept = b.binary(arith.OrIOp, wins, is_earlier), b.select(wins, new, old)
+        wins, goes_first = contest(b, op, [new, number], [old, place])
+        kept = b.select(wins, new, old)
         follows = b.binary(
             arith.OrIOp, b.cmpi("eq", b.index(slot), b.constant(0)), _are_in_order(b, op, previous, kept)
         )

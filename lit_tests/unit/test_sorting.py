@@ -121,6 +121,7 @@ def check_topk(check, shape, kept, axis):
         ((2, 200), (2, 45), 1, "falling", False),
         ((70, 2), (3, 2), 0, "not rising", True),
         ((1, 100), (1, 9), 1, "magnitude", True),
+        ((2, 70), (2, 1), 1, "not rising", False),
     ],
 )
 def test_topk(shape, kept, axis, order, has_indices):

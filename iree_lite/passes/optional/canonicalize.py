@@ -20,6 +20,7 @@ from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.base import Pass
 from iree_lite.passes.normalize.cse import attribute_key, erase_unused, has_implicit_body, sees_outside
 from iree_lite.passes.optional.canonical import arithmetic, control, indices, shapes, tensors
+from iree_lite.rewrite import carried
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, replace
 from iree_lite.rewrite.generics import prune
@@ -50,8 +51,8 @@ _RULES: dict[str, Sequence[Rule]] = {
     "memref.subview": (tensors.fold_subview, shapes.refine_subview),
     "memref.copy": (tensors.fold_self_copy, shapes.skip_casts),
     "vector.transfer_read": (shapes.skip_casts,),
-    "scf.for": (control.fold_trips, control.drop_carried),
-    "scf.if": (control.fold_condition, control.drop_branch_results),
+    "scf.for": (control.fold_trips, carried.drop_carried),
+    "scf.if": (control.fold_condition, carried.drop_branch_results),
     "scf.execute_region": (control.unwrap_region,),
     "cf.assert": (control.fold_assertion,),
 }

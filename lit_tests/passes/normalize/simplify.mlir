@@ -46,3 +46,23 @@ func.func @guarded_division(%x: tensor<9xi32>, %n: i32) -> tensor<9xi32> {
   } -> tensor<9xi32>
   return %r : tensor<9xi32>
 }
+
+// Two tensors only change places, and are equal. The third is swapped with a different one.
+// CHECK-LABEL: @carried_in_vain
+// CHECK: scf.while {{.*}} -> (index, tensor<3xi32>, tensor<3xi32>) {
+// CHECK: return %x, %x, %{{.*}}, %{{.*}} :
+!t = tensor<3xi32>
+func.func @carried_in_vain(%x: !t, %y: !t) -> (!t, !t, !t, !t) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %r:5 = scf.while (%a = %x, %i = %c0, %b = %x, %c = %x, %d = %y) : (!t, index, !t, !t, !t) -> (!t, index, !t, !t, !t) {
+    %goes_on = arith.cmpi slt, %i, %c3 : index
+    scf.condition(%goes_on) %a, %i, %b, %c, %d : !t, index, !t, !t, !t
+  } do {
+  ^bb0(%a: !t, %i: index, %b: !t, %c: !t, %d: !t):
+    %next = arith.addi %i, %c1 : index
+    scf.yield %b, %next, %a, %d, %c : !t, index, !t, !t, !t
+  }
+  return %r#0, %r#2, %r#3, %r#4 : !t, !t, !t, !t
+}

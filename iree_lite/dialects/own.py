@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     f32,
     i16,
     i32,
+    i64,
 )
 from xdsl.ir import Attribute, Dialect, TypeAttribute
 from xdsl.irdl import IRDLOperation, operand_def, prop_def, result_def, traits_def
@@ -125,9 +126,8 @@ class ViewAsWordsOp(IRDLOperation):
         narrow: Any = self.source.type
         words: Any = self.result.type
         require(type(narrow) is type(words), "the source and the result must both be tensors or memrefs")
-        require(
-            bits_of(narrow) in (8, 16) and words.element_type in (i16, i32), "the widths do not make words"
-        )
+        makes_words = bits_of(narrow) in (8, 16, 32) and words.element_type in (i16, i32, i64)
+        require(makes_words and bits_of(narrow) <= bits_of(words), "the widths do not make words")
         *outer, length = words.get_shape() or [0]
         shape = (*outer, length * bits_of(words) // bits_of(narrow))
         require(length > 0 and narrow.get_shape() == shape, "{} does not have the bytes of {}", words, narrow)

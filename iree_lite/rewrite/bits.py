@@ -6,12 +6,13 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from xdsl.dialects.builtin import IntegerType, UnrealizedConversionCastOp
+from xdsl.dialects.builtin import IntegerType, TensorType, UnrealizedConversionCastOp
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis.index import Index, delinearize, linearize, product
-from iree_lite.analysis.values import bits_of, element_of, static_shape
+from iree_lite.analysis.values import RESHAPES, bits_of, element_of, static_shape
+from iree_lite.dialects.own import ViewAsWordsOp
 from iree_lite.dialects.upstream import arith
 from iree_lite.dialects.upstream.common import signless
 from iree_lite.rewrite import shaped
@@ -92,6 +93,16 @@ def split(
     return shaped.generic(b, [], [(shaped.empty(b, sizes, element), same)], body).results[0]
 
 
+def _has_words_in_memory(source: SSAValue, widths: tuple[int, int]) -> bool:
+    """Whether a view can do the work of `join`. A constant is joined by a generic, which is folded."""
+    (narrow, wide), origin = widths, source
+    while isinstance(origin.owner, RESHAPES):
+        origin = origin.owner.operands[0]
+    are_bytes = narrow == bits_of(source.type) and narrow < wide and {narrow, wide} <= {8, 16, 32, 64}
+    are_whole = min(static_shape(source)) > 0 and static_shape(source)[-1] * narrow % wide == 0
+    return are_bytes and are_whole and not isinstance(origin.owner, arith.ConstantOp)
+
+
 def join(b: Builder, source: SSAValue, element: Attribute, widths: tuple[int, int]) -> SSAValue:
     """A tensor that has one element for each few along the source's last axis. Any left over are dropped.
 
@@ -99,6 +110,10 @@ def join(b: Builder, source: SSAValue, element: Attribute, widths: tuple[int, in
     """
     narrow, wide = widths
     count, (*leading, length) = wide // narrow, b.facts.shape(source)
+    if _has_words_in_memory(source, widths):
+        type = TensorType(IntegerType(wide), shaped.static_sizes([*leading, length // count]))
+        return join(b, b.pure(ViewAsWordsOp, [source], type), element, (wide, wide))
+
     same = AffineMap.identity(len(leading) + 1)
     *outer, inner = same.results
     inputs = [(source, AffineMap(same.num_dims, 0, (*outer, inner * count + n))) for n in range(count)]

@@ -7,11 +7,11 @@ vector, is the same in every lane and stays a scalar. So scalar code is the case
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import VectorType, i1
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import VectorType, i1, i32
+from xdsl.ir import Attribute, SSAValue
 
 from iree_lite.analysis.index import Atom, Call, Index, Symbol, clamp
-from iree_lite.analysis.values import element_of
+from iree_lite.analysis.values import element_of, fits
 from iree_lite.dialects.upstream import arith, vector
 from iree_lite.rewrite.builder import INDEX, Builder, vector_type
 
@@ -55,14 +55,38 @@ class Lanes:
 ONE_LANE = Lanes(1, Index(1))
 
 
+def _fits_32_bits(form: Index) -> bool:
+    """Whether a form does, with the arguments of its calls. The terms of a sum may wrap."""
+    calls = (atom for atom in form.terms if isinstance(atom, Call))
+    return fits(form, 32) and all(_fits_32_bits(argument) for call in calls for argument in call.arguments)
+
+
 def value_of(b: Builder, form: Index, width: int) -> SSAValue:
-    """A form as an index, or as a vector of them if it varies."""
+    """A form as an index, or as a vector of them if it varies.
+
+    It is computed in 32 bits if it can be: few CPUs multiply, divide or compare wider lanes quickly.
+    """
     if not varies(form):
         return b.index(form)
+    if any(isinstance(atom, Call) for atom in form.terms) and _fits_32_bits(form):
+        return b.cast(arith.IndexCastOp, _vector_of(b, form, width, i32), INDEX)
+    return _vector_of(b, form, width, INDEX)
+
+
+def _as(b: Builder, value: SSAValue, element: Attribute) -> SSAValue:
+    """An index or an integer as either, by way of an index."""
+    if element_of(value.type) not in (element, INDEX):
+        value = b.cast(arith.IndexCastOp, value, INDEX)
+    return value if element_of(value.type) == element else b.cast(arith.IndexCastOp, value, element)
+
+
+def _vector_of(b: Builder, form: Index, width: int, element: Attribute) -> SSAValue:
+    if not form.terms:
+        return b.constant(form.offset, vector_type(element, width))
     same: dict[Atom, int] = {}
     by_lane: dict[Atom, int] = {}
     parts: list[SSAValue] = []
-    type = vector_type(INDEX, width)
+    type = vector_type(element, width)
     for atom, factor in form.terms.items():
         term = Index(0, {atom: 1})
         if not varies(term):
@@ -70,10 +94,10 @@ def value_of(b: Builder, form: Index, width: int) -> SSAValue:
         elif term.symbols() == {LANE}:
             by_lane[atom] = factor
         else:
-            part = _atom_value(b, atom, width)
+            part = _atom_value(b, atom, width, element)
             parts.append(part if factor == 1 else b.binary(arith.MuliOp, part, b.constant(factor, type)))
     if same:
-        parts.append(b.splat(b.index(Index(0, same)), width))
+        parts.append(b.splat(_as(b, b.index(Index(0, same)), element), width))
     if by_lane or form.offset:
         known = [Index(form.offset, by_lane)]
         parts.append(b.constant([in_lane(known, lane)[0].offset for lane in range(width)], type))
@@ -86,14 +110,16 @@ def value_of(b: Builder, form: Index, width: int) -> SSAValue:
 _CALL_OPS = {"min": arith.MinSIOp, "max": arith.MaxSIOp, "mul": arith.MuliOp, "floordiv": arith.FloorDivSIOp}
 
 
-def _atom_value(b: Builder, atom: Atom, width: int) -> SSAValue:
+def _atom_value(b: Builder, atom: Atom, width: int, element: Attribute) -> SSAValue:
     if not isinstance(atom, Call):
         value = atom.key
         assert isinstance(value, SSAValue)
-        return value if element_of(value.type) == INDEX else b.cast(arith.IndexCastOp, value, INDEX)
-    first, *others = (b.splat(value_of(b, argument, width), width) for argument in atom.arguments)
+        return _as(b, value, element)
+    first, *others = (_vector_of(b, argument, width, element) for argument in atom.arguments)
     if atom.kind in ("floordiv", "mod") and atom.arguments[1].low < 1:
         others = [b.binary(arith.MaxSIOp, others[0], b.constant(1, first.type))]  # A dead lane may hold 0.
+    if atom.kind in ("floordiv", "mod") and atom.arguments[0].low >= 0:
+        return b.binary(arith.RemUIOp if atom.kind == "mod" else arith.DivUIOp, first, others[0])
     if atom.kind == "mod":
         whole = b.binary(arith.MuliOp, b.binary(arith.FloorDivSIOp, first, others[0]), others[0])
         return b.binary(arith.SubiOp, first, whole)

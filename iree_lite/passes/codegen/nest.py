@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import Position, contiguous_axis
-from iree_lite.analysis.index import Index, Symbol, apply_map, maximum, minimum
+from iree_lite.analysis.index import Index, apply_map, maximum, minimum
 from iree_lite.analysis.lanewise import effects_of
 from iree_lite.analysis.schedule import MAX_LANES, STREAM, Schedule
 from iree_lite.analysis.selection import Selection, selection_of
@@ -27,7 +27,8 @@ from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import linalg, tensor, vector
 from iree_lite.passes.codegen.best_trips import BestTrips
 from iree_lite.passes.codegen.body import Body
-from iree_lite.passes.codegen.lanes import LANE, ONE_LANE, Lanes, in_lane, mask_of, varies
+from iree_lite.passes.codegen.borders import tile_borders
+from iree_lite.passes.codegen.lanes import ONE_LANE, Lanes, in_lane, mask_of, varies
 from iree_lite.passes.codegen.reader import Reader
 from iree_lite.passes.codegen.transposes import columns_to_rows, totals
 from iree_lite.passes.schedule.elementwise import transpose_columns
@@ -200,39 +201,28 @@ class VectorNest:
     # One register tile
 
     def _interior_or_border_tile(self, tile: Tile, destinations: Values) -> Values:
-        """A branch between a version of the tile that meets no pad, and one with masks."""
+        """A branch between a version of the tile that meets no pad, and one with masks.
 
-        def version(assumed: Sequence[Index]) -> Values:
-            return self._tile(Reader(self.b, self.notes, assumed), tile, destinations)
-
-        interior = self._interior(tile)
-        return self.b.branch(self.b.all_nonnegative(interior), lambda: version(interior), lambda: version(()))
-
-    def _interior(self, tile: Tile) -> list[Index]:
-        """The conditions for a tile to touch no padding, as indices that must not be negative.
-
-        Each bound of a pad is split into a part that is fixed for the tile, and the worst case of the rest.
-        A bound that cannot be split so, or that can never hold, is left out and keeps its mask.
+        Where masks are slow, a tile that lies wholly on a pad's border gets a version that loads nothing.
         """
-        offsets = {
-            dim: Symbol(("span", dim), 0, max(size.high - 1, 0)) for dim, size in enumerate(self.sizes)
-        }
-        point = [Index.of(offset) for offset in offsets.values()]
-        for dim, slots in tile.items():
-            offsets[dim] = Symbol(("span", dim), 0, (slots[-1].index - slots[0].index).high)
-            point[dim] = slots[0].index + Index.of(offsets[dim])
-        varying, lanes = {LANE, *offsets.values()}, Lanes(self.width, Index(self.width))
-        tightest: dict[Index, int] = {}
-        for source, indexing in zip(self.op.inputs, self.maps):
-            for bound in Reader(self.b, {}).resolve(source, apply_map(indexing, point), lanes).bounds:
-                fixed = Index(
-                    0, {atom: factor for atom, factor in bound.terms.items() if atom not in varying}
-                )
-                worst = (bound - fixed).low
-                can_hold = fixed.high + worst >= 0
-                if fixed.terms and fixed.symbols().isdisjoint(varying) and can_hold:
-                    tightest[fixed] = min(worst, tightest.get(fixed, worst))
-        return [fixed + worst for fixed, worst in tightest.items()]
+
+        b, spans = self.b, {dim: (slots[0].index, slots[-1].index) for dim, slots in tile.items()}
+        borders = tile_borders(b, self.op, self.sizes, spans, self.width)
+
+        def version(assumed: Sequence[Index] = (), beyond: int | None = None) -> Values:
+            return self._tile(Reader(b, self.notes, assumed, beyond), tile, destinations)
+
+        def border() -> Values:
+            if self.reduction or self.target.has_mask_registers or not borders.reaching:
+                return version()
+            beyond = partial(version, (), borders.only_padded)
+            return (
+                beyond()
+                if borders.is_never_crossed
+                else b.branch(b.all_nonnegative(borders.reaching), version, beyond)
+            )
+
+        return b.branch(b.all_nonnegative(borders.interior), partial(version, borders.interior), border)
 
     def _tile(self, reader: Reader, tile: Tile, carried: Values) -> Values:
         destinations = dict(zip(self.outputs, carried or self.op.outputs))

@@ -62,12 +62,20 @@ def _repeats(position: Position, axis: int, width: int) -> int | None:
 
 
 class Reader:
-    """Reads for one register tile. `assumed` are forms that are known not to be negative in it."""
+    """Reads for one register tile.
+
+    `assumed` are forms that are known not to be negative in it. Of the operand `beyond`, it reads only the
+    border of the outermost pad.
+    """
 
     def __init__(
-        self, b: Builder, notes: dict[tuple[Operation, str], None], assumed: Sequence[Index] = ()
+        self,
+        b: Builder,
+        notes: dict[tuple[Operation, str], None],
+        assumed: Sequence[Index] = (),
+        beyond: int | None = None,
     ) -> None:
-        self.b, self.notes, self.assumed = b, notes, assumed
+        self.b, self.notes, self.assumed, self.beyond = b, notes, assumed, beyond
         self._neighbours: dict[tuple[SSAValue, Position, Lanes], set[int]] = {}
 
     def resolve(self, source: SSAValue, position: Sequence[Index], lanes: Lanes) -> Access:
@@ -107,6 +115,8 @@ class Reader:
     ) -> SSAValue:
         def read() -> SSAValue:
             access = self.resolve(source, position, lanes)
+            if number == self.beyond and access.borders:
+                return self._border(access.borders[0], lanes)
             is_gather = any(map(varies, access.position)) and not _moving_axis(access.source, access.position)
             if is_gather and lanes.live == 1:
                 # A transpose of one row is splats of its lanes, and LLVM has been seen to mix those up.

@@ -16,10 +16,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.traits import is_side_effect_free
 
-from iree_lite.analysis.index import Index, product
+from iree_lite.analysis.index import Call, Index, loop_indices, product
 from iree_lite.analysis.network import is_dispatch
 from iree_lite.analysis.schedule import set_schedule
-from iree_lite.analysis.structured import is_elementwise, plain_dim
+from iree_lite.analysis.structured import domain, is_elementwise, on_tensors, plain_dim
 from iree_lite.analysis.values import Facts, groups_of
 from iree_lite.dialects.upstream import linalg, tensor
 from iree_lite.extensions import is_view_extension
@@ -36,6 +36,8 @@ from iree_lite.target.machines import Options
 
 MAX_LOOPS = 12
 """Bounds how often one op is expanded, which keeps the pass linear."""
+_SHORTEST_ROW = 8
+"""A shorter loop would not fill a vector."""
 
 Splits = dict[int, Sequence[Index]]
 """For each loop that is split, the sizes of its parts."""
@@ -139,6 +141,31 @@ def fold_into_producer(
     return expand_loops(b, op, _splits(op.maps[number], groups, sizes))
 
 
+def _flattened_loops(op: linalg.StructuredOp) -> Splits:
+    """A loop that the body takes apart again, as in `%x[i floordiv 100, 99 - i mod 100]`.
+
+    Split there, the inner part goes evenly through the tensor, where the whole would take a gather.
+    """
+    extracts = [inner for inner in op.body.block.ops if isinstance(inner, tensor.ExtractOp)]
+    if not extracts or not on_tensors(op) or why_operands_pinned(op) or len(op.iterators) >= MAX_LOOPS:
+        return {}
+    facts = Facts()
+    sizes = domain(op, facts)
+    loops = loop_indices(sizes)
+    for inner in op.body.block.ops:
+        if isinstance(inner, linalg.IndexOp):
+            facts.assume(inner.result, loops[inner.dimension])
+
+    splits: Splits = {}
+    for atom in (atom for extract in extracts for index in extract.indices for atom in facts.of(index).terms):
+        if isinstance(atom, Call) and atom.kind == "mod" and atom.arguments[0] in loops:
+            dim, row = loops.index(atom.arguments[0]), atom.arguments[1].constant or 0
+            size = sizes[dim].constant or 0
+            if _SHORTEST_ROW <= row < size and size % row == 0 and dim not in compound_dims(op):
+                splits = {dim: [Index(size // row), Index(row)]}
+    return splits
+
+
 def _reshapes_around(values: Sequence[SSAValue]) -> list[Reshape]:
     """The reshapes that make or take these values, and those that take theirs, looking through casts."""
     found, pending = [uncast(value).owner for value in values], list(values)
@@ -153,6 +180,9 @@ def _reshapes_around(values: Sequence[SSAValue]) -> list[Reshape]:
 def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> None:
     resolve_dims(root)
     facts = LastingFacts()
+    for op in find(root, linalg.GenericOp) if for_fusion else ():
+        if splits := _flattened_loops(op):
+            expand_loops(Builder(op, facts), op, splits)
     pending: deque[Reshape] = deque(find(root, (tensor.CollapseShapeOp, tensor.ExpandShapeOp)))
 
     def fold_around(new: linalg.GenericOp | None) -> None:
@@ -199,7 +229,8 @@ class FoldReshapesByExpansion(Pass):
     """Fold a collapse_shape into its consumer and an expand_shape into its producer, by splitting loops.
 
     With `for-fusion`, only in a formed dispatch or where the reshape is all that keeps two ops from fusing,
-    and a reshape of unit axes goes into its consumers' maps instead.
+    and a reshape of unit axes goes into its consumers' maps instead. A flattened loop whose body takes its
+    index apart again is split too.
     """
 
     name = "fold-reshapes-by-expansion"

@@ -7,16 +7,16 @@ activation by the op that makes it.
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp, bf16, f32
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.network import is_heavy, is_weight, moved_operand
-from iree_lite.analysis.values import element_of, is_tensor
+from iree_lite.analysis.values import constant_of, element_of, is_tensor
 from iree_lite.dialects.upstream import arith, linalg, tensor
 from iree_lite.passes.base import Pass
+from iree_lite.passes.graph.fold_constants import FoldConstants
 from iree_lite.rewrite import editing, pads, shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.conversions import converted
@@ -44,7 +44,11 @@ def _moved_source(value: SSAValue) -> SSAValue | None:
 
 
 def rounded(b: Builder, value: SSAValue) -> SSAValue:
-    to_bf16, results = partial(converted, b, type=bf16), list[SSAValue]()
+    def to_bf16(number: SSAValue) -> SSAValue:
+        known = constant_of(number)
+        return b.constant(known, bf16) if known is not None and known == 0 else converted(b, number, bf16)
+
+    results: list[SSAValue] = []
     while (source := _moved_source(value)) is not None:
         results.append(value)
         value = source
@@ -92,3 +96,4 @@ class RoundToBf16(Pass):
         for op in reversed(ops):
             if editing.is_dead(op):
                 editing.erase(op)
+        FoldConstants().run(module, options)

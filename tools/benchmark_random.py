@@ -87,8 +87,11 @@ def measure(recipes: str, program: Program, rounds: int) -> Times:
     return times
 
 
-def load(path: Path) -> Times | None:
-    entry = json.loads(path.read_text()) if path.exists() else {}
+def load(path: Path, program: Program) -> Times | None:
+    """The times of an earlier run, unless the fuzzer has since come to write another program."""
+    source = path.with_suffix(".mlir")
+    is_same = path.exists() and source.exists() and source.read_text() == program.text
+    entry = json.loads(path.read_text()) if is_same else {}
     return Times(**entry["times"]) if entry.get("version") == _VERSION else None
 
 
@@ -108,9 +111,10 @@ def main(
     measured: dict[int, Times] = {}
     for number in only or range(start, start + count):
         path = output / f"{seed}_{number}.json"
-        times = load(path)
+        recipes, program = random_program(seed, number)
+        times = load(path, program)
         if times is None or only or times.ratio > again:
-            recipes, program = random_program(seed, number)
+            path.unlink(missing_ok=True)
             path.with_suffix(".mlir").write_text(program.text)
             times = measure(recipes, program, rounds)
             path.write_text(json.dumps({"version": _VERSION, "times": asdict(times)}))

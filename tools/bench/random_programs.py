@@ -15,6 +15,8 @@ _FEWEST_ELEMENTS, _MOST_ELEMENTS = 1 << 14, 1 << 20
 _ELEMENTS = (*["f32"] * 9, *["i32"] * 3, "bf16", "f16", "f64", "i8", "i16", "i64")
 _NOT_FOR_IREE = ("buffer", "transfer", "forall", "map_store", "custom_op")
 """Recipes of ops that IREE does not take in a function on tensors."""
+_TIMED_ELSEWHERE = ("state", "quantized_product", "group_product", "exported_attention")
+"""Recipes for parts of models, which the benchmarks of models time."""
 _VIEW = re.compile(r"(%\w+) = (?:flow\.)?tensor\.(?:bitcast|cast|\w+_shape|reshape|extract_slice) (%\w+)")
 
 
@@ -51,11 +53,11 @@ def viewing_results(text: str) -> list[bool]:
 def random_program(seed: int, number: int) -> tuple[str, Program]:
     """The names of a program's recipes, and the program. Its index arguments are scalars."""
     random = Random(f"{seed} {number}")
-    recipes = [name for name in WEIGHTED if name not in _NOT_FOR_IREE]
+    recipes = [name for name in WEIGHTED if name not in (*_NOT_FOR_IREE, *_TIMED_ELSEWHERE)]
     while True:
         names = random.choices(recipes, k=random.randint(1, 3))
         if random.random() < 0.07:
-            names = [random.choice(LARGE)]
+            names = [random.choice([name for name in LARGE if name not in _TIMED_ELSEWHERE])]
         if "directed_rounding" in names:  # IREE ignores rounding modes, and so does less work.
             continue
         writer = _LargeWriter(_EXTENTS[-1], dynamic_share=random.choice([0, 0, 0, 0, 0.5]), config_share=0)

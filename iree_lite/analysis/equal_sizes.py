@@ -9,12 +9,47 @@ An equation is solved for the unknown that is defined last, so a form never need
 
 from dataclasses import dataclass, replace
 from math import gcd
+from typing import TypeGuard
 
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from iree_lite.analysis.index import CALLS, Atom, Call, Index, Symbol
-from iree_lite.analysis.values import CMPI, Facts, compare, constant_of, is_exact, is_integer
+from iree_lite.analysis.index import CALLS, Atom, Call, Index, Symbol, minimum
+from iree_lite.analysis.values import CMPI, Facts, compare, constant_of, fits, is_exact, is_integer, value_of
 from iree_lite.dialects.upstream import arith, cf
+
+_PROOF_STEPS = 4
+"""How many quotients and minima a proof may replace by their bounds."""
+
+
+def _is_quotient(atom: Atom) -> TypeGuard[Call]:
+    return isinstance(atom, Call) and atom.kind == "floordiv" and (atom.arguments[1].constant or 0) > 0
+
+
+def _is_never_negative(form: Index, steps: int = _PROOF_STEPS) -> bool:
+    """Ranges alone do not show it of `n - min(n, k)` or `n - 2 * (n floordiv 2)`."""
+    if form.low >= 0:
+        return True
+    for atom, factor in form.terms.items() if steps else ():
+        rest = form - Index(0, {atom: factor})
+        if _is_quotient(atom):
+            dividend, divisor = atom.arguments[0], atom.arguments[1].offset
+            least = (dividend - (divisor - 1) * (factor > 0)) * factor
+            return _is_never_negative(rest * divisor + least + (divisor - 1), steps - 1)
+        if isinstance(atom, Call) and atom.kind == ("min" if factor < 0 else "max"):
+            return any(_is_never_negative(rest + each * factor, steps - 1) for each in atom.arguments)
+    return False
+
+
+def _one_quotient(atom: Atom) -> Index | None:
+    """`(n + 3) floordiv 4` for `((n + 1) floordiv 2 + 1) floordiv 2`, or each stride would nest deeper."""
+    if not _is_quotient(atom):
+        return None
+    dividend, divisor = atom.arguments
+    inner = (dividend - dividend.offset).atom
+    if inner is None or not _is_quotient(inner):
+        return None
+    whole, step = inner.arguments[0] + inner.arguments[1] * dividend.offset, inner.arguments[1] * divisor
+    return whole // step if fits(whole, 64) and fits(step, 64) else None
 
 
 @dataclass(frozen=True)
@@ -27,7 +62,7 @@ class Relation:
     @property
     def holds(self) -> bool:
         """Whether it is true for all values in the ranges of its unknowns."""
-        return self.form == 0 if self.is_equation else self.form.low >= 0
+        return self.form == 0 if self.is_equation else _is_never_negative(self.form)
 
     @property
     def sides(self) -> tuple[Index, Index]:
@@ -40,7 +75,15 @@ class Relation:
         """Such as `arg1.shape[0] == 2 * arg0.shape[1]`. None unless it is about arguments alone."""
         if not all(isinstance(value_of(symbol), BlockArgument) for symbol in self.form.symbols()):
             return None
-        return (" == " if self.is_equation else " >= ").join(map(_spelled, self.sides))
+        size, other = self.sides
+        if (
+            self.is_equation
+            and isinstance(limit := other.atom, Call)
+            and limit.kind == "min"
+            and size in limit.arguments
+        ):
+            return f"{_spelled(size)} <= {_spelled(minimum(*(x for x in limit.arguments if x != size)))}"
+        return f"{_spelled(size)} {'==' if self.is_equation else '>='} {_spelled(other)}"
 
 
 def _spelled(form: Index) -> str:
@@ -53,13 +96,6 @@ def _spelled_atom(atom: Atom) -> str:
         return f"{atom.kind}({', '.join(map(_spelled, atom.arguments))})"
     name = f"arg{getattr(value_of(atom), 'index', 0)}"
     return f"{name}.shape[{atom.key[1]}]" if isinstance(atom.key, tuple) else name
-
-
-def value_of(symbol: Symbol) -> SSAValue:
-    """The integer that a symbol of `Facts` stands for, or the array that it is a size of."""
-    value = symbol.key[0] if isinstance(symbol.key, tuple) else symbol.key
-    assert isinstance(value, SSAValue)
-    return value
 
 
 class CheckedFacts(Facts):
@@ -96,7 +132,7 @@ class CheckedFacts(Facts):
         return None if known is None else bool(known)
 
     def simplified(self, form: Index) -> Index:
-        if not form.terms or not self._solved:
+        if not form.terms:
             return form
         if (known := self._simplified.get(form)) is None:
             terms = (self._simplified_atom(atom) * factor for atom, factor in form.terms.items())
@@ -107,6 +143,9 @@ class CheckedFacts(Facts):
         if isinstance(atom, Symbol):
             return self._solved.get(atom, Index.of(atom))
         form = CALLS[atom.kind](*map(self.simplified, atom.arguments))
+        quotient = (form - form.offset).atom
+        if quotient is not None and (flat := _one_quotient(quotient)) is not None:
+            return self.simplified(flat + form.offset)
         return form if form.atom is None else self._solved.get(form.atom, form)
 
     def relation_of(self, condition: SSAValue) -> Relation | None:

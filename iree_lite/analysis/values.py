@@ -144,6 +144,13 @@ def unknown(value: SSAValue) -> Index:
     return Index.of(Symbol(value, -half, half - 1))
 
 
+def value_of(symbol: Symbol) -> SSAValue:
+    """The integer that a symbol of `Facts` stands for, or the array that it is a size of."""
+    value = symbol.key[0] if isinstance(symbol.key, tuple) else symbol.key
+    assert isinstance(value, SSAValue)
+    return value
+
+
 def _unsigned(meaning: Callable[..., Index | None]) -> Callable[..., Index | None]:
     return lambda *forms: meaning(*forms) if all(form.low >= 0 for form in forms) else None
 
@@ -276,6 +283,7 @@ class Facts:
         self._forms: dict[SSAValue, Index] = {}
         self._sizes: dict[SSAValue, Index] = {}
         self._shapes: dict[SSAValue, tuple[Index, ...]] = {}
+        self._steady: dict[Operation, set[int]] = {}
         self._recursion = BoundedRecursion()
 
     def of(self, value: SSAValue) -> Index:
@@ -406,14 +414,48 @@ class Facts:
         """An earlier value of the same sizes: a cast's source, a destination or a loop's init."""
         if isinstance(value, BlockArgument):
             loop = value.block.parent_op()
-            if isinstance(loop, scf.ForOp) and _carries_in_place(loop, value.index - 1):
+            if isinstance(loop, scf.ForOp) and self.keeps_sizes(loop, value.index - 1):
                 return loop.iter_args[value.index - 1]
             return (
                 loop.operands[value.index - len(value.block.args)] if isinstance(loop, scf.ForallOp) else None
             )
         if isinstance(value.owner, tensor.CastOp | memref.CastOp) and static_shape(value.owner.operands[0]):
             return value.owner.operands[0]
+        if isinstance(value, OpResult) and isinstance(loop := value.op, scf.ForOp):
+            return loop.iter_args[value.index] if self.keeps_sizes(loop, value.index) else None
         return destination_of(value) or shared_destination(value)
+
+    def keeps_sizes(self, loop: scf.ForOp, number: int) -> bool:
+        """Whether a value that a loop carries has the same sizes in every trip."""
+        if is_static(loop.results[number]) or _carries_in_place(loop, number):
+            return True
+        if loop not in self._steady:
+            self._steady[loop] = self._steady_values(loop)
+        return number in self._steady[loop]
+
+    def _steady_values(self, loop: scf.ForOp) -> set[int]:
+        """By induction: the carried values that end a trip with their first sizes, if they all began so."""
+        body = loop.body.block
+        if not isinstance(end := body.last_op, scf.YieldOp) or len(end.operands) != len(loop.iter_args):
+            return set()
+        for init in loop.iter_args:  # Settles the loops before this one, so that no trial has to.
+            self.shape(init)
+        assumed = {number for number, init in enumerate(loop.iter_args) if is_array(init)}
+        while True:
+            trial = Facts()
+            trial._steady = {**self._steady, loop: assumed}
+            proved = {n for n in assumed if trial.shape(end.operands[n]) == trial.shape(loop.iter_args[n])}
+            if proved == assumed:
+                return proved
+            assumed = proved
+
+    def _sizes_on_both_sides(self, branch: scf.IfOp, number: int) -> Sequence[Index] | None:
+        """The sizes of a result, if they are the same either way and known before the branch."""
+        ends = [region.block.last_op for region in branch.regions]
+        shapes = {self.shape(end.operands[number]) if isinstance(end, scf.YieldOp) else () for end in ends}
+        symbols = (symbol for shape in shapes for size in shape for symbol in size.symbols())
+        is_outside = not any(branch.is_ancestor(value_of(symbol).owner) for symbol in symbols)
+        return shapes.pop() if len(shapes) == 1 and is_outside else None
 
     def _sizes_from_definition(self, value: SSAValue) -> Sequence[Index]:
         """The sizes that the defining op gives a value, or else a symbol for each dynamic one."""
@@ -436,6 +478,8 @@ class Facts:
             return [next(sizes) if n == DYNAMIC_INDEX else Index(n) for n in static]
         if isinstance(op, ComplexView):
             return [*self.shape(op.source), Index(2)][: len(static)]
+        if isinstance(op, scf.IfOp) and (sizes := self._sizes_on_both_sides(op, value.index)):
+            return sizes
         if isinstance(op, tensor.SplatOp):
             return self.merge(static, op.operands[1:])
         if isinstance(op, tensor.ExtractSliceOp | memref.SubviewOp | dispatch_tensors.TensorLoadOp):

@@ -16,7 +16,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from iree_lite.analysis.values import destination_of, integers, is_static, is_tensor, shared_destination
 from iree_lite.dialects.upstream import memref, scf, tensor
-from iree_lite.passes.memory.placement import Placer, keeps_shape
+from iree_lite.passes.memory.placement import Placer
 from iree_lite.rewrite import shaped, views
 
 
@@ -94,7 +94,7 @@ class ControlFlowBufferizer(Placer, ABC):
         carried = block.args[1:]
         first_init = len(op.operands) - len(op.results)
         tensors = [number for number, result in enumerate(op.results) if is_tensor(result)]
-        on_heap = [number for number in tensors if not keeps_shape(op.results[number])]
+        on_heap = [number for number in tensors if not self.facts.keeps_sizes(op, number)]
         in_place = [number for number in tensors if number not in on_heap]
 
         self.pass_on_heap(op, [first_init + number for number in on_heap])
@@ -160,7 +160,7 @@ class ControlFlowBufferizer(Placer, ABC):
             sources = [self.view_of(end, end.operands[number]) for end in ends]
             if len(sources) > 1 and all(source.memref is sources[0].memref for source in sources):
                 self.bind(result, sources[0])
-            elif is_static(result) or shared_destination(result) is not None:
+            elif shared_destination(result) is not None or self.has_sizes_before(result, op):
                 self.bind(result, self.allocate_like(op, result))
                 for end, source in zip(ends, sources):
                     self.copy(end, source, self.views[result])

@@ -13,18 +13,17 @@ from math import prod
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
 
-from iree_lite.analysis.equal_sizes import value_of
 from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import (
     Slice,
     destination_of,
     element_of,
     groups_of,
-    is_static,
     is_tensor,
     kept_axes,
     static_shape,
     typical_size,
+    value_of,
 )
 from iree_lite.dialects.own import ComplexView, ViewAsWordsOp
 from iree_lite.dialects.upstream import bufferization, memref, scf, tensor
@@ -41,11 +40,6 @@ _MAX_PADDED_ELEMENTS = 1 << 18
 """A dynamic buffer that is known to need at most so many elements gets a static one."""
 _MAX_LOOKAHEAD = 24
 """How many reshapes and slices to follow in search of a tensor's final buffer. Giving up costs one copy."""
-
-
-def keeps_shape(result: SSAValue) -> bool:
-    """Whether a tensor that a loop carries has the same shape in every iteration."""
-    return is_static(result) or destination_of(result) is not None
 
 
 def _uses_in(block: Block | None, value: SSAValue) -> list[Use]:
@@ -287,7 +281,7 @@ class Placer(AliasAnalysis):
         self._copied_versions.update(dict.fromkeys(skipped, value))
         return value
 
-    def _has_sizes_before(self, value: SSAValue, op: Operation) -> bool:
+    def has_sizes_before(self, value: SSAValue, op: Operation) -> bool:
         """Whether the sizes of a later tensor can be worked out as early as `op`."""
         values = (value_of(symbol) for size in self.facts.shape(value) for symbol in size.symbols())
         return all(not is_tensor(each) and self.is_defined_before(each, op) for each in values)
@@ -310,12 +304,12 @@ class Placer(AliasAnalysis):
                 return None if view.buffer.is_free_at and self._is_guarded(user, op) else view
         elif isinstance(user, scf.YieldOp):
             loop = user.parent_op()
-            if isinstance(loop, scf.ForOp) and keeps_shape(loop.results[use.index]):
+            if isinstance(loop, scf.ForOp) and self.facts.keeps_sizes(loop, use.index):
                 return self.views[loop.body.block.args[use.index + 1]]
         elif isinstance(user, INSERT_SLICES) and use.index == 0:
             return self._insertion_target(op, user, lookahead)
         elif isinstance(user, RESHAPES) and (
-            not isinstance(user, tensor.CollapseShapeOp) or self._has_sizes_before(value, op)
+            not isinstance(user, tensor.CollapseShapeOp) or self.has_sizes_before(value, op)
         ):
             final = self._final_view(op, user.results[0], lookahead)
             return final and self.reshape(op, final, user, value)
@@ -329,7 +323,7 @@ class Placer(AliasAnalysis):
         is_lasting = destination in self.views and self.views[destination].buffer.is_free_at
         if (bounds or is_lasting) and self._is_guarded(insert, op):
             return None
-        is_empty = isinstance(destination.owner, tensor.EmptyOp) and self._has_sizes_before(destination, op)
+        is_empty = isinstance(destination.owner, tensor.EmptyOp) and self.has_sizes_before(destination, op)
         if is_empty and destination not in self.views and insert not in self.early_destinations:
             sizes = self.facts.shape(destination)
             self.early_destinations[insert] = self.out_of_place(op, insert.results[0], sizes, lookahead)

@@ -21,7 +21,6 @@ from xdsl.dialects.builtin import AffineMapAttr, MemRefType, ModuleOp, NoneAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from iree_lite.analysis.equal_sizes import value_of
 from iree_lite.analysis.index import Index, Symbol, product
 from iree_lite.analysis.network import calls_by_callee, is_dispatch, is_internal
 from iree_lite.analysis.polynomials import (
@@ -35,7 +34,7 @@ from iree_lite.analysis.polynomials import (
 from iree_lite.analysis.signature import signature_of, takes_workspace
 from iree_lite.analysis.size_map import has_size_map, size_arguments
 from iree_lite.analysis.timeline import Timeline, ancestors
-from iree_lite.analysis.values import Facts, bytes_of, is_static, static_shape
+from iree_lite.analysis.values import Facts, bytes_of, is_static, static_shape, value_of
 from iree_lite.dialects.upstream import func, memref, scf
 from iree_lite.passes.base import Pass
 from iree_lite.passes.memory.boundary import PLAIN

@@ -19,7 +19,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.assertions import BAD_SIZE, message_of
-from iree_lite.analysis.equal_sizes import CheckedFacts, Relation, value_of
+from iree_lite.analysis.equal_sizes import CheckedFacts, Relation
 from iree_lite.analysis.index import Index, Symbol, cancelled
 from iree_lite.analysis.lanewise import DIVISIONS, is_lanewise
 from iree_lite.analysis.network import is_dispatch, uses_bindings
@@ -35,6 +35,7 @@ from iree_lite.analysis.values import (
     is_static,
     is_tensor,
     static_shape,
+    value_of,
 )
 from iree_lite.dialects import util
 from iree_lite.dialects.records import Record

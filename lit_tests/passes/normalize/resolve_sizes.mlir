@@ -103,3 +103,32 @@ func.func @in_a_branch(%x: !v, %y: !v, %adds: i1) -> !v {
   }
   return %r : !v
 }
+
+// Each window of stride 2 is proved to stay inside, and the two halvings become one division.
+// CHECK-LABEL: @strided_twice
+// CHECK-NOT: cf.assert
+// CHECK: affine.apply affine_map<(d0) -> ((d0 + 3) floordiv 4)>
+// CHECK-NOT: cf.assert
+// CHECK: return
+func.func @strided_twice(%x: !v) -> !v {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %x, %c0 : !v
+  %half = affine.apply affine_map<(n) -> ((n + 1) floordiv 2)>(%n)
+  %a = tensor.extract_slice %x[0] [%half] [2] : !v to !v
+  %k = tensor.dim %a, %c0 : !v
+  %quarter = affine.apply affine_map<(n) -> ((n + 1) floordiv 2)>(%k)
+  %r = tensor.extract_slice %a[0] [%quarter] [2] : !v to !v
+  return %r : !v
+}
+
+// CHECK-LABEL: @longer_than_a_table
+// CHECK: cf.assert %{{.*}}, "the sizes must satisfy arg0.shape[0] <= 512"
+// CHECK-NOT: cf.assert
+func.func @longer_than_a_table(%x: !v, %table: tensor<512xf32>) -> !v {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %x, %c0 : !v
+  %clamped = affine.min affine_map<(n) -> (n, 512)>(%n)
+  %part = tensor.extract_slice %table[0] [%clamped] [1] : tensor<512xf32> to !v
+  %r = linalg.add ins(%x, %part : !v, !v) outs(%x : !v) -> !v
+  return %r : !v
+}

@@ -122,6 +122,16 @@ def _widens(op: Operation) -> bool:
     return len(whole) == 1 and bytes_of(whole[0].type) < bytes_of(op.results[0].type)
 
 
+def _is_early_part(op: Operation) -> bool:
+    """Whether an op inserts any part of a concatenation but the last. Apart, each would copy the whole."""
+    if not isinstance(op, tensor.InsertSliceOp):
+        return False
+    later = op.results[0].get_user_of_unique_use()
+    if not isinstance(later, tensor.InsertSliceOp) or later.parent is not op.parent:
+        return False
+    return later.dest is op.results[0] and isinstance(op.dest.owner, tensor.EmptyOp | tensor.InsertSliceOp)
+
+
 def _is_copied(op: Operation) -> bool:
     """Whether an op costs nothing once it is fused with whatever reads it."""
     if isinstance(op, arith.ConstantOp):
@@ -134,7 +144,7 @@ def _is_copied(op: Operation) -> bool:
     if source is not None and _splits_rows(source) and _is_read_through_maps(op.results[0]):
         return True
     is_staged = isinstance(op, linalg.StructuredOp) and schedule_of(op, len(op.iterators)).staged
-    return is_view(op) or _widens(op) or is_staged
+    return is_view(op) or _widens(op) or is_staged or _is_early_part(op)
 
 
 def _starts_group(op: Operation, latest: Group) -> bool:

@@ -85,3 +85,18 @@ func.func @interrupted(%x: !m, %y: memref<4x4xf32>, %z: memref<4x4xf32>) -> !m {
   linalg.matmul ins(%y, %y : memref<4x4xf32>, memref<4x4xf32>) outs(%z : memref<4x4xf32>)
   return %a : !m
 }
+
+// The parts of a concatenation are inserted by one dispatch, so that none copies the whole.
+// CHECK: func.func private @joined_dispatch_0
+// CHECK-NOT: insert_slice
+// CHECK: func.func private @joined_dispatch_1
+// CHECK-COUNT-2: insert_slice
+// CHECK: func.func @joined
+func.func @joined(%x: !m, %y: !m) -> tensor<8x4xf32> {
+  %a = linalg.matmul ins(%x, %y : !m, !m) outs(%x : !m) -> !m
+  %b = linalg.matmul ins(%y, %x : !m, !m) outs(%x : !m) -> !m
+  %empty = tensor.empty() : tensor<8x4xf32>
+  %half = tensor.insert_slice %a into %empty[0, 0] [4, 4] [1, 1] : !m into tensor<8x4xf32>
+  %whole = tensor.insert_slice %b into %half[4, 0] [4, 4] [1, 1] : !m into tensor<8x4xf32>
+  return %whole : tensor<8x4xf32>
+}

@@ -283,6 +283,9 @@ def _cmpf(machine: Machine, op: Operation) -> Step:
 def _select(machine: Machine, op: Operation, condition: Array, if_true: Array, if_false: Array) -> Array:
     if condition.data.ndim == 0 and condition.poison is None:
         return if_true if condition.data else if_false
+    if condition.data.ndim and min(shape_of(op.results[0].type), default=0) < 0:
+        for operand in if_true, if_false:
+            require_shape(operand.data.shape, condition.data.shape)
     return selected(condition, if_true, if_false)
 
 

@@ -5,12 +5,15 @@ import operator
 from random import Random
 
 import pytest
+from xdsl.ir import Block
 from xdsl.ir.affine import AffineDimExpr
 
+from iree_lite.analysis.equal_sizes import CheckedFacts, Relation
 from iree_lite.analysis.index import (
     Call,
     Index,
     Symbol,
+    cancelled,
     delinearize,
     is_affine,
     linearize,
@@ -76,6 +79,28 @@ def test_a_form_has_the_value_range_multiple_and_stride_that_it_claims(seed):
             assert want % form.multiple == 0 if form.multiple else want == 0
             assert stride is None or want - meaning((x.low, point[1])) == stride * (point[0] - x.low)
             assert value(fixed, point) == meaning((point[0], y.high))
+
+
+def test_what_is_proved_of_sizes_holds_at_every_point():
+    random, proofs = Random(0), 0
+    for _ in range(300):
+        symbols = [symbol(random, key) for key in range(2)]
+        (a, _), (b, _) = (expression(random, symbols, 1) for _ in range(2))
+        step, shift = random.randint(2, 4), random.randint(-2, 2)
+        halved = ((a + shift) // step + 1) // 2
+        form = random.choice([a - minimum(a, b), a - a // step * step, a // step - halved * 2]) + shift
+        simplified, holds = CheckedFacts(Block()).simplified(form), Relation(form).holds
+        proofs += holds and form.low < 0
+        for point in itertools.product(*(range(s.low, s.high + 1, s.multiple) for s in symbols)):
+            assert value(simplified, point) == value(form, point)
+            assert value(form, point) >= 0 or not holds
+    assert proofs > 20
+
+
+def test_only_whole_factors_cancel():
+    b, s = (Index.of(Symbol(key, 0, 100)) for key in "bs")
+    assert cancelled(b * s * 12 + b * 4, b * 4) == s * 3 + 1
+    assert [cancelled(b * s * 6, b * 4), cancelled(b * s + 1, b), cancelled(b * s, b * b)] == [None] * 3
 
 
 def test_an_affine_expression_has_the_value_of_its_form():

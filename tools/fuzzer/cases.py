@@ -165,5 +165,6 @@ def draw(
         first=random.choice(routes),
     )
     if names[0] in LARGE and chance(0.6):  # As models are mostly compiled.
-        return replace(case, dynamic_share=0, config_share=0, is_dispatch=False, tile_sizes=(), first=0)
+        share = random.choice([0, 0, 0.5])
+        return replace(case, dynamic_share=share, config_share=0, is_dispatch=False, tile_sizes=(), first=0)
     return case

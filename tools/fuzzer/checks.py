@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from random import Random
 from typing import NoReturn
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from fuzzer.aarch64 import Emulator
@@ -23,7 +25,7 @@ from iree_lite.pipeline import Driver, compile_steps, lowers_to_llvm
 from iree_lite.runtime import native
 from iree_lite.runtime.comparison import Reference
 from iree_lite.runtime.guards import run_between_guards
-from iree_lite.runtime.interface import Interface, entry_points, interpreted
+from iree_lite.runtime.interface import Interface, Runner, entry_points, interpreted
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.pool import Pool
 from iree_lite.support.printing import print_module
@@ -102,6 +104,37 @@ def _lower(module: ModuleOp, options: Options) -> ModuleOp:
     return module
 
 
+def _with_a_shorter_input(case: Case, reference: Reference, run: Runner) -> str | None:
+    """Lower one dynamic size. The code must still be right, or give a status if sizes have to be equal."""
+    interface, inputs = reference.interface, list(reference.inputs)
+    axes = [
+        (number, axis)
+        for number, parameter in enumerate([] if case.is_dispatch else interface.parameters())
+        for axis, size in enumerate(parameter.shape)
+        if size < 0 and inputs[number].shape[axis]
+    ]
+    if not axes:
+        return None
+    number, axis = Random(case.salt).choice(axes)
+    inputs[number] = np.delete(inputs[number], -1, axis)
+    change = f"with axis {axis} of input {number} shorter"
+    try:
+        with _patience():
+            shorter = Reference(interface, inputs, ())
+    except Fault as fault:
+        is_tiled = case.first or any(op.name == "scf.forall" for op in interface.function.walk())
+        if is_tiled or "where it must have size" not in fault.diagnostic.message:
+            return None
+        try:
+            interface.run(run, inputs, ())
+        except Fault as failure:
+            message = failure.diagnostic.message
+            return None if "status" in message else f"{change}: {message}"
+        return f"{change}, there is no status for: {fault.diagnostic.message}"
+    problem = shorter.mismatch(run)
+    return problem and f"{change}: {problem}"
+
+
 def check_native(
     case: Case, module: ModuleOp, reference: Reference, phase: Phase, emulator: Emulator | None = None
 ) -> Verdict:
@@ -133,7 +166,8 @@ def check_native(
     run = partial(run_between_guards, native.load(module, options, None, compiled)["main"])
     phase("running")
     problems = (reference.mismatch(partial(run, at_end=at_end)) for at_end in (False, True))
-    return _compared(next(filter(None, problems), None))
+    problem = next(filter(None, problems), None)
+    return _compared(problem or _with_a_shorter_input(case, reference, partial(run, at_end=True)))
 
 
 def check_each_pass(case: Case, module: ModuleOp, reference: Reference, phase: Phase) -> Verdict:

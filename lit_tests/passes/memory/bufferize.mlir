@@ -129,6 +129,27 @@ func.func @resized(%x: !any, %y: !any, %n: index) -> (!any, !any, i32) {
   return %r#0, %r#1, %first : !any, !any, i32
 }
 
+// Each trip and each side makes a new tensor, but of the same size. So none travels.
+// CHECK-LABEL: @steady
+// CHECK-NOT: scf.{{for|if}} {{.*}} -> (memref<?xi32>
+// CHECK: return
+func.func @steady(%x: !any, %n: index, %doubles: i1) -> !any {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%a = %x) -> !any {
+    %size = tensor.dim %a, %c0 : !any
+    %next = scf.if %doubles -> !any {
+      %empty = tensor.empty(%size) : !any
+      %sum = linalg.add ins(%a, %a : !any, !any) outs(%empty : !any) -> !any
+      scf.yield %sum : !any
+    } else {
+      scf.yield %x : !any
+    }
+    scf.yield %next : !any
+  }
+  return %r : !any
+}
+
 // Only one side runs, so both may write to the same place.
 // CHECK-LABEL: @branches
 // CHECK: scf.if

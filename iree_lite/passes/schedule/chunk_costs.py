@@ -6,6 +6,7 @@ in its cache.
 """
 
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from math import prod
 from typing import NamedTuple
 
@@ -116,15 +117,19 @@ class ChunkCosts:
             work = prod(sizes) * self._work_per_trip[tiler.op]
         return work / self.lanes / (2 * self.target.fma_ports)  # A multiply-add does two operations.
 
-    def _stays_cached(self, group: FusionGroup, value: SSAValue, part: Slice) -> bool:
-        """Whether an earlier chunk of the same thread has, as a rule, left a part of an operand in L2."""
+    def _fetched_share(self, steps: Steps, value: SSAValue, part: Slice) -> float:
+        """The share of a thread's chunks that fetch their part of an operand. The others find it in L2."""
         moving, room = _chunk_loops(part), self.target.l2_bytes * tuning.L2_PANEL_SHARE
-        if not group.loops or moving.issuperset(group.loops):
-            return False
-        kept = self.root.facts.shape(value) if group.loops[-1] in moving else part.sizes
-        return self._bytes(value, kept) <= room
+        if moving.issuperset(steps):
+            return 1
+        inner = list(takewhile(lambda dim: dim not in moving, reversed(list(steps))))
+        if self._bytes(value, part.sizes if inner else self.root.facts.shape(value)) > room:
+            return 1
+        if not (inner and moving):
+            return 0
+        return min(prod(steps[dim] / max(self.assumed(self.root.sizes[dim]), 1) for dim in inner), 1)
 
-    def _op_costs(self, group: FusionGroup, fused: FusedOp, box: Slice) -> Iterator[Cost]:
+    def _op_costs(self, steps: Steps, fused: FusedOp, box: Slice) -> Iterator[Cost]:
         """The arithmetic and the reads of one op's tile, and of the producers that are computed for it."""
         tiler, schedule = fused.tiler, self.schedule
         yield Cost(self._arithmetic_cycles(tiler, box))
@@ -146,12 +151,10 @@ class ChunkCosts:
             if is_uncached_weight(value, tiler.op):
                 from_memory *= tuning.UNCACHED_WEIGHT_COST
             fetching, held = from_memory - from_cache, size if is_copied else 0
-            if self._stays_cached(group, value, part):
-                yield Cost(cycles, held, cold_cycles=fetching)
-            else:
-                yield Cost(cycles + fetching, held, fetching)
+            usual = fetching * self._fetched_share(steps, value, part)
+            yield Cost(cycles + usual, held, usual, fetching - usual)
             if producer := fused.producers.get(number):
-                yield from self._op_costs(group, producer, producer.tiler.box_for_result(value, part))
+                yield from self._op_costs(steps, producer, producer.tiler.box_for_result(value, part))
 
     def chunk(self, group: FusionGroup, steps: Steps) -> Cost:
         """The cost of so many trips of some of the group's loops, and of all the trips of the others."""
@@ -161,7 +164,7 @@ class ChunkCosts:
             spans[dim] = Index.of(Symbol(("chunk", dim), 0, last, step)), Index(step)
         boxes, results = group.member_boxes(spans)
         members = zip(group.members, boxes)
-        costs = [cost for member, box in members for cost in self._op_costs(group, member, box)]
+        costs = [cost for member, box in members for cost in self._op_costs(steps, member, box)]
         for value, part in () if self.root.is_sparse else results.items():
             written = self._traffic(value, part)
             costs.append(Cost(written / self.target.memory_bytes_per_cycle, written))

@@ -24,7 +24,8 @@ class _Timer:
         prepared.in_place = True
         self._bound = function.runner.bind(prepared)
         results = [np.asarray(result.data) for result in self._bound.run().results]
-        self._bytes = sum(array.nbytes for array in (*results, *inputs))
+        in_place = sum(results[number].nbytes for number in function.interface.ties)  # Little of it may move.
+        self._bytes = sum(array.nbytes for array in (*results, *inputs)) - 2 * in_place
         self.times: list[float] = []
 
     def take_turn(self, seconds: float) -> None:

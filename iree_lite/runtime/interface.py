@@ -1,7 +1,7 @@
 """What a function takes and gives as NumPy arrays. It stays the same from tensors to machine code."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import inf
 from typing import Any
@@ -303,14 +303,19 @@ class Interface:
             outcome.results = [*map(_elements, outcome.results, result_types)]
         shapes = [np.shape(array) for array in inputs]
         outcome.arguments = [*map(_elements, outcome.arguments, self._argument_types(), shapes)]
-        for number, position in self.ties.items() if in_place else ():
-            result, array = outcome.results[number], inputs[position]
+        return self._with_ties_in_place(outcome, inputs) if in_place else outcome
+
+    def _with_ties_in_place(self, outcome: Outcome, inputs: Sequence[np.ndarray]) -> Outcome:
+        """Write each tied result over its input, unless the runner has done so."""
+        results, arguments = list(outcome.results), list(outcome.arguments)
+        for number, position in self.ties.items():
+            result, array = results[number], inputs[position]
             if result.data.shape != array.shape:
                 raise Fault(f"result {number} does not have the shape of input {position}", at=self.function)
             if not np.may_share_memory(array, result.data):
                 array[...] = result.data
-            outcome.results[number] = outcome.arguments[position] = Array(array, result.poison)
-        return outcome
+            results[number] = arguments[position] = Array(array, result.poison)
+        return replace(outcome, results=results, arguments=arguments)
 
     def _argument_types(self) -> list[Attribute]:
         arguments = self.function.regions[0].blocks[0].args

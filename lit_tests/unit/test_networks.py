@@ -82,7 +82,7 @@ def test_more_layers_add_neither_code_nor_workspace(tmp_path):
     code, header = compiled(tmp_path, perceptron(Network((1024, 16)), [16] * 30))
     assert len(set(re.findall(rb"network_dispatch_\d+_\w+", code))) == 1
     assert f"#define network_WORKSPACE_BYTES {2 * 1024 * 16 * 4}\n" in header
-    assert "int network_with_workspace(void *workspace, const float *arg0, float *result0);" in header
+    assert "int network_with_workspace(void *workspace, const float *input, float *result0);" in header
 
 
 def test_large_constants_reach_the_object_and_not_llvm(tmp_path):

@@ -200,6 +200,7 @@ def test_ties_and_descriptors_from_c(tmp_path):
       assert(!put(cache, row, 0, copy) && copy[0] == 7 && cache[0] == 0);
       assert(!put(cache, row, 1, cache) && cache[3] == 7);
       assert(!put_invoke(0, (void *[]){cache, row, &at}, (void *[]){0}) && cache[3] == 7 && cache[11] == 9);
+      assert(put(cache, row, 4, cache) == 1 && put(cache, row, -1, cache) == 1);
       assert(put_results[0].tied_argument == 0 && put_ARGUMENT_COUNT == 3);
 
       float x[] = {1, 2};

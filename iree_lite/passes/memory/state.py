@@ -101,7 +101,7 @@ class StateAnalysis:
             return self._accessed_by(op).get(name, False)
         return isinstance(op, _Store) and op.dest is buffer
 
-    def _load_again_in_branch(self, load: _Load, name: str) -> None:
+    def _load_again_in_branch(self, load: bufferization.ToTensorOp, name: str) -> None:
         """If the next store is in a branch, give that its own load, so that `load` need not be saved."""
         if all(user.parent is load.parent for user in users(load.tensor)):
             return

@@ -25,6 +25,7 @@ from iree_lite.analysis.lanewise import DIVISIONS, is_lanewise
 from iree_lite.analysis.network import is_dispatch, uses_bindings
 from iree_lite.analysis.size_rules import Rule, equal, size_rules
 from iree_lite.analysis.structured import plain_dim
+from iree_lite.analysis.updates import is_lasting_update
 from iree_lite.analysis.values import (
     MAX_SIZE,
     Facts,
@@ -293,6 +294,9 @@ def resolve_sizes(block: Block) -> None:
 
 
 def _has_dynamic_sizes(block: Block) -> bool:
+    """An update of the state at a varying offset counts too, so that a full cache gives a status."""
+    if any(isinstance(op, tensor.InsertSliceOp) and op.offsets and is_lasting_update(op) for op in block.ops):
+        return True
     values = (value for op in block.ops for value in (*op.operands, *op.results))
     return any(is_array(value) and not is_static(value) for value in values)
 

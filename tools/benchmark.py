@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Check each kernel, then time it beside real IREE, and print a markdown table. Needs `tools/setup test`.
 
-Each of WHAT is a file of MLIR, or a suite: kernels (the default), shapes, dynamic, threads, configs, sweep or
-cliffs. With --baseline, the peer is another version of iree-lite.
+Each of WHAT is a file of MLIR, or a suite: kernels (the default), shapes, dynamic, threads, configs, sweep,
+cliffs or narrow. With --baseline, the peer is another version of iree-lite.
 """
 
 import os
@@ -48,7 +48,8 @@ def measure(case: Case, twin: Case | None, cpu: str, rounds: int, baseline: Path
             timers["ours"], older = contestants.built_by(compilers, case, cpu, inputs, Path(folder))
             peers = {"baseline": older}
         elif twin is not None:
-            peers = {twin.name: contestants.ours(twin, cpu, inputs, check=False)[0]}
+            own = contestants.inputs_for(twin.program) if twin.program.inputs else inputs
+            peers = {twin.name: contestants.ours(twin, cpu, own, check=False)[0]}
         else:
             found = contestants.iree(case, cpu, inputs, Path(folder)) if case.target else ()
             peers = {f"IREE, {setting}": timer for setting, timer in found}

@@ -5,6 +5,7 @@ import hashlib
 import json
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
 import iree_lite
 from bench.programs import Program
@@ -61,10 +63,16 @@ def _is_close(result: np.ndarray, want: np.ndarray, tolerance: float) -> bool:
 def ours(case: Case, cpu: str, inputs: Sequence[np.ndarray], check: bool) -> tuple[Timer, int]:
     """Also gives the bytes that are read and written."""
     threads: dict[str, Any] = {"threads": "openmp"} if case.threads > 1 else {}
-    function: Any = iree_lite.compile(case.program.text, cpu=cpu, winograd=case.winograd, **threads).only
+    with tempfile.NamedTemporaryFile(suffix=".safetensors") as file:
+        files = [file.name] if case.program.parameters else []
+        if case.program.parameters:
+            safetensors.numpy.save_file(case.program.parameters(np.random.default_rng(0)), file.name)
+        settings = {"cpu": cpu, "winograd": case.winograd, "parameters": files, **threads}
+        function: Any = iree_lite.compile(case.program.text, **settings).only
+        reference = check and (case.program.numpy or iree_lite.interpret(case.program.text, parameters=files))
     results = _as_tuple(function(*inputs))
-    if check:
-        wanted = _as_tuple((case.program.numpy or iree_lite.interpret(case.program.text))(*inputs))
+    if reference:
+        wanted = _as_tuple(reference(*inputs))
         if not all(_is_close(*pair, case.program.tolerance) for pair in zip(results, wanted, strict=True)):
             sys.exit(f"{case.name}: the result is wrong")
     bound = function.runner.bind(function.interface.prepare(inputs), aligned)

@@ -6,6 +6,8 @@ from math import prod
 import ml_dtypes
 import numpy as np
 
+from bench.programs import Program, tensor
+
 FLOATS = {
     "f32": np.float32,
     "f16": np.float16,
@@ -14,10 +16,6 @@ FLOATS = {
 }
 INTEGERS = ("i8", "u8", "i4", "u4", "u2", "shifts", "halves", "words")
 """Besides plain types: bytes split by shifts, the two halves of a group stacked, and 8 to an i32."""
-
-
-def _type(shape: tuple[int, ...], element: str) -> str:
-    return f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
 
 
 @dataclass(frozen=True)
@@ -85,11 +83,11 @@ class Layer:
     def _integers(self) -> tuple[str, str]:
         """The text that makes %q, which has one element for each weight, and the type of that element."""
         (shape, element), axis = self.stored()["w"], 2 if self.is_transposed else 1
-        source = _type(shape, element)
+        source = tensor(shape, element)
         if self.kind in ("i4", "u4", "u2"):
             narrow = f"i{self.kind[1]}"
-            return f"\n  %q = flow.tensor.bitcast %w : {source} -> {_type(self._shape(), narrow)}", narrow
-        whole = _type(self._shape(), element)
+            return f"\n  %q = flow.tensor.bitcast %w : {source} -> {tensor(self._shape(), narrow)}", narrow
+        whole = tensor(self._shape(), element)
         if self.kind == "halves":
             constant = "%c = arith.constant {} : i8\n    %v = arith.{} %a0, %c : i8".format
             text = self._generic("low", [("%w", source, "")], source, constant(15, "andi"))
@@ -102,8 +100,8 @@ class Layer:
             return f"\n  %q = tensor.cast %w : {source} to {source}", element
         count = int(element[1:]) // 4
         split, shifts = (
-            _type((*shape[: axis + 1], count, *shape[axis + 1 :]), element),
-            _type((count,), element),
+            tensor((*shape[: axis + 1], count, *shape[axis + 1 :]), element),
+            tensor((count,), element),
         )
         indices = ", ".join(f"d{n}" for n in range(4) if n != axis + 1)
         body = f"%c = arith.constant 15 : {element}\n    %t = arith.shrui %a0, %a1 : {element}"
@@ -117,17 +115,17 @@ class Layer:
 
     def decoding(self) -> str:
         """The text that makes %matrix from the stored tensors."""
-        wide, stored = _type(self._shape(), "f32"), self.stored()
+        wide, stored = tensor(self._shape(), "f32"), self.stored()
         if self.kind == "f32":
             text = f"\n  %d = tensor.cast %w : {wide} to {wide}"
         elif self.kind in FLOATS:
-            inputs = [("%w", _type(*stored["w"]), "")]
+            inputs = [("%w", tensor(*stored["w"]), "")]
             text = self._generic("d", inputs, wide, f"%v = arith.extf %a0 : {self.kind} to f32")
         else:
             text, element = self._integers()
             by_group = "d0, d1, 0" if self.is_transposed else "d0, 0, d2"
-            inputs = [("%q", _type(self._shape(), element), "")]
-            inputs += [(f"%{name}", _type(*stored[name]), by_group) for name in stored if name != "w"]
+            inputs = [("%q", tensor(self._shape(), element), "")]
+            inputs += [(f"%{name}", tensor(*stored[name]), by_group) for name in stored if name != "w"]
             extend = "extsi" if self.kind in ("i8", "i4") else "extui"
             lines = [f"%n = arith.{extend} %a0 : {element} to i32"]
             if element == "i32":
@@ -148,12 +146,12 @@ class Layer:
 
     @property
     def matrix(self) -> str:
-        return _type((self.columns, self.depth) if self.is_transposed else (self.depth, self.columns), "f32")
+        return tensor((self.columns, self.depth) if self.is_transposed else (self.depth, self.columns), "f32")
 
     def text(self, is_constant: bool = False, name: str = "kernel") -> str:
         """A function of x and then of the stored tensors, unless those are named parameters."""
-        x, y = _type((self.rows, self.depth), "f32"), _type((self.rows, self.columns), "f32")
-        types = {key: _type(*each) for key, each in self.stored().items()}
+        x, y = tensor((self.rows, self.depth), "f32"), tensor((self.rows, self.columns), "f32")
+        types = {key: tensor(*each) for key, each in self.stored().items()}
         arguments = "".join(f", %{key}: {type}" for key, type in types.items() if not is_constant)
         named = '\n  %{0} = flow.tensor.constant #flow.parameter.named<"{0}"> : {1}'.format
         constants = "".join(named(key, type) for key, type in types.items() if is_constant)
@@ -166,3 +164,14 @@ class Layer:
   return %y : {y}
 }}
 """
+
+    def program(self, is_constant: bool) -> Program:
+        def inputs(rng: np.random.Generator) -> list[np.ndarray]:
+            x = rng.standard_normal((self.rows, self.depth), np.float32)
+            return [x] if is_constant else [x, *self.arrays(rng).values()]
+
+        tensors = self.stored().values()
+        traffic = sum(prod(shape) * np.dtype(FLOATS.get(x) or f"int{x[1:]}").itemsize for shape, x in tensors)
+        flops = 2 * self.rows * self.columns * self.depth if self.rows > 1 else 0
+        parameters = self.arrays if is_constant else None
+        return Program(self.text(is_constant), flops, traffic=traffic, inputs=inputs, parameters=parameters)

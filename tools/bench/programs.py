@@ -29,6 +29,8 @@ class Program:
     """The types that it multiplies, if its limit is the peak of a dot instruction."""
     tolerance: float = 2e-4
     """The error that a result may have, as a share of the largest."""
+    parameters: Callable[[np.random.Generator], dict[str, np.ndarray]] | None = None
+    """Makes the named parameters, if it has any."""
 
 
 def tensor(shape: Sequence[int | str], element: str = "f32") -> str:

@@ -9,6 +9,7 @@ from bench import programs as p
 from bench import twins
 from bench.cliffs import SIZES
 from bench.iree_configs import configured_dispatches, without_schedules
+from bench.narrow import Layer
 
 
 @dataclass(frozen=True)
@@ -144,9 +145,30 @@ def cliffs() -> Iterator[Case]:
             yield Case(name, make(*size), 1 / 1.1, is_against_numpy=True)
 
 
+def narrow() -> Iterator[Case]:
+    """Products with narrow weights, against their f32 twins. A matvec's weights are beyond the caches."""
+    forms = [
+        ("f16", Layer("f16", 1, 8192, 8192), 1.7),
+        ("bf16", Layer("bf16", 1, 8192, 8192), 1.7),
+        ("i8 by channel", Layer("i8", 1, 8192, 8192), 3),
+        ("i8 by 32", Layer("i8", 1, 8192, 8192, 32, scale="f16"), 3),
+        ("i4 by 32", Layer("shifts", 1, 8192, 8192, 32, scale="f16"), 4.5),
+        ("i4 by 128 with zero points", Layer("u4", 1, 8192, 8192, 128, "i8"), 4.5),
+    ]
+    for is_constant, where in (True, "constants"), (False, "arguments"):
+        twin = f"matvec f32, {where}"
+        yield Case(twin, Layer("f32", 1, 8192, 8192).program(is_constant))
+        for name, layer, target in forms:
+            yield Case(f"matvec {name}, {where}", layer.program(is_constant), target, twin=twin)
+    twin, shape = "128 rows f32", {"rows": 128, "columns": 1536, "depth": 1024}
+    yield Case(twin, Layer("f32", **shape).program(True))
+    for name, layer, _ in forms:
+        yield Case(f"128 rows {name}", replace(layer, **shape).program(True), 0.9, twin=twin)
+
+
 MEAN_TARGETS = {"cliffs": 2}
 """The geometric mean of the speed-ups that a whole suite should reach."""
 
 SUITES: dict[str, Callable[[], Iterator[Case]]] = {
-    suite.__name__: suite for suite in (kernels, shapes, dynamic, threads, configs, sweep, cliffs)
+    suite.__name__: suite for suite in (kernels, shapes, dynamic, threads, configs, sweep, cliffs, narrow)
 }

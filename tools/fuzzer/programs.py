@@ -12,6 +12,7 @@ from fuzzer import (
     conversions,
     extensions,
     movement,
+    narrow,
     networks,
     quantized,
     state,
@@ -178,7 +179,7 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
         *(composites.fft, composites.map_load, composites.map_store, composites.im2col, composites.topk_v2),
         *(composites.online_attention, composites.exp_reduction, composites.custom_op),
         *(composites.group_matmul, composites.directed_rounding, quantized.quantized_product),
-        quantized.group_product,
+        *(quantized.group_product, narrow.narrow_product),
         *(networks.constant, networks.large_splat, networks.embedding),
         *(networks.dense_network, networks.convolutional_network, attention.exported_attention),
     )

@@ -10,6 +10,7 @@
 // CHECK: iterator_types = ["parallel", "reduction", "reduction"]
 // CHECK-COUNT-4: arith.sitofp
 // CHECK: %[[SUM:.*]] = arith.addf
+// CHECK-NEXT: arith.uitofp
 // CHECK-NEXT: %[[SCALED:.*]] = arith.mulf %[[SUM]]
 // CHECK-NEXT: arith.addf %{{.*}}, %[[SCALED]]
 func.func @groups(%q: tensor<16x64xi8>, %s: tensor<16x2xi8>, %x: tensor<64xf32>) -> tensor<16xf32> {

@@ -112,7 +112,8 @@ def join(b: Builder, source: SSAValue, element: Attribute, widths: tuple[int, in
     count, (*leading, length) = wide // narrow, b.facts.shape(source)
     if _has_words_in_memory(source, widths):
         type = TensorType(IntegerType(wide), shaped.static_sizes([*leading, length // count]))
-        return join(b, b.pure(ViewAsWordsOp, [source], type), element, (wide, wide))
+        words = b.pure(ViewAsWordsOp, [source], type)
+        return words if type.element_type == element else join(b, words, element, (wide, wide))
 
     same = AffineMap.identity(len(leading) + 1)
     *outer, inner = same.results

@@ -5,7 +5,8 @@
       scf.yield %u                                   }
 
 A tensor that keeps its shape stays in one buffer, so the op need not carry it at all. One whose shape may
-change is passed as a heap buffer: the sender releases it, and the block that receives it frees it.
+change is passed as a heap buffer: the sender releases it, and the block that receives it frees it. So is
+one that a while loop makes anew in each trip.
 """
 
 from abc import ABC, abstractmethod
@@ -23,6 +24,24 @@ from iree_lite.rewrite import shaped, views
 def _terminator(block: Block) -> Operation:
     assert block.last_op is not None
     return block.last_op
+
+
+def _stays_in_place(loop: scf.WhileOp, number: int) -> bool:
+    """Whether a while loop keeps a tensor in one buffer: unless that would add a copy to each trip."""
+    before, after = (region.block for region in loop.regions)
+    init, forwarded = loop.operands[number], _terminator(before).operands[1:]
+    if (
+        not is_tensor(init)
+        or not is_static(init)
+        or before.args[number] not in forwarded[number : number + 1]
+    ):
+        return False
+    origin = _terminator(after).operands[number]
+    if not loop.is_ancestor(origin.owner):
+        return True
+    while (destination := destination_of(origin) or shared_destination(origin)) is not None:
+        origin = destination
+    return origin is after.args[number]
 
 
 class ControlFlowBufferizer(Placer, ABC):
@@ -134,12 +153,25 @@ class ControlFlowBufferizer(Placer, ABC):
         self._free_owned(block)
 
     def _while(self, op: scf.WhileOp) -> None:
-        self.pass_on_heap(op)
-        for region in op.regions:
-            self._receive_on_heap(region.block.args, region.block)
-            self.pass_on_heap(self._bufferize_body(region.block))
-            self._free_owned(region.block)
-        self._receive_on_heap(op.results, op.parent)
+        in_place = [number for number in range(len(op.operands)) if _stays_in_place(op, number)]
+
+        def others(count: int) -> list[int]:
+            return [number for number in range(count) if number not in in_place]
+
+        self.pass_on_heap(op, others(len(op.operands)))
+        targets = [self.bind_result(op, number, op.results[number]) for number in in_place]
+        for block in (region.block for region in op.regions):
+            self._receive_on_heap([block.args[number] for number in others(len(block.args))], block)
+            for number, target in zip(in_place, targets):
+                self.bind(block.args[number], target)
+
+            end = self._bufferize_body(block)
+            first = int(isinstance(end, scf.ConditionOp))
+            self.pass_on_heap(end, [first + number for number in others(len(end.operands) - first)])
+            sources = [self.view_of(end, end.operands[first + number]) for number in in_place]
+            self.parallel_copy(end, list(zip(sources, targets)))
+            self._free_owned(block)
+        self._receive_on_heap([op.results[number] for number in others(len(op.results))], op.parent)
 
     def _branch(self, op: Operation) -> None:
         """An scf.if, scf.index_switch or scf.execute_region."""

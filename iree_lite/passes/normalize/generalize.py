@@ -131,6 +131,8 @@ def _alloc_tensor(b: Builder, op: Any) -> Sequence[SSAValue]:
 
 def _bitcast(b: Builder, op: Operation) -> Sequence[SSAValue]:
     source, element = op.operands[0], element_of(op.results[0].type)
+    if element_of(source.type) == element:
+        return [source]
     same = AffineMap.identity(len(static_shape(source)))
     inputs, outputs = [(source, same)], [(shaped.empty_like(b, source, element), same)]
     return shaped.generic(b, inputs, outputs, lambda xs: [bitcast(b, xs[0], element)]).results

@@ -34,9 +34,7 @@ class Decoder(Protocol):
 class Example:
     """The object of docs/examples/chat."""
 
-    def __init__(
-        self, model: Path, folder: Path, export_flags: Sequence[str], cpu: str, threads: int
-    ) -> None:
+    def __init__(self, model: Path, folder: Path, export_flags: Sequence[str], cpu: str) -> None:
         if not (folder / "sizes.h").exists():
             export = [
                 sys.executable,
@@ -46,10 +44,10 @@ class Example:
                 f"--context={CONTEXT}",
             ]
             subprocess.run([*export, *export_flags], check=True)
-        self.path = folder / f"{cpu}-{threads}.so"
+        self.path = folder / f"{cpu}.so"
         if not self.path.exists():
             flags = [f"--parameters=={folder / 'model.safetensors'}", f"--cpu={cpu}", "-o", self.path]
-            flags += ["--threads=openmp"] * (threads > 1)
+            flags += ["--threads=openmp"]
             start = time.perf_counter()
             subprocess.run([TOOLS / "iree-lite-compile", folder / "model.mlir", *flags], check=True)
             self.path.with_suffix(".seconds").write_text(str(time.perf_counter() - start))
@@ -170,7 +168,7 @@ class CompiledOnnx(OnnxRuntime):
         settings: dict[str, Any] = {
             "cpu": cpu,
             "cache": folder / "cache",
-            "threads": "openmp" if threads > 1 else None,
+            "threads": "openmp",
         }
         text = (folder / "decode.mlir").read_text()
         self.step = iree_lite.compile(text, parameters={"model": folder / "decode.irpa"}, **settings)

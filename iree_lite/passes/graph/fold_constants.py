@@ -10,7 +10,7 @@ A large constant never grows, except by a pad or a Winograd transform. So narrow
 packed here, but widened when they are used. Of reductions, only those that read a constant about once fold.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -54,6 +54,7 @@ from iree_lite.passes.graph.weights import (
     table_of,
     weight_positions,
 )
+from iree_lite.passes.normalize.cse import structure_key
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, find, needed_values
@@ -246,14 +247,20 @@ class Folder:
         return positions
 
 
-def folded(value: SSAValue) -> SSAValue:
+Folded = dict[Hashable, Attribute]
+"""The literals that have been computed, by the structure of their recipes."""
+
+
+def folded(value: SSAValue, earlier: Folded) -> SSAValue:
     """A constant for the one result of an op on constants, however large. The op is left unused."""
     op = value.owner
     assert isinstance(op, Operation)
     folder = Folder(func.FuncOp("", ((), ())), ())
     folder.known[value] = Origin()
-    [[literal]] = folder.recipe(op).results([[]])
-    return literal_value(Builder(op), literal)
+    recipe = folder.recipe(op)
+    if (key := structure_key(recipe.function, {})) not in earlier:
+        [[earlier[key]]] = recipe.results([[]])
+    return literal_value(Builder(op), earlier[key])
 
 
 def fold_function(function: func.FuncOp, calls: Sequence[func.CallOp]) -> None:

@@ -26,7 +26,7 @@ from iree_lite.dialects.own import DotOp, NibbleDotOp, ViewAsWordsOp
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.decoding import Decoder, forms_of, rewritten, stored_elements, substituted
-from iree_lite.passes.graph.fold_constants import folded
+from iree_lite.passes.graph.fold_constants import Folded, folded
 from iree_lite.passes.graph.lookups import Reader
 from iree_lite.passes.graph.scalar_terms import (
     Apply,
@@ -215,9 +215,15 @@ def _dot(total: Term, lhs: Term, rhs: Term, lhs_element: Attribute, rhs_element:
 
 class _Merger:
     def __init__(
-        self, product: GroupProduct, format: Format, lanes: int, readers: dict[Hashable, Reader]
+        self,
+        product: GroupProduct,
+        format: Format,
+        lanes: int,
+        readers: dict[Hashable, Reader],
+        earlier: Folded,
     ) -> None:
-        self.product, self.format, self.readers, self.b = product, format, readers, Builder(product.op)
+        self.product, self.format, self.b = product, format, Builder(product.op)
+        self.readers, self.earlier = readers, earlier
         self.blocks, self.lane = Loop(product.column.size // lanes), Loop(Index(lanes))
         self.in_blocks = {product.column.symbol: self.blocks.index * lanes + self.lane.index}
         self.outer = [self.blocks if loop is product.column else loop for loop in product.parallel]
@@ -229,7 +235,7 @@ class _Merger:
         term = substituted(term, self.in_blocks)
         loops = loops_in(forms_of(term), [*self.outer, *self.product.groups, *inner, self.lane])
         copy = stored(self.b, term, loops)
-        return Element(folded(copy.source), copy.position)
+        return Element(folded(copy.source, self.earlier), copy.position)
 
     def _note_copy(self, original: Element, copy: Term) -> None:
         """Let look-ups read `copy`, a term in the new loops, instead of the original."""
@@ -338,7 +344,9 @@ class _Merger:
         editing.replace(product.op, [shaped.collapse_shape(b, merged.results[0], groups)])
 
 
-def merge_group_products(module: ModuleOp, target: Target, readers: dict[Hashable, Reader]) -> None:
+def merge_group_products(
+    module: ModuleOp, target: Target, readers: dict[Hashable, Reader], earlier: Folded
+) -> None:
     for op in editing.find(module, linalg.StructuredOp):
         if (product := group_product(op, Facts())) is None:
             continue
@@ -349,5 +357,5 @@ def merge_group_products(module: ModuleOp, target: Target, readers: dict[Hashabl
             missed(op, f"its two sums stay apart: {reason}")
         else:
             with suppress(CompileError):  # Packing fails if a weight is undefined.
-                _Merger(product, format, target.vector_bytes // 4, readers).run()
+                _Merger(product, format, target.vector_bytes // 4, readers, earlier).run()
                 editing.erase_dead([product.sums.source.owner])

@@ -30,7 +30,7 @@ from iree_lite.passes.base import Pass
 from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.bit_fields import with_fields_in_place
 from iree_lite.passes.graph.decoding import address_of, forms_of, rewritten, stored_elements, substituted
-from iree_lite.passes.graph.fold_constants import folded
+from iree_lite.passes.graph.fold_constants import Folded, folded
 from iree_lite.passes.graph.group_products import merge_group_products
 from iree_lite.passes.graph.lookups import Reader, contents_key
 from iree_lite.passes.graph.scalar_terms import Apply, Element, Term
@@ -103,8 +103,10 @@ def _split_scale(weight: Term, loops: Sequence[Loop]) -> tuple[Term, Term | None
 class _Rewrite:
     """Rebuilds one contraction."""
 
-    def __init__(self, product: Product, options: Options, readers: dict[Hashable, Reader]) -> None:
-        self.product, self.options, self.readers = product, options, readers
+    def __init__(
+        self, product: Product, options: Options, readers: dict[Hashable, Reader], earlier: Folded
+    ) -> None:
+        self.product, self.options, self.readers, self.earlier = product, options, readers, earlier
         self.b = Builder(product.op)
         self.unrolled: Sequence[Loop] = ()
         """The reduction loops whose trips the body does at once."""
@@ -173,7 +175,7 @@ class _Rewrite:
             copy = stored(b, moved, loops, fuse=False)  # Apart, it is a transpose in registers.
             if table_of(moved.source) is None:
                 return copy
-            copy = Element(folded(copy.source), copy.position)
+            copy = Element(folded(copy.source, self.earlier), copy.position)
             assert isinstance(part, Element)
             in_column = {blocks.symbol: column.index // size, lane.symbol: column.index % size}
             loops = [*product.parallel, *product.reduction]
@@ -308,7 +310,8 @@ def _shared_keys(products: Sequence[Product], tables: Sequence[SSAValue]) -> set
 
 def pack_weights(module: ModuleOp, options: Options) -> None:
     readers: dict[Hashable, Reader] = {}
-    merge_group_products(module, options.target, readers)
+    earlier: Folded = {}
+    merge_group_products(module, options.target, readers, earlier)
 
     facts = Facts()
     found = (weight_product(op, facts) for op in editing.find(module, linalg.StructuredOp))
@@ -334,7 +337,7 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
     for op in chosen:
         product = weight_product(op, Facts())  # An earlier rewrite may have replaced its operands.
         if product is not None and not _is_for_dot(product, options):
-            _rewrite(product, options, readers)
+            _rewrite(product, options, readers, earlier)
     for key, (table, weight_key) in twins.items():
         if weight_key in readers:
             readers[key] = lookups.transposed(readers[weight_key], table)
@@ -343,11 +346,11 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
     editing.erase_dead([module] if chosen or readers else [])
 
 
-def _rewrite(product: Product, options: Options, readers: dict[Hashable, Reader]) -> None:
+def _rewrite(product: Product, options: Options, readers: dict[Hashable, Reader], earlier: Folded) -> None:
     op, is_constant = product.op, product.is_constant
     if not is_constant and _is_widening(product.weight):
         return  # The scheduler knows best when to widen an argument.
-    rewrite = _Rewrite(product, options, readers)
+    rewrite = _Rewrite(product, options, readers, earlier)
     try:
         reason = rewrite.prepare()
         if not reason and (is_constant or (rewrite.has_words and not rewrite.is_in_registers)):

@@ -26,6 +26,8 @@ from iree_lite.dialects.upstream import linalg, tensor
 from iree_lite.extensions import extension_of, is_view_extension
 
 # IREE's weights. They only rank ops, so they must be the same for the names to be.
+_MOST_TYPES = 12
+"""An op with more operands, as an unrolled one has, names each type once."""
 _DYNAMIC_SIZE, _REDUCTION_WEIGHT, _UNSTRUCTURED_WEIGHT = 1024, 2, 10
 
 _MULTIPLY_ADDS = {("arith.mulf", "arith.addf"), ("arith.muli", "arith.addi"), ("arith.andi", "arith.ori")}
@@ -123,6 +125,8 @@ def _structured_summary(op: linalg.StructuredOp) -> str:
     if not op.iterators:
         return kind
     types = [str(operand_element(operand)) for operand in op.operands]
+    if len(types) > _MOST_TYPES:
+        types = list(dict.fromkeys(types))
     return f"{kind}_{_spell(op.loop_sizes)}_{'x'.join(types if len(set(types)) > 1 else types[:1])}"
 
 

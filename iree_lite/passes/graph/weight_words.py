@@ -129,7 +129,7 @@ def regroup_fields(b: Builder, product: Product) -> None:
 
     joined = reduce(lambda x, y: Apply(arith.OrIOp, [x, y], i32), map(field, range(count)))
     word = stored(b, joined, [words if loop is long else loop for loop in loops])
-    word = substituted(Element(folded(word.source), word.position), {words.symbol: long.index // count})
+    word = substituted(Element(folded(word.source, {}), word.position), {words.symbol: long.index // count})
     piece = resized(piece_of(word, long.index % count, narrow), part.type, is_signed)
     product.weight = _replaced(product.weight, part, piece)
 

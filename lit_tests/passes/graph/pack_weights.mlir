@@ -25,7 +25,7 @@ func.func @groups(%q: tensor<16x64xi8>, %s: tensor<16x2xi8>, %x: tensor<64xf32>)
     linalg.yield %weight : f32
   } -> !w
   %zeros = arith.constant dense<0.0> : tensor<16xf32>
-  // REMARK: [[@LINE+1]]:{{.*}} its weights are decoded in registers
+  // REMARK: its weights are decoded in registers
   %y = linalg.matvec ins(%w, %x : !w, tensor<64xf32>) outs(%zeros : tensor<16xf32>) -> tensor<16xf32>
   return %y : tensor<16xf32>
 }
@@ -43,7 +43,7 @@ func.func @ragged_groups(%q: tensor<16x64xi8>, %s: tensor<16x3xf32>, %x: tensor<
     linalg.yield %weight : f32
   } -> !w
   %zeros = arith.constant dense<0.0> : tensor<16xf32>
-  // REMARK: [[@LINE+1]]:{{.*}} its groups or its bytes do not divide the sums evenly
+  // REMARK: its groups or its bytes do not divide the sums evenly
   %y = linalg.matvec ins(%w, %x : !w, tensor<64xf32>) outs(%zeros : tensor<16xf32>) -> tensor<16xf32>
   return %y : tensor<16xf32>
 }

@@ -1,10 +1,10 @@
-"""Give a contraction one loop over the rows of all its batches, if their number is dynamic.
+"""Give a contraction one loop over the rows of all its batches, if their number is dynamic or small.
 
     %y = generic ins(%x[b, s, k], %w[k, n])     =>     %y = generic ins(collapse %x[r, k], %w[k, n])
     %z = generic ins(%y[b, s, n], %bias[n])            %z = expand (generic ins(%y[r, n], %bias[n]))
 
-Otherwise each short sequence ends in a tail of rows that do not fill a register tile. The ops that could fuse
-with the contraction get the same loop, or else nothing changes.
+Otherwise each short sequence, or each line of an image under a 1x1 convolution, ends in a tail of rows that
+do not fill a register tile. The ops that could fuse with it get the same loop, or else nothing changes.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from itertools import pairwise
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from iree_lite.analysis.network import is_heavy
 from iree_lite.analysis.structured import on_tensors, plain_dim
@@ -28,8 +28,25 @@ from iree_lite.rewrite.reshapes import folded_reshape
 from iree_lite.support.diagnostics import missed, remark
 from iree_lite.target.machines import Options
 
+MAX_STATIC_ROWS = 64
+"""A longer loop loses little to its tail."""
+
 Pair = tuple[int, int]
 """An outer and an inner loop."""
+
+
+def _maps(op: linalg.StructuredOp) -> list[AffineMap]:
+    """The op's maps, in which an index such as `row + tap` is just `row` if there is one tap."""
+    rank = len(op.iterators)
+    loops = [
+        AffineExpr.constant(0) if size == 1 else AffineDimExpr(dim) for dim, size in enumerate(op.loop_sizes)
+    ]
+
+    def simplified(expr: AffineExpr) -> AffineExpr:
+        short = expr.replace_dims_and_symbols(loops, ())
+        return expr if plain_dim(short) is None else short
+
+    return [AffineMap(rank, 0, tuple(map(simplified, indexing.results))) for indexing in op.maps]
 
 
 def _pair_at(indexing: AffineMap, axis: int) -> Pair | None:
@@ -50,7 +67,7 @@ def _can_merge(op: linalg.StructuredOp, pair: Pair) -> bool:
         or op.iterators[pair[0]] != op.iterators[pair[1]]
     ):
         return False
-    for indexing in op.maps:
+    for indexing in _maps(op):
         axes = _axes_with(indexing, pair)
         if axes and (axes != [axes[0], axes[0] + 1] or _pair_at(indexing, axes[0]) != pair):
             return False
@@ -112,7 +129,7 @@ def _merge(op: linalg.StructuredOp, pair: Pair) -> None:
     renumbered = [AffineDimExpr(dim - (dim > outer)) for dim in range(rank)]
     operands: list[SSAValue] = []
     maps: list[AffineMap] = []
-    for value, indexing in accesses(op):
+    for value, indexing in zip(op.operands, _maps(op)):
         axes = _axes_with(indexing, pair)
         operands.append(_collapsed(b, value, axes[0]) if axes else value)
         kept = (expr for axis, expr in enumerate(indexing.results) if axis not in axes[:1])
@@ -129,26 +146,29 @@ def _merge(op: linalg.StructuredOp, pair: Pair) -> None:
     replace(op, results)
 
 
-def _dynamic_rows(op: linalg.StructuredOp) -> Pair | None:
-    """Two loops of a contraction's result that can merge, of which the inner one is dynamic."""
+def _short_rows(op: linalg.StructuredOp) -> Pair | None:
+    """Two loops of a contraction's result that can merge, of which the inner one may be short."""
     for pair in pairwise(map(plain_dim, op.maps[-1].results)):
         outer, inner = pair
-        if outer is None or inner is None or op.loop_sizes[inner] != DYNAMIC_INDEX:
+        if outer is None or inner is None or 1 in (op.loop_sizes[outer], op.loop_sizes[inner]):
             continue
-        if op.loop_sizes[outer] != 1 and _can_merge(op, (outer, inner)):
+        size = op.loop_sizes[inner]
+        shares_operand = any(indexing.used_dims().isdisjoint(pair) for indexing in op.maps[:2])
+        is_short = op.loop_sizes[outer] != DYNAMIC_INDEX and size <= MAX_STATIC_ROWS and shares_operand
+        if (size == DYNAMIC_INDEX or is_short) and _can_merge(op, (outer, inner)):
             return outer, inner
     return None
 
 
 @dataclass(frozen=True)
 class MergeRows(Pass):
-    """Merge a contraction's dynamic loop over rows with the loop over the batch around it."""
+    """Merge a contraction's dynamic or short loop over rows with the loop over the batch around it."""
 
     name = "merge-rows"
 
     def run(self, module: ModuleOp, options: Options) -> None:
         for op in find(module, linalg.StructuredOp):
-            if DYNAMIC_INDEX not in op.loop_sizes or not is_heavy(op) or (pair := _dynamic_rows(op)) is None:
+            if not is_heavy(op) or (pair := _short_rows(op)) is None:
                 continue
             if (plan := _plan(op, pair)) is None:
                 missed(op, "its rows are not merged with its batch: a neighbour needs them apart")

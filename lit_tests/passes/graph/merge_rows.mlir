@@ -50,3 +50,11 @@ func.func @positions_are_added(%x: !x, %w: tensor<4x4xf32>, %positions: tensor<?
   } -> !x
   return %z : !x
 }
+
+// The short lines of an image merge under a 1x1 convolution.
+// CHECK-LABEL: @image
+// CHECK: linalg.generic {{.*}} ins(%{{.*}}, %w : tensor<1x49x3xf32>, tensor<1x1x3x4xf32>) outs(%{{.*}} : tensor<1x49x4xf32>)
+func.func @image(%x: tensor<1x7x7x3xf32>, %w: tensor<1x1x3x4xf32>, %y: tensor<1x7x7x4xf32>) -> tensor<1x7x7x4xf32> {
+  %r = linalg.conv_2d_nhwc_hwcf ins(%x, %w : tensor<1x7x7x3xf32>, tensor<1x1x3x4xf32>) outs(%y : tensor<1x7x7x4xf32>) -> tensor<1x7x7x4xf32>
+  return %r : tensor<1x7x7x4xf32>
+}

@@ -10,7 +10,7 @@ from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Facts, static_shape
 from iree_lite.dialects.upstream import memref
 from iree_lite.passes.base import Pass
-from iree_lite.passes.schedule.prefetches import plan_prefetches
+from iree_lite.passes.schedule.prefetches import PanelPrefetch, plan_prefetches
 from iree_lite.rewrite import views
 from iree_lite.rewrite.builder import Builder
 from iree_lite.target.machines import Options
@@ -29,6 +29,22 @@ def _prefetch(b: Builder, buffer: SSAValue, position: Sequence[Index], locality:
     )
 
 
+def _fetch_panel(panel: PanelPrefetch, facts: Facts) -> None:
+    loop = panel.loop
+    b = Builder(loop.op.body.block.first_op or loop.op, facts)
+    flat = views.collapse(b, panel.buffer, [list(range(len(static_shape(panel.buffer))))])
+    if flat is None:
+        return
+
+    def fetch() -> list[SSAValue]:
+        for offset in panel.offsets:
+            _prefetch(b, flat, [offset], _INTO_L2, is_write=False)
+        return []
+
+    phase = (loop.index - loop.start) // loop.step % panel.period
+    b.branch(b.cmpi("eq", b.index(phase), b.constant(0)) if phase.terms else None, fetch, list)
+
+
 @dataclass(frozen=True)
 class Prefetch(Pass):
     """Prefetch a reduction's next panel, and strided accesses, in data that overflows the L2 cache."""
@@ -42,8 +58,4 @@ class Prefetch(Pass):
             access = each.access
             _prefetch(Builder(access.op, facts), access.buffer, each.position, _INTO_L1, not access.is_read)
         for panel in panels:
-            b = Builder(panel.loop.op.body.block.first_op or panel.loop.op, facts)
-            every_axis = list(range(len(static_shape(panel.buffer))))
-            if (flat := views.collapse(b, panel.buffer, [every_axis])) is not None:
-                for offset in panel.offsets:
-                    _prefetch(b, flat, [offset], _INTO_L2, is_write=False)
+            _fetch_panel(panel, facts)

@@ -106,6 +106,37 @@ def contraction_tiles(model: NestModel, schedule: Schedule, target: Target) -> S
     return tuple(steps)
 
 
+def row_blocks(model: NestModel, schedule: Schedule, tiles: Sizes, target: Target) -> Sizes | None:
+    """For a large tensor times a packed weight: an outer level of tiles whose rows stay in the L2 cache.
+
+    Without it, each panel of the weight would read all the rows from further away. None for any other op.
+    """
+    weights = [read for read in model.reads if read.is_weight and read.depends_on(schedule.lane)]
+    others = [read for read in model.reads if not read.is_weight]
+    is_static = not any(size.terms for size in model.domain)
+    if (
+        len(weights) != 1
+        or len(others) != 1
+        or not is_static
+        or list(tiles) != _one_register_tile(model, schedule)
+    ):
+        return None
+    [weight], [rows] = weights, others
+    loops = [dim for dim in schedule.ordered(model.parallel) if model.sizes[dim] > 1]
+    row_loop = next((dim for dim in loops if not weight.depends_on(dim)), None)
+    if row_loop is None or not weight.depends_on(loops[0]) or rows.operand in schedule.stage:
+        return None
+    if rows.footprint <= target.l2_bytes or weight.footprint > target.l3_bytes * tuning.L3_WEIGHT_SHARE:
+        return None
+
+    size, granule = model.sizes[row_loop], tiles[row_loop]
+    most = int(size * target.l2_bytes * tuning.L2_PANEL_SHARE / rows.footprint) // granule
+    step = granule * even_step(ceil_div(size, granule), max(most, 1))
+    if not most or step * model.reuse(weight) // size < tuning.MIN_BLOCK_ROWS:
+        return None
+    return tuple(step if dim == row_loop else 0 for dim in range(len(tiles)))
+
+
 def with_column_tiles(model: NestModel, schedule: Schedule, target: Target) -> Schedule | None:
     """For a reduction down the columns of a large matrix: a few long rows at a time, as memory likes.
 

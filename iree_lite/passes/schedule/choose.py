@@ -90,7 +90,8 @@ def _reduction_schedule(
         return _finished(by_columns, tiler.sizes)
     if schedule.stage or model.is_contraction or window_loops(tiler.op):
         tiles = caches.contraction_tiles(model, schedule, target)
-        return _finished(replace(schedule, tiles=(tiles,)), tiler.sizes)
+        blocks = caches.row_blocks(model, schedule, tiles, target)
+        return _finished(replace(schedule, tiles=(blocks, tiles) if blocks else (tiles,)), tiler.sizes)
     if is_fused:
         return given
 

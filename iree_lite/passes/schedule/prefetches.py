@@ -29,7 +29,7 @@ from iree_lite.analysis.values import Facts, bytes_of, static_shape
 from iree_lite.dialects.upstream import memref
 from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.uncached import Loop, UncachedAccess, is_reduction_loop, uncached_accesses
-from iree_lite.support.integers import ceil_div
+from iree_lite.support.integers import ceil_div, power_of_two
 from iree_lite.target.machines import Target
 
 
@@ -48,6 +48,8 @@ class PanelPrefetch:
     loop: Loop
     buffer: SSAValue
     offsets: Sequence[Index]
+    period: int = 1
+    """It is done in one of so many trips."""
 
 
 def _lines_ahead(access: UncachedAccess) -> int:
@@ -174,6 +176,14 @@ def _is_streamed(reads: Sequence[UncachedAccess], loops: Sequence[Loop], target:
     return has_rows and is_long and all(map(first.stride, loops))
 
 
+def _is_in_cached_block(access: UncachedAccess, loops: Sequence[Loop], target: Target) -> bool:
+    """Whether the first of some loops goes through a block that the second repeats, and that stays cached."""
+    if len(loops) < 2 or access.stride(loops[1]):
+        return False
+    block_bytes = abs(access.stride(loops[0])) * loops[0].trips * bytes_of(access.buffer.type)
+    return block_bytes <= target.l2_bytes * tuning.L2_PANEL_SHARE
+
+
 def _panel(reads: Sequence[UncachedAccess], target: Target) -> _Panel | None:
     """The panel that the reads of one buffer in one block go through, if the next one is worth fetching.
 
@@ -196,7 +206,7 @@ def _panel(reads: Sequence[UncachedAccess], target: Target) -> _Panel | None:
         touched *= loop.trips if stride else 1
         start = start.substitute({loop.counter: loop.start})
 
-    if _is_streamed(reads, loops, target):
+    if _is_streamed(reads, loops, target) or _is_in_cached_block(first, first.loops[len(loops) :], target):
         return None
     is_next_wanted = distance_to_next == length or is_weight(first.buffer)
     fits = target.prefetcher_run_bytes <= length * bytes_of(first.buffer.type) <= target.l2_bytes
@@ -225,7 +235,10 @@ def _panel_prefetch(panel: _Panel, facts: Facts, target: Target) -> PanelPrefetc
             break
     last_start = product(facts.shape(panel.buffer)) - max(progress.high + share, panel.length)
     start = minimum(panel.start + panel.length, last_start) + progress
-    return PanelPrefetch(loop, panel.buffer, [start + at for at in range(0, min(share, burst), line)])
+    trips_per_line = power_of_two(line // share + 1) // 2 if loop.is_counted else 1
+    period = trips_per_line if trips_per_line >= tuning.MIN_PREFETCH_PERIOD else 1
+    offsets = [start + at for at in range(0, min(share, burst), line)]
+    return PanelPrefetch(loop, panel.buffer, offsets, period)
 
 
 def plan_prefetches(

@@ -87,6 +87,10 @@ L1_PANEL_LIMIT = 4
 """A panel is cut into blocks for the L1 cache if it is over so many times as large."""
 L2_PANEL_SHARE, L2_BLOCK_SHARE = 0.5, 0.25
 """A panel over the first share of the L2 cache is cut into blocks of the second."""
+MIN_BLOCK_ROWS = 24
+"""With fewer rows in a block, the weights would not arrive from the last cache in time."""
+L3_WEIGHT_SHARE = 0.5
+"""Weights that take no more of the last cache may be read again for each block of rows."""
 L1_TILE_SHARE = 0.5
 """How much of the L1 cache a tile may take if it is to be there for its consumers."""
 L1_ROWS_SHARE = 0.25
@@ -182,5 +186,8 @@ PREFETCH_LOOP_FRACTION = 8
 """What is fetched past a loop's end is wasted, so the distance is at most an eighth of the loop."""
 JUMP_LINES = 4
 """A stride of more cache lines than this starts a new run, which the hardware has to detect afresh."""
+MIN_PREFETCH_PERIOD = 4
+"""If so many trips would ask for the same line, a branch lets only the first do so. Each prefetch of a weight
+that has yet to be paged in walks the page tables."""
 BURST_LINES = 4
 """The most cache lines of a panel to ask for at once."""

@@ -67,3 +67,27 @@ func.func @rows_of_results(%y: memref<66x1024xf32>) {
   }
   return
 }
+
+// Many trips would ask for the same line of the next row, so a branch lets only one of them do so.
+// CHECK-LABEL: @once_for_each_line
+// CHECK: scf.for %k
+// CHECK: affine.apply affine_map<(d0) -> (d0 mod 16)>(%k)
+// CHECK: scf.if
+// CHECK: memref.prefetch {{.*}}, read, locality<2>
+func.func @once_for_each_line(%x: memref<129x512xf32>, %y: memref<8xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c512 = arith.constant 512 : index
+  %zeros = arith.constant dense<0.0> : vector<8xf32>
+  scf.for %row = %c0 to %c2 step %c1 {
+    %total = scf.for %k = %c0 to %c512 step %c1 iter_args(%sum = %zeros) -> vector<8xf32> {
+      %element = memref.load %x[%row, %k] : memref<129x512xf32>
+      %spread = vector.broadcast %element : f32 to vector<8xf32>
+      %next = arith.addf %sum, %spread : vector<8xf32>
+      scf.yield %next : vector<8xf32>
+    }
+    vector.transfer_write %total, %y[%c0] {in_bounds = [true]} : vector<8xf32>, memref<8xf32>
+  }
+  return
+}

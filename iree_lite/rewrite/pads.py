@@ -26,6 +26,11 @@ def is_uniform(op: tensor.PadOp) -> bool:
     return not any(argument.first_use for argument in op.region.block.args) and may_run_anywhere(op)
 
 
+def uniform_pad(value: SSAValue) -> tensor.PadOp | None:
+    """The op that makes a value, if it is a pad whose border is one value."""
+    return value.owner if isinstance(value.owner, tensor.PadOp) and is_uniform(value.owner) else None
+
+
 def generate(
     b: Builder, sizes: Sequence[Index], element: Attribute, value: Callable[[list[Index]], SSAValue]
 ) -> SSAValue:

@@ -15,7 +15,7 @@ from iree_lite.analysis.schedule import Schedule, set_schedule
 from iree_lite.analysis.structured import has_whole_words
 from iree_lite.analysis.values import bits_of, element_of, is_integer, static_shape
 from iree_lite.dialects.own import ViewAsWordsOp
-from iree_lite.dialects.upstream import arith, tensor
+from iree_lite.dialects.upstream import arith
 from iree_lite.rewrite import pads, shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.conversions import converted
@@ -62,9 +62,9 @@ def _word(b: Builder, numbers: Sequence[SSAValue], bits: int, is_unsigned: bool)
 
 def _viewed(b: Builder, source: SSAValue, group: int) -> SSAValue:
     """The words along the last axis. A pad of the other axes is applied to the words instead."""
-    pad, bits = source.owner, bits_of(source.type)
+    pad, bits = pads.uniform_pad(source), bits_of(source.type)
     *outer, length = static_shape(source)
-    if isinstance(pad, tensor.PadOp) and pads.is_uniform(pad) and static_shape(pad.source)[-1] == length:
+    if pad and static_shape(pad.source)[-1] == length:
         sizes = [*b.facts.shape(source)[:-1], Index(length // group)]
         border = _word(b, [pads.border_at(b, pad, ())] * group, bits, False)
         padded = shaped.pad(

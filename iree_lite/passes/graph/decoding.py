@@ -30,6 +30,7 @@ from iree_lite.analysis.values import (
     static_shape,
 )
 from iree_lite.dialects.upstream import arith, linalg, tensor
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.graph.scalar_terms import Apply, Constant, Coordinate, Element, Term, is_plain
 from iree_lite.passes.graph.weights import table_of
 from iree_lite.rewrite.builder import INDEX
@@ -120,7 +121,7 @@ class Decoder:
                 return self._body(op, yielded(op)[number], [at[dim] for dim in range(len(op.iterators))])
             if isinstance(op, tensor.InsertSliceOp) and (found := _equal_parts(op, self.facts)):
                 return self._choice(*found, position)
-            if not isinstance(op, tensor.PadOp) and (moved := source_element(op, position, self.facts)):
+            if not is_view_extension(op) and (moved := source_element(op, position, self.facts)):
                 return self._element(Element(*moved))
         return _progression(Element(source, position)) or Element(source, position)
 

@@ -17,6 +17,7 @@ from iree_lite.analysis.access import source_element
 from iree_lite.analysis.index import Index, delinearize
 from iree_lite.analysis.values import Facts, element_of, is_static, is_tensor, static_shape
 from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.graph.decoding import Decoder, address_of, rewritten, stored_elements, substituted
 from iree_lite.passes.graph.scalar_terms import Apply, Element, Term
 from iree_lite.passes.graph.term_nests import Loop, dense_order, emit, generic_of
@@ -121,7 +122,9 @@ def redirect(lookup: Lookup, readers: dict[Hashable, Reader]) -> None:
     if not is_moved and not isinstance(lookup.term, Apply):
         return
     outermost = op
-    while isinstance(parent := outermost.parent_op(), linalg.StructuredOp | tensor.PadOp):
+    while (parent := outermost.parent_op()) and (
+        is_view_extension(parent) or isinstance(parent, linalg.StructuredOp)
+    ):
         outermost = parent
     outside = Builder(outermost)  # A constant does not belong in a body.
 

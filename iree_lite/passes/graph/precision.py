@@ -36,8 +36,7 @@ def is_f32_contraction(op: linalg.StructuredOp) -> bool:
 
 def _moved_source(value: SSAValue) -> SSAValue | None:
     op = value.owner
-    is_pad = isinstance(op, tensor.PadOp) and pads.is_uniform(op)
-    if isinstance(op, Operation) and (is_pad or isinstance(op, tensor.CastOp)):
+    if isinstance(op, Operation) and (pads.uniform_pad(value) or isinstance(op, tensor.CastOp)):
         return op.operands[0]
     source = moved_operand(op)
     return source if source is not None and is_tensor(source) else None
@@ -54,8 +53,8 @@ def rounded(b: Builder, value: SSAValue) -> SSAValue:
         value = source
     narrow = b.shared((rounded, value), lambda: map_elements(b, value, bf16, to_bf16))
     for result in reversed(results):
-        op = result.owner
-        border = to_bf16(pads.border_at(b, op, ())) if isinstance(op, tensor.PadOp) else None
+        pad = pads.uniform_pad(result)
+        border = to_bf16(pads.border_at(b, pad, ())) if pad else None
         narrow = moved_alike(b, result, 0, narrow, border)
     return narrow
 

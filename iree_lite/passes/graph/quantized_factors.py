@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import f32, f64, i32
 from xdsl.ir import Operation
 
 from iree_lite.analysis.values import Facts, bits_of, constant_of, is_integer, is_tensor
-from iree_lite.dialects.upstream import arith, linalg, tensor
+from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.graph.scalar_terms import (
     MAX_DEPTH,
     Apply,
@@ -27,6 +27,7 @@ from iree_lite.passes.graph.scalar_terms import (
     value_range,
     within,
 )
+from iree_lite.rewrite.pads import uniform_pad
 
 _FROM_SIGNED = arith.ExtSIOp, arith.SIToFPOp
 _FROM_UNSIGNED = arith.ExtUIOp, arith.UIToFPOp
@@ -146,10 +147,9 @@ class FactorMatcher:
 
     def _padded(self, factor: Factor, term: Element) -> Factor | None:
         """The factor under a pad, if its border is 0, for which the zero point can stand."""
-        pad = term.source.owner
-        assert isinstance(pad, tensor.PadOp) and pad.region.block.last_op is not None
-        border = constant_of(pad.region.block.last_op.operands[0])
-        if border != 0:
+        pad = uniform_pad(term.source)
+        end = pad and pad.region.block.last_op
+        if not pad or not end or constant_of(end.operands[0]) != 0:
             return None
         fill = factor.zero or Constant(0, i32)
         if loops_of(fill) or not fits(value_range(fill, self.facts), factor.stored_range):

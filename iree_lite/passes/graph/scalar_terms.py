@@ -16,7 +16,8 @@ from iree_lite.analysis.index import Index, apply_map, wrapped
 from iree_lite.analysis.lanewise import DIVISIONS, is_lanewise
 from iree_lite.analysis.structured import axis_loops, is_elementwise, on_tensors, yielded
 from iree_lite.analysis.values import Facts, bits_of, constant_of, element_of, is_integer, is_tensor
-from iree_lite.dialects.upstream import arith, linalg, tensor
+from iree_lite.dialects.upstream import arith, linalg
+from iree_lite.extensions import is_view_extension
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 
@@ -127,7 +128,7 @@ def unfolded(term: Element, facts: Facts) -> Term | None:
 
 
 def is_padded(term: Element) -> bool:
-    return isinstance(term.source.owner, tensor.PadOp)
+    return is_view_extension(term.source.owner)
 
 
 def elements_of(term: Term) -> list[Element]:

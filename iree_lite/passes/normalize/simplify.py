@@ -17,7 +17,8 @@ from xdsl.ir import Operation
 from iree_lite.analysis.lanewise import is_scalar, is_speculatable
 from iree_lite.analysis.timeline import ancestors
 from iree_lite.analysis.values import is_tensor
-from iree_lite.dialects.upstream import linalg, scf, tensor
+from iree_lite.dialects.upstream import linalg, scf
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite import carried
 from iree_lite.rewrite.builder import Builder
@@ -35,7 +36,9 @@ def _can_be_selects(op: scf.IfOp) -> bool:
     """Whether a branch is in a scalar body, and either of its sides may run when it is not taken."""
     if not op.results or not all(map(is_scalar, op.result_types)):
         return False
-    is_in_body = any(isinstance(outer, linalg.GenericOp | tensor.PadOp) for outer in ancestors(op))
+    is_in_body = any(
+        is_view_extension(outer) or isinstance(outer, linalg.GenericOp) for outer in ancestors(op)
+    )
     return is_in_body and all(is_speculatable(region.block) for region in op.regions)
 
 

@@ -103,8 +103,13 @@ def size_rules(op: Operation, facts: Facts) -> Iterator[Rule]:
         return
     if isinstance(op, linalg.StructuredOp):
         yield from _loop_rules(op, facts)
-    elif isinstance(op, tensor.EmptyOp | tensor.PadOp | memref.AllocOp):
+    elif isinstance(op, tensor.EmptyOp | memref.AllocOp):
         yield from _valid(facts.shape(op.results[0]))
+    elif isinstance(op, tensor.PadOp):
+        sizes = facts.shape(op.results[0])
+        yield from _valid(sizes)
+        for low, high, inner, outer in zip(*facts.padding(op), facts.shape(op.source), sizes):
+            yield equal(low + inner + high, outer)
     elif isinstance(op, tensor.ExtractSliceOp):
         yield from _slice_rules(op, op.source, facts)
     elif isinstance(op, tensor.InsertSliceOp):

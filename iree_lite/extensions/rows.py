@@ -1,6 +1,7 @@
 """What the ops that work along rows share: scan, sort, topk and arg_compare."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 from xdsl.ir import SSAValue
@@ -38,6 +39,16 @@ class RowExtension(AxisExtension[AnyRowOp]):
         whole_rows = [dim if dim in parallel else None for dim in every]
         others = [whole_rows if len(static_shape(x)) == len(every) else parallel for x in op.operands[1:]]
         super().__init__(op, facts, [every, *others], parallel)
+
+    def equally_long(self) -> Sequence[Sequence[SSAValue]]:
+        """Groups of operands whose rows, if they have any, are of one length."""
+        return [self.op.operands]
+
+    def equal_sizes(self) -> Iterator[tuple[Index, Index]]:
+        yield from super().equal_sizes()
+        for group in self.equally_long():
+            shapes = (shape for shape in map(self.facts.shape, group) if len(shape) == len(self.sizes))
+            yield from pairwise(shape[self.op.dimension] for shape in shapes)
 
     def contiguous_rows_per_tile(self, lanes: int) -> int:
         """How many rows a tile takes if each lies along memory."""

@@ -262,6 +262,9 @@ def _best_of_rows(b: Builder, op: TopkOp, inputs: Values, outputs: Values) -> Va
 
 
 class Topk(RowExtension[TopkOp]):
+    def equally_long(self) -> Sequence[Sequence[SSAValue]]:
+        return self.op.inputs, self.op.outputs
+
     def tile_hint(self, target: Target) -> Schedule:
         """The code takes one row at a time, so tiles of constant size would gain nothing."""
         return replace(super().tile_hint(target), static_tiles=False)

@@ -73,6 +73,12 @@ MISFITS = {
     ),
     "slice": ("%r = tensor.extract_slice %a[2] [4] [1] : !a to !c", ("?", "1", "4"), [(5,), (1,), (4,)]),
     "cast": ("%r = tensor.cast %a : !a to !c", ("?", "1", "4"), [(3,), (1,), (4,)]),
+    "pad": (
+        """%zero = arith.constant 0.0 : f32
+        %r = tensor.pad %a low[1] high[0] { ^bb0(%i: index): tensor.yield %zero : f32 } : !a to !c""",
+        ("?", "1", "4"),
+        [(2,), (1,), (4,)],
+    ),
     "winograd": (
         f"%r = iree_linalg_ext.winograd.output_transform {WINOGRAD} ins(%a : !a) outs(%c : !c) -> !c",
         ("8x8x1x?x1x1", "1", "1x?x6x1"),

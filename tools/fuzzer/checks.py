@@ -22,6 +22,7 @@ from iree_lite.compiler.module import Compilation
 from iree_lite.compiler.settings import Settings
 from iree_lite.interpreter.values import Fault, Unsupported
 from iree_lite.pipeline import Driver, compile_steps, lowers_to_llvm
+from iree_lite.rewrite.editing import erase_dead
 from iree_lite.runtime import native
 from iree_lite.runtime.comparison import Reference
 from iree_lite.runtime.guards import run_between_guards
@@ -106,7 +107,8 @@ def _lower(module: ModuleOp, options: Options) -> ModuleOp:
 
 def _with_a_shorter_input(case: Case, reference: Reference, run: Runner) -> str | None:
     """Lower one dynamic size. The code must still be right, or give a status if sizes have to be equal."""
-    interface, inputs = reference.interface, list(reference.inputs)
+    erase_dead([live := reference.interface.module.clone()])  # Nothing checks the sizes of a dead op.
+    interface, inputs = Interface(live, entry_points(live)[0]), list(reference.inputs)
     axes = [
         (number, axis)
         for number, parameter in enumerate([] if case.is_dispatch else interface.parameters())

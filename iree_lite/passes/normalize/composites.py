@@ -24,6 +24,7 @@ from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import find, inline, replace
 from iree_lite.rewrite.generics import current_indices
+from iree_lite.rewrite.size_checks import assert_equal_sizes
 from iree_lite.support.diagnostics import CompileError
 
 
@@ -217,11 +218,17 @@ def _multiply_add(b: Builder, elements: list[SSAValue]) -> list[SSAValue]:
     return [b.binary(add, total, b.binary(multiply, left, right))]
 
 
+def _require_shape(b: Builder, op: Operation, operand: SSAValue, wanted: Sequence[Index]) -> None:
+    assert_equal_sizes(b, op, zip(b.facts.shape(operand), wanted))
+
+
 def _group_matmul(b: Builder, op: linalg_ext.GroupMatmulOp, operands: Sequence[SSAValue]) -> list[SSAValue]:
     """A loop over the experts, with a matmul of each one's rows."""
     rows, weights, ends, base, output = operands
     (experts, depth, width), count = b.facts.shape(weights), b.facts.shape(rows)[0]
     element, zero = element_of(rows.type), Index()
+    for operand, wanted in (ends, [experts]), (rows, [count, depth]), (output, [count, width]):
+        _require_shape(b, op, operand, wanted)
     rows_map, weights_map, output_map = signature_maps(linalg.MatmulOp.SIGNATURE)
 
     def local(row: SSAValue) -> Index:
@@ -255,6 +262,9 @@ def _group_mmt4d(b: Builder, op: linalg_ext.GroupMmt4dOp, operands: Sequence[SSA
     element, zero, one, axes = element_of(rows.type), Index(), Index(1), op.output_axes
     rows_map, weights_map = projection(6, [0, 4, 2, 5]), projection(6, [1, 4, 3, 5])
     sizes, same = [(one, column_tiles, height, width)[axis] for axis in axes], AffineMap.identity(4)
+    _require_shape(b, op, ends, [experts])
+    _require_shape(b, op, weights, [experts, column_tiles, depth_tiles, width, depth])
+    _require_shape(b, op, output, [(row_tiles, column_tiles, height, width)[axis] for axis in axes])
 
     def step(point: list[Index], carried: list[SSAValue]) -> list[SSAValue]:
         (tile, expert), [whole] = point, carried

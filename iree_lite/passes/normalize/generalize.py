@@ -48,7 +48,7 @@ from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, replace
 from iree_lite.rewrite.generics import current_indices, generalize_named
 from iree_lite.rewrite.pads import border_at
-from iree_lite.rewrite.sizes import ShallowFacts
+from iree_lite.rewrite.sizes import ShallowFacts, assert_equal_sizes
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.target.elements import is_small_float
 from iree_lite.target.machines import Options
@@ -213,7 +213,9 @@ def generalize(root: Operation) -> None:
         generalize_named(op)
     for op in loop_nest_ops(root):
         if (extension := extension_of(op)) and extension.is_one_generic and op.results:
-            extension(op, Facts()).replace_op(Schedule())
+            single = extension(op, Facts())
+            assert_equal_sizes(Builder(op), op, single.equal_sizes())
+            single.replace_op(Schedule())
     generalize_unstructured(root)
     splats_to_fills(root)
 

@@ -48,7 +48,8 @@ from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import find, replace
 from iree_lite.rewrite.generics import current_indices, generalize_named
 from iree_lite.rewrite.pads import border_at
-from iree_lite.rewrite.sizes import ShallowFacts, assert_equal_sizes
+from iree_lite.rewrite.size_checks import assert_equal_sizes
+from iree_lite.rewrite.sizes import ShallowFacts
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.target.elements import is_small_float
 from iree_lite.target.machines import Options

@@ -109,7 +109,7 @@ def test_winograd_in_blocks_stays_within_its_documented_error(layout, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("element", "instruction"), [("f32", "vfmadd231ps"), ("bf16", "vdpbf16ps"), ("i8", "vpdpwssd")]
+    ("element", "instruction"), [("f32", "vfmadd231ps"), ("bf16", "vdpbf16ps"), ("i8", "vpdpbusd")]
 )
 def test_znver4_keeps_a_matmul_in_registers(element, instruction):
     driver, options = Driver(), Options(target_for("znver4"))

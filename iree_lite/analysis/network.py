@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
-from iree_lite.analysis.structured import independent_loops, is_elementwise, is_read, yielded
+from iree_lite.analysis.structured import factors, independent_loops, is_elementwise, is_read, yielded
 from iree_lite.analysis.timeline import ancestors
-from iree_lite.analysis.values import RESHAPES, TYPICAL_SIZE, is_tensor
+from iree_lite.analysis.values import RESHAPES, TYPICAL_SIZE, constant_of, is_tensor
 from iree_lite.dialects import flow, hal, linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.support.walking import all_ops
@@ -19,6 +19,8 @@ WEIGHT = "iree_lite.weight"
 """Marks an argument for which every call passes a constant."""
 UNCACHED_WEIGHTS = "iree_lite.uncached_weights"
 """Marks a dispatch of a network whose weights together overflow the L2 cache, as each run reads them all."""
+NEUTRAL_PADDING = "iree_lite.neutral_padding"
+"""Marks a convolution whose result is the same without the products with its first input's padding."""
 
 _DERIVED = tensor.ExtractSliceOp | tensor.PadOp | linalg_ext.WinogradFilterOp
 _MAX_DERIVATION = 16
@@ -99,6 +101,16 @@ def window_loops(op: linalg.StructuredOp) -> set[int]:
             if loops & parallel and loops - parallel:
                 found |= loops
     return found
+
+
+def pads_with_zeros(pad: tensor.PadOp) -> bool:
+    *others, last = pad.region.block.ops
+    return constant_of(last.operands[0]) == 0 and all(isinstance(op, arith.ConstantOp) for op in others)
+
+
+def has_neutral_padding(op: linalg.StructuredOp) -> bool:
+    """Whether an op has the mark, and nothing has been fused into its body since."""
+    return NEUTRAL_PADDING in op.attributes and factors(op) is not None
 
 
 def is_heavy(op: Operation) -> bool:

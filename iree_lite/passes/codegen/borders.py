@@ -4,8 +4,11 @@ Each bound of a pad is split into a part that is fixed for the tile, and the ran
 cannot be split so is left out, and keeps its mask.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+
+from xdsl.ir import SSAValue
 
 from iree_lite.analysis.index import Index, Symbol, apply_map
 from iree_lite.dialects.upstream import linalg
@@ -64,3 +67,44 @@ def tile_borders(
 
     interior = [fixed + worst for fixed, worst in tightest.items()]
     return TileBorders(interior, padded[0], reaching) if len(padded) == 1 else TileBorders(interior)
+
+
+Values = list[SSAValue]
+
+
+def around_padding(
+    b: Builder,
+    bounds: Sequence[Sequence[Index]],
+    update: Callable[[Sequence[int], Sequence[Index]], Values],
+    unchanged: Values,
+) -> Values:
+    """Branch between versions of a tile's update that leave out its points on the padding.
+
+    `bounds` has those of each point. `update` takes the numbers of some points, and bounds that hold.
+    There is a version for all points, and one without the outermost at each edge. Any other case has masks.
+    """
+    shared = [bound for bound in bounds[0] if all(bound in others for others in bounds)]
+    edges: dict[Index, list[Index]] = {}
+    for bound in dict.fromkeys(bound for each in bounds for bound in each if bound not in shared):
+        edges.setdefault(bound - bound.offset, []).append(bound)
+    for edge in edges.values():
+        edge.sort(key=lambda bound: bound.offset)
+    outermost, everything = [edge[0] for edge in edges.values()], range(len(bounds))
+
+    def past_one_of(candidates: Sequence[list[Index]]) -> Values:
+        if not candidates:
+            return update(everything, shared)
+        (crossed, *inner), *others = candidates
+        holding = [*inner[:1], *(bound for bound in outermost if bound != crossed)]
+        inside = [number for number in everything if crossed not in bounds[number]]
+        return b.branch(
+            b.all_nonnegative(holding),
+            partial(update, inside, [*shared, *holding]),
+            partial(past_one_of, others),
+        )
+
+    def within_shared() -> Values:
+        whole = partial(update, everything, [*shared, *outermost])
+        return b.branch(b.all_nonnegative(outermost), whole, partial(past_one_of, list(edges.values())))
+
+    return b.branch(b.all_nonnegative(shared), within_shared, lambda: unchanged)

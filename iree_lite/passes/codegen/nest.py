@@ -7,9 +7,9 @@ for each parallel loop, by its `vector` size, then its tail:
         write the accumulators
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -18,8 +18,9 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import Position, contiguous_axis
-from iree_lite.analysis.index import Index, apply_map, maximum, minimum
+from iree_lite.analysis.index import Index, apply_map, loop_indices, maximum, minimum
 from iree_lite.analysis.lanewise import effects_of
+from iree_lite.analysis.network import has_neutral_padding, pads_with_zeros
 from iree_lite.analysis.schedule import MAX_LANES, STREAM, Schedule
 from iree_lite.analysis.selection import Selection, selection_of
 from iree_lite.analysis.values import bytes_of, element_of, is_array, is_tensor
@@ -27,7 +28,7 @@ from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import linalg, tensor, vector
 from iree_lite.passes.codegen.best_trips import BestTrips
 from iree_lite.passes.codegen.body import Body
-from iree_lite.passes.codegen.borders import tile_borders
+from iree_lite.passes.codegen.borders import around_padding, tile_borders
 from iree_lite.passes.codegen.lanes import ONE_LANE, Lanes, in_lane, mask_of, varies
 from iree_lite.passes.codegen.reader import Reader
 from iree_lite.passes.codegen.transposes import columns_to_rows, totals
@@ -206,6 +207,8 @@ class VectorNest:
         Where masks are slow, a tile that lies wholly on a pad's border gets a version that loads nothing.
         """
 
+        if self._may_skip_padding:
+            return self._tile(Reader(self.b, self.notes), tile, destinations)
         b, spans = self.b, {dim: (slots[0].index, slots[-1].index) for dim, slots in tile.items()}
         borders = tile_borders(b, self.op, self.sizes, spans, self.width)
 
@@ -375,6 +378,28 @@ class VectorNest:
         dims = sorted(self.outer, key=lambda dim: (vectors_stay and dim == lane, -counts[dim]))
         return sorted(enumerate(points), key=lambda pair: [pair[1][dim].index.offset for dim in dims])
 
+    @cached_property
+    def _may_skip_padding(self) -> bool:
+        """Whether the padding is neutral, and a point is on it or off it for all of the innermost loop."""
+        lane, reduction = self.schedule.lane, self.reduction
+        if not reduction or lane not in self.outer or not has_neutral_padding(self.op):
+            return False
+        position = apply_map(self.maps[0], loop_indices(self.sizes))
+        access = Reader(self.b, {}).resolve(self.op.inputs[0], position, ONE_LANE)
+        loops = {symbol.key for bound in access.bounds for symbol in bound.symbols()}
+        is_plain = len(access.borders) == 1 and pads_with_zeros(access.borders[0].pad)
+        is_jammed = any(self.schedule.vector[dim] > 1 for dim in reduction[:-1])
+        return is_plain and not is_jammed and loops.isdisjoint((lane, reduction[-1]))
+
+    def _padding_bounds(self, points: Sequence[Point], taps: Tile) -> list[list[Index]]:
+        """For each point, the forms that are negative if it reads the padding at one tap of the window."""
+        [tap] = _points(taps, self.reduction[:-1])
+        tap[self.reduction[-1]] = Slot(loop_indices(self.sizes)[self.reduction[-1]])
+        reader, source = Reader(self.b, {}), self.op.inputs[0]
+        return [
+            reader.resolve(source, self._position(0, {**point, **tap}), ONE_LANE).bounds for point in points
+        ]
+
     def _reduce(self, reader: Reader, points: Sequence[Point], start: list[Values]) -> list[Values]:
         """Build the reduction loops, and return the final accumulators of each point.
 
@@ -384,11 +409,14 @@ class VectorNest:
         b, lane, outputs, per_point = self.b, self.schedule.lane, len(self.outputs), len(start[0])
         numbered_points = self._update_order(points)
 
-        def step(tile: Tile, carried: Values) -> Values:
+        def step(reader: Reader, numbers: Collection[int], tile: Tile, carried: Values) -> Values:
+            """Update the points with these numbers."""
             carried, steps = list(carried), _points(tile, self.reduction)
             inputs = dict(enumerate(self.op.inputs))
             self._announce_reads(reader, inputs, [{**outer, **inner} for inner in steps for outer in points])
-            for inner, (number, outer) in product(steps, numbered_points):
+            for inner, (number, outer) in product(
+                steps, [pair for pair in numbered_points if pair[0] in numbers]
+            ):
                 point = {**outer, **inner}
                 vector_number = tile[lane].index(point[lane]) if lane is not None and lane in tile else 0
                 first = number * per_point + vector_number * outputs
@@ -400,7 +428,18 @@ class VectorNest:
                 ]
             return carried
 
-        final = self._loops(self.reduction, {}, [value for values in start for value in values], step)
+        def innermost_loop(tile: Tile, carried: Values) -> Values:
+            def update(numbers: Sequence[int], assumed: Sequence[Index]) -> Values:
+                body = partial(step, Reader(b, self.notes, assumed), numbers)
+                return self._loops(self.reduction[-1:], tile, carried, body)
+
+            return around_padding(b, self._padding_bounds(points, tile), update, carried)
+
+        first_values = [value for values in start for value in values]
+        if self._may_skip_padding:
+            final = self._loops(self.reduction[:-1], {}, first_values, innermost_loop)
+        else:
+            final = self._loops(self.reduction, {}, first_values, partial(step, reader, range(len(points))))
         return [final[at : at + per_point] for at in range(0, len(final), per_point)]
 
     def _as_vector(self, value: SSAValue) -> SSAValue:

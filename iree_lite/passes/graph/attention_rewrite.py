@@ -65,7 +65,7 @@ def _uniform_factor(op: linalg.StructuredOp) -> tuple[int, Factor] | None:
     block, step = op.body.block, yielded(op)[0].owner
     if not isinstance(step, arith.MulfOp | arith.DivfOp):
         return None
-    inputs = dict(zip(block.args, op.inputs))
+    inputs: dict[SSAValue, SSAValue] = dict(zip(block.args, op.inputs))
     orders = [step.operands, step.operands[::-1]] if isinstance(step, arith.MulfOp) else [step.operands]
     for scaled, factor in orders:
         is_outside = not op.is_ancestor(factor.owner) or constant_of(factor) is not None
@@ -139,7 +139,7 @@ def _scaled_product(scores: Node, product: Node) -> tuple[Node, list[Factor]]:
         is_scaling = step.kind == "arith.mulf" or (step.kind == "arith.divf" and step.operands[0] is product)
         if not is_scaling or not others or others[0].kind not in (UNIFORM, "arith.constant"):
             break
-        found.append((type(step.value.owner), others[0].value))
+        found.append((arith.MulfOp if step.kind == "arith.mulf" else arith.DivfOp, others[0].value))
         product = step
     return product, found
 

@@ -70,7 +70,8 @@ class Node:
             yield from ((first, second), (second, first))
 
     def nodes(self) -> list["Node"]:
-        return list(reachable([self], lambda node: node.operands))
+        roots: list[Node] = [self]
+        return list(reachable(roots, lambda node: node.operands))
 
 
 def uniform_source(value: SSAValue) -> SSAValue | None:

@@ -158,6 +158,10 @@ class _Panel:
     loops: Sequence[Loop]
     """Outermost first: those that repeat the panel, and then those that go through it."""
 
+    @property
+    def trips(self) -> int:
+        return prod(loop.trips for loop in self.loops)
+
 
 def _is_known_before(loop: Loop, buffer: SSAValue, offset: Index) -> bool:
     """Whether an address can be computed before a loop starts. One that depends on a load in it cannot."""
@@ -255,9 +259,11 @@ def plan_prefetches(
 
     # Of the nests that go through one panel, such as those of a peeled loop, the longest has the most time.
     panels = [panel for reads in panel_reads.values() if (panel := _panel(reads, target))]
-    panels.sort(key=lambda panel: prod(loop.trips for loop in panel.loops))
-    longest = {(panel.buffer, panel.start): panel for panel in panels}
+    most_trips = Counter[object]()
+    for panel in panels:
+        most_trips[panel.buffer, panel.start] = max(most_trips[panel.buffer, panel.start], panel.trips)
+    longest = [panel for panel in panels if panel.trips == most_trips[panel.buffer, panel.start]]
     return (
         list(_strided_prefetches(vector_accesses, target)),
-        [_panel_prefetch(panel, facts, target) for panel in longest.values()],
+        [_panel_prefetch(panel, facts, target) for panel in longest],
     )

@@ -11,7 +11,7 @@ from itertools import permutations, product
 from math import gcd, inf, prod
 
 from iree_lite.analysis import structured
-from iree_lite.analysis.network import window_loops
+from iree_lite.analysis.network import has_neutral_padding, window_loops
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.passes.schedule import tuning
 from iree_lite.passes.schedule.blocks import block_tile
@@ -110,18 +110,37 @@ class _LaneChoice:
         writes = self.model.writes if self.lane in self.model.parallel else []
         return [write for write in writes if write.strides[self.lane] is not Stride.UNIT]
 
-    def _is_worth_padding_once(self, read: MemoryAccess) -> bool:
+    def _leaves_out_padding(self, read: MemoryAccess, tile: Tile) -> bool:
+        """Whether a tile can skip its points on the padding, by a few branches around a long inner loop."""
+        model, innermost = self.model, self.reduction[-1]
+        if read.operand != 0 or not has_neutral_padding(model.op) or self.lane not in model.parallel:
+            return False
+        is_long = innermost not in read.padded_loops and model.sizes[innermost] >= tuning.SKIPPED_TRIPS
+        padded_rows = [dim for dim, count in tile.items() if dim in read.padded_loops and count > 1]
+        return is_long and not read.depends_on(self.lane) and len(padded_rows) <= 1
+
+    def _share_off_padding(self, tile: Tile) -> float:
+        """The share of the trips that remain. A pad of one takes a third of those at both ends of a loop."""
+        model = self.model
+        if not model.reads or not self._leaves_out_padding(model.reads[0], tile):
+            return 1
+        sizes = [model.sizes[dim] for dim in model.parallel if dim in model.reads[0].padded_loops]
+        return prod(1 - 2 / (3 * size) for size in sizes)
+
+    def _is_worth_padding_once(self, read: MemoryAccess, tile: Tile) -> bool:
         """Whether a padded copy beats a version of the register tile with masks for the border."""
+        if self._leaves_out_padding(read, tile):
+            return False
         has_masked_lanes = self.lane in read.padded_loops and bool(window_loops(self.model.op))
         return bool(read.padded_loops) and (self.model.reuse(read) > 1 or has_masked_lanes)
 
-    def staged_operands(self) -> tuple[int, ...]:
+    def staged_operands(self, tile: Tile) -> tuple[int, ...]:
         if not self.may_stage:
             return ()
         reads = [
             load.access
             for load in self.loads
-            if load.packing_cycles is not None or self._is_worth_padding_once(load.access)
+            if load.packing_cycles is not None or self._is_worth_padding_once(load.access, tile)
         ]
         return tuple(each.operand for each in (*reads, *self.strided_writes) if each.operand is not None)
 
@@ -205,7 +224,7 @@ class _LaneChoice:
             bool(self.model.domain[dim].terms) for dim, n in tile.items() if n > 1 or dim == lane
         )
         slowdown *= tuning.DYNAMIC_LOOP_HANDICAP**dynamic_loops
-        return self.fixed_cycles + total * parallel_trips * slowdown
+        return self.fixed_cycles + total * parallel_trips * slowdown * self._share_off_padding(tile)
 
     # The search
 
@@ -302,7 +321,7 @@ class _LaneChoice:
         if innermost != self.lane and not self.model.domain[innermost].terms:
             vector[innermost] = self._unrolled_steps(innermost, prod(tile.values()))
         return Schedule(
-            stage=self.staged_operands(),
+            stage=self.staged_operands(tile),
             order=(*self._parallel_order(tile), *self.reduction),
             vector=tuple(vector),
             lane=self.lane,

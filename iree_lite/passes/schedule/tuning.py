@@ -49,6 +49,8 @@ HOISTED_LOADS = 4
 """LLVM keeps up to so many neighbouring loads together, even those of two unrolled steps."""
 MAX_TAPS = 7
 """The longest window that is unrolled, so that neighbouring outputs share its loads."""
+SKIPPED_TRIPS = 32
+"""An inner loop of so many trips pays for the branches that keep it off the padding."""
 MAX_SELECTOR_TRIPS = 8
 """The longest loop that is unrolled so that the selects on its index fold away."""
 LONG_LOOP = 64

@@ -152,7 +152,7 @@ def _stored(data: mapped.Data, type: TensorType, element: Element) -> Any:
     return mapped.derived([from_raw_data(raw, type.element_type)], [data])
 
 
-def _elements(parameter: NamedParameterAttr, type: TensorType, files: Sequence[ParameterFile]) -> Any:
+def _elements(parameter: NamedParameterAttr, type: TensorType[Any], files: Sequence[ParameterFile]) -> Any:
     element, shape = find_element(type), type.get_shape()
     if element is None or DYNAMIC_INDEX in shape:
         raise _Refused(f"must be a number or a static tensor of numbers, not {parameter.type}")

@@ -162,3 +162,24 @@ def test_mapped_weights_are_packed(tmp_path, jobs):
     assert np.array_equal(iree_lite.compile(text, parameters=path, jobs=jobs)(x), (x @ w[0] + x) @ w[1] + x)
     result = CliRunner().invoke(compile.main, [f"--parameters={path}", "--cpu=znver1"], text)
     assert result.exit_code == 0 and len(result.output) > w.nbytes
+
+
+@pytest.mark.parametrize(
+    ("type", "array"),
+    [
+        ("i1", np.arange(1 << 17) % 3 == 1),
+        ("bf16", np.full(1 << 17, 1.5, ml_dtypes.bfloat16)),
+        ("ui4", np.arange(1 << 16).astype(np.uint8)),
+        ("complex<f32>", np.arange(1 << 18, dtype=np.float32).view(np.complex64)),
+    ],
+)
+def test_mapped_data_of_other_types_compiles(tmp_path, type, array):
+    text = f"""util.global @g = #flow.parameter.named<"w"> : tensor<131072x{type}>
+    func.func @f(%i: index) -> tensor<9x{type}> {{
+      %w = util.global.load @g : tensor<131072x{type}>
+      %part = tensor.extract_slice %w[%i] [9] [1] : tensor<131072x{type}> to tensor<9x{type}>
+      return %part : tensor<9x{type}>
+    }}"""
+    elements = np.stack([array & 15, array >> 4], -1).ravel() if type == "ui4" else array
+    program = iree_lite.compile(text, parameters=save(tmp_path, "safetensors", {"w": array}))
+    assert np.array_equal(program(100_001), elements[100_001:100_010])

@@ -13,7 +13,6 @@ from math import prod
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
 
-from iree_lite.analysis.access import source_element
 from iree_lite.analysis.index import Index, delinearize
 from iree_lite.analysis.values import Facts, element_of, is_static, is_tensor, static_shape
 from iree_lite.dialects.upstream import linalg, tensor
@@ -83,7 +82,7 @@ def find_lookups(root: Operation, facts: Facts) -> Iterator[Lookup]:
         if not is_tensor(result):
             element = Element(table, tuple(facts.of(index) for index in op.operands[1:]))
         elif 0 < prod(static_shape(result)) * _FEW_ROWS <= size:
-            element = Element(*source_element(op, tuple(loop.index for loop in loops), facts) or (result,))
+            element = Element(result, tuple(loop.index for loop in loops))
         else:
             continue
         term = Decoder(facts).of(element)
@@ -97,7 +96,7 @@ def _matrix_shape(source: SSAValue) -> list[int]:
 
 def is_transpose(first: SSAValue, second: SSAValue) -> bool:
     """Whether two constants are one matrix and its transpose."""
-    shape, tables = _matrix_shape(first), [table_of(first), table_of(second)]
+    shape = _matrix_shape(first)
     if (
         len(shape) != 2
         or _matrix_shape(second) != shape[::-1]
@@ -106,7 +105,7 @@ def is_transpose(first: SSAValue, second: SSAValue) -> bool:
         return False
     from iree_lite.passes.graph.evaluation import are_transposes
 
-    return are_transposes(*tables, shape[0])
+    return are_transposes(table_of(first), table_of(second), shape[0])
 
 
 def transposed(reader: Reader, source: SSAValue) -> Reader:

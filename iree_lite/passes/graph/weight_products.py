@@ -7,11 +7,12 @@ from math import gcd, prod
 
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import BlockArgument
+from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index, Symbol, apply_map
 from iree_lite.analysis.network import is_heavy
-from iree_lite.analysis.values import Facts, element_of, is_static, typical_size
+from iree_lite.analysis.values import Facts, bits_of, element_of, is_integer, is_static, typical_size
 from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.graph.decoding import Decoder, forms_of, parts_of, stored_elements, substituted
@@ -52,6 +53,10 @@ class Product:
     @property
     def is_constant(self) -> bool:
         return table_of(self.main.source) is not None
+
+    @property
+    def is_narrow(self) -> bool:
+        return is_integer(self.main.type) or bits_of(self.main.type) < bits_of(self.total.type)
 
     @property
     def column(self) -> Loop | None:
@@ -136,6 +141,8 @@ def weight_product(op: linalg.StructuredOp, facts: Facts) -> Product | None:
         structured.on_tensors(op) and is_heavy(op) and not why_pinned(op) and 0 not in op.loop_sizes
     )
     if not is_candidate or not isinstance(element_of(op.results[0].type), AnyFloat):
+        return None
+    if not is_side_effect_free(op):
         return None
     loops, order = [*map(Loop, structured.domain(op, facts))], structured.independent_loops(op) or []
     parallel = [loops[dim] for dim in order]

@@ -133,7 +133,7 @@ def _global(op: Any, name: str) -> Operation:
     }
     if isinstance(value, DenseIntOrFPElementsAttr):
         data = value.data.data
-        data = data.translate(b"\0" + b"\1" * 255) if element_type(type).bits == 1 else data
+        data = bytes(data).translate(b"\0" + b"\1" * 255) if element_type(type).bits == 1 else data
     elif isinstance(value, UnitAttr):
         data = bytes(element.bytes)
     elif isinstance(value, DenseResourceAttr):

@@ -459,6 +459,7 @@ class Facts:
 
     def _sizes_from_definition(self, value: SSAValue) -> Sequence[Index]:
         """The sizes that the defining op gives a value, or else a symbol for each dynamic one."""
+        assert isinstance(value, OpResult | BlockArgument)
         op, static = value.owner, static_shape(value)
         if DYNAMIC_INDEX not in static or isinstance(op, tensor.EmptyOp | tensor.GenerateOp):
             return self.merge(static, () if isinstance(op, Block) else op.operands)

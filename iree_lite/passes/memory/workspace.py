@@ -144,7 +144,7 @@ def _size_body(function: func.FuncOp, workspace: SSAValue) -> Block | None:
             mapping[op.results[0]] = b.index(clamp(operand, bounds.low, bounds.high))
         else:
             b.clone(op, mapping)
-    end.operands = [mapping[size] for size in _sources(workspace)] or [b.constant(*static_shape(workspace))]
+    end.operands = [mapping[size] for size in _sources(workspace)] or [b.constant(static_shape(workspace)[0])]
     return block
 
 

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -111,3 +112,23 @@ def test_an_embedding_that_the_file_holds_twice_is_stored_once(tmp_path):
     }}"""
     assert data_bytes(tmp_path, text) == w.nbytes
     assert iree_lite.compile(text, parameters=path)["embed"](70, 9) == w[0, 9, 70]
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide", "dtype"), [("bf16", "f32", ml_dtypes.bfloat16), ("i8", "i32", np.int8)]
+)
+def test_products_by_dot_instructions_share_one_copy(tmp_path, narrow, wide, dtype):
+    def function(rows):
+        x, w, y = f"tensor<{rows}x128x{narrow}>", f"tensor<128x192x{narrow}>", f"tensor<{rows}x192x{wide}>"
+        return f"""func.func @rows{rows}(%x: {x}, %y: {y}) -> {y} {{
+          %w = flow.tensor.constant #flow.parameter.named<"w"> : {w}
+          %r = linalg.matmul ins(%x, %w : {x}, {w}) outs(%y : {y}) -> {y}
+          return %r : {y}
+        }}"""
+
+    w, text = np.random.default_rng(0).integers(-9, 9, (128, 192)), function(1) + function(12)
+    path, x = saved(tmp_path, {"w": w.astype(dtype)}), w[:12, :128]
+    assert data_bytes(tmp_path, text, "--cpu=znver4") < 1.2 * w.astype(dtype).nbytes
+    program = iree_lite.compile(text, parameters=path, cpu="znver4", codegen_cpu="host")
+    zeros = np.zeros((12, 192), np.float32 if wide == "f32" else np.int32)
+    assert np.array_equal(program["rows12"](x.astype(dtype), zeros), x @ w)

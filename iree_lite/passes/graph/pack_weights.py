@@ -13,13 +13,14 @@ arguments stay where they are, and are decoded in the same way.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, bf16
 from xdsl.ir import SSAValue
 
-from iree_lite.analysis.values import Facts
+from iree_lite.analysis.values import Facts, is_integer
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.base import Pass
 from iree_lite.passes.graph import lookups
@@ -28,7 +29,7 @@ from iree_lite.passes.graph.fold_constants import Folded
 from iree_lite.passes.graph.group_products import merge_group_products
 from iree_lite.passes.graph.lookups import Reader, contents_key
 from iree_lite.passes.graph.weight_products import Product, weight_product
-from iree_lite.passes.graph.weight_rewrite import is_widening, rewrite_product
+from iree_lite.passes.graph.weight_rewrite import pack_for_dot, rewrite_product, widened_element
 from iree_lite.rewrite import editing
 from iree_lite.target.dots import dot_group
 from iree_lite.target.machines import Options
@@ -46,18 +47,32 @@ def _has_one_row(product: Product) -> bool:
 
 
 def _is_for_dot(product: Product, options: Options) -> bool:
-    """Whether both factors are bf16, and the scheduler has an instruction for them."""
-    factors = (product.weight, product.activation)
-    is_bf16 = all(is_widening(x) and x.operands[0].type.name == "bf16" for x in factors)  # pyright: ignore
-    return is_bf16 and dot_group(options.target, "bf16", "bf16", options.strict_fp) > 1
+    """Whether the factors are integers, or both bf16 and the scheduler has an instruction for them."""
+    elements = [widened_element(factor) for factor in (product.weight, product.activation)]
+    is_bf16 = all(element and element.type == bf16 for element in elements)
+    has_instruction = dot_group(options.target, "bf16", "bf16", options.strict_fp) > 1
+    return is_integer(product.total.type) or (is_bf16 and has_instruction)
 
 
-def _shared_keys(products: Sequence[Product], tables: Sequence[SSAValue]) -> set[Hashable]:
-    """The constants that contractions of different shapes read, or that are also looked up in."""
+def _keys_of_several_shapes(products: Sequence[Product]) -> set[Hashable]:
+    """The constants that contractions of different shapes read. Each would pack them in its own way."""
     shapes: dict[Hashable, set[Hashable]] = defaultdict(set)
     for product in products:
-        shapes[contents_key(product.main.source)].add((tuple(product.op.loop_sizes), tuple(product.op.maps)))
-    return {key for key, found in shapes.items() if len(found) > 1} | {*map(contents_key, tables)}
+        if product.is_constant:
+            shapes[product.key].add((tuple(product.op.loop_sizes), tuple(product.op.maps)))
+    return {key for key, found in shapes.items() if len(found) > 1}
+
+
+def _transposed_tables(tables: Sequence[SSAValue], products: Sequence[Product]) -> dict[SSAValue, Hashable]:
+    """The tables that are the transpose of some product's constant, each with the key of that."""
+    weights = {product.key: product.main.source for product in products if product.is_constant}
+    others = {contents_key(table): table for table in tables if contents_key(table) not in weights}
+    return {
+        table: key
+        for table in others.values()
+        for key, weight in weights.items()
+        if lookups.is_transpose(table, weight)
+    }
 
 
 def pack_weights(module: ModuleOp, options: Options) -> None:
@@ -69,30 +84,30 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
     found = (weight_product(op, facts) for op in editing.find(module, linalg.StructuredOp))
     products = [x for x in found if x and x.weight_count >= MIN_WEIGHTS]
     tables = [stored_elements(lookup.term)[0].source for lookup in lookups.find_lookups(module, facts)]
-    weights = {contents_key(x.main.source): x.main.source for x in products if x.is_constant}
-    transposes = {
-        table: weight
-        for table in {contents_key(table): table for table in tables}.values()
-        for weight in weights.values()
-        if contents_key(table) not in weights and lookups.is_transpose(table, weight)
-    }
-    shared = _shared_keys(products, [*tables, *transposes.values()])
-    twins = {contents_key(table): (table, contents_key(weight)) for table, weight in transposes.items()}
-
+    transposes = _transposed_tables(tables, products)
+    tied = {*map(contents_key, tables), *transposes.values()}
+    shared = _keys_of_several_shapes(products)
     is_uncached = sum(4 * x.weight_count for x in products if x.is_constant) > options.target.l2_bytes
 
-    def wants_blocks(product: Product) -> bool:
-        is_streamed = is_uncached and _has_one_row(product)
-        return product.is_constant and (is_streamed or contents_key(product.main.source) in shared)
+    def rewrite_for(product: Product) -> Callable[[Product], None] | None:
+        # With one row the time is that of the memory, so a dot instruction is not worth a second copy.
+        is_tied_matvec = product.key in tied and product.rows == 1 and not is_integer(product.total.type)
+        if _is_for_dot(product, options) and not is_tied_matvec:
+            is_shared = product.key in shared and widened_element(product.weight) is not None
+            return partial(pack_for_dot, options=options, earlier=earlier) if is_shared else None
+        is_streamed = is_uncached and product.is_constant and _has_one_row(product)
+        if product.is_narrow or is_streamed or product.key in shared or product.key in tied:
+            return partial(rewrite_product, options=options, readers=readers, earlier=earlier)
+        return None
 
-    chosen = [x.op for x in products if x.is_narrow or wants_blocks(x)]
+    chosen = [product.op for product in products if rewrite_for(product)]
     for op in chosen:
         product = weight_product(op, Facts())  # An earlier rewrite may have replaced its operands.
-        if product is not None and not _is_for_dot(product, options):
-            rewrite_product(product, options, readers, earlier)
-    for key, (table, weight_key) in twins.items():
-        if weight_key in readers:
-            readers[key] = lookups.transposed(readers[weight_key], table)
+        if product and (rewrite := rewrite_for(product)):
+            rewrite(product)
+    for table, key in transposes.items():
+        if key in readers:
+            readers[contents_key(table)] = lookups.transposed(readers[key], table)
     for lookup in lookups.find_lookups(module, Facts()) if tables else ():
         lookups.redirect(lookup, readers)
     editing.erase_dead([module] if chosen or readers else [])

@@ -1,21 +1,21 @@
 """A contraction as terms in loops that can be split, so that the weight's stored tensors are read plainly."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from math import gcd, prod
 
-from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import BlockArgument
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index, Symbol, apply_map
 from iree_lite.analysis.network import is_heavy
-from iree_lite.analysis.values import Facts, bits_of, element_of, is_integer, is_static, typical_size
+from iree_lite.analysis.values import Facts, bits_of, is_integer, is_static, typical_size
 from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.graph.decoding import Decoder, forms_of, parts_of, stored_elements, substituted
+from iree_lite.passes.graph.lookups import contents_key
 from iree_lite.passes.graph.scalar_terms import Apply, Coordinate, Element, Term, body_term
 from iree_lite.passes.graph.term_nests import Loop, calls_in, loops_in
 from iree_lite.passes.graph.weights import table_of
@@ -53,6 +53,10 @@ class Product:
     @property
     def is_constant(self) -> bool:
         return table_of(self.main.source) is not None
+
+    @property
+    def key(self) -> Hashable:
+        return contents_key(self.main.source)
 
     @property
     def is_narrow(self) -> bool:
@@ -126,13 +130,13 @@ def _is_stored(element: Element) -> bool:
 
 
 def _factors(op: linalg.StructuredOp, loops: Sequence[Loop]) -> Sequence[Term]:
-    """For a body `total + a * b` on floats, the terms `a` and `b`."""
+    """For a body `total + a * b`, the terms `a` and `b`."""
     combiners = structured.combiners(op)
-    if not combiners or len(combiners) != 1 or not isinstance(combiners[0].op, arith.AddfOp):
+    if not combiners or len(combiners) != 1 or not isinstance(combiners[0].op, arith.AddfOp | arith.AddiOp):
         return ()
     [value] = [x for x in combiners[0].op.operands if x is not op.body.block.args[-1]]
     term = body_term(op, value, [loop.index for loop in loops])
-    return term.operands if isinstance(term, Apply) and term.cls is arith.MulfOp else ()
+    return term.operands if isinstance(term, Apply) and term.cls in (arith.MulfOp, arith.MuliOp) else ()
 
 
 def weight_product(op: linalg.StructuredOp, facts: Facts) -> Product | None:
@@ -140,9 +144,7 @@ def weight_product(op: linalg.StructuredOp, facts: Facts) -> Product | None:
     is_candidate = (
         structured.on_tensors(op) and is_heavy(op) and not why_pinned(op) and 0 not in op.loop_sizes
     )
-    if not is_candidate or not isinstance(element_of(op.results[0].type), AnyFloat):
-        return None
-    if not is_side_effect_free(op):
+    if not is_candidate or not is_side_effect_free(op):
         return None
     loops, order = [*map(Loop, structured.domain(op, facts))], structured.independent_loops(op) or []
     parallel = [loops[dim] for dim in order]

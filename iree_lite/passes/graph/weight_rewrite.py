@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from iree_lite.analysis.index import Index, delinearize, minimum
 from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.schedule import Schedule, set_schedule
-from iree_lite.analysis.values import Slice, bits_of, element_of, static_shape
+from iree_lite.analysis.values import Slice, bits_of, element_of, is_integer, static_shape
 from iree_lite.dialects.upstream import arith
 from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.bit_fields import with_fields_in_place
@@ -38,8 +38,11 @@ def _apply(cls: type, lhs: Term, rhs: Term) -> Term:
     return Apply(cls, [lhs, rhs], lhs.type)
 
 
-def is_widening(term: Term) -> bool:
-    return isinstance(term, Apply) and term.cls is arith.ExtFOp and isinstance(term.operands[0], Element)
+def widened_element(term: Term) -> Element | None:
+    """The element that a term only widens, if it does no more."""
+    if isinstance(term, Apply) and term.cls in (arith.ExtFOp, arith.ExtSIOp, arith.ExtUIOp):
+        return term.operands[0] if isinstance(term.operands[0], Element) else None
+    return None
 
 
 def _lanes(target: Target) -> int:
@@ -184,11 +187,8 @@ class _Rewrite:
     def _activation(self) -> Term:
         """The other factor, widened once rather than for each weight."""
         term = self.product.activation
-        if not isinstance(term, Apply) or not is_widening(term):
-            return term
-        [element] = term.operands
-        assert isinstance(element, Element)
-        if not element.position:
+        element = widened_element(term)
+        if not isinstance(term, Apply) or element is None or not element.position:
             return term
         loops = [*map(Loop, self.b.facts.shape(element.source))]
         whole = Element(element.source, tuple(loop.index for loop in loops))
@@ -245,12 +245,19 @@ class _Rewrite:
         vector = (*[1] * (len(loops) - 2), fields, _lanes(self.options.target))
         return {"vector": vector, "lane": len(loops) - 1}
 
-    def finish(self) -> None:
-        b, op = self.b, self.product.op
+    def decode(self) -> None:
         decoded = self._decoded_in_registers if self.is_in_registers else self._decoded_by_blocks
-        term, reduction = decoded(self._activation())
+        if self.product.is_narrow:
+            place = "in registers" if self.is_in_registers else "a block at a time"
+            remark(self.product.op, f"its weights are decoded {place}")
+        self.finish(*decoded(self._activation()))
+
+    def finish(self, term: Term, reduction: Sequence[Loop]) -> None:
+        """Replace the op by one that sums this term."""
+        b, op = self.b, self.product.op
+        add = arith.AddiOp if is_integer(term.type) else arith.AddfOp
         reduction = [loop for loop in reduction if loop.trips > 1]
-        new = generic_of(b, _apply(arith.AddfOp, self.total, term), self.total, self.parallel, reduction)
+        new = generic_of(b, _apply(add, self.total, term), self.total, self.parallel, reduction)
         new.attributes.update(op.attributes)
         if self.lane in (loops := [*self.parallel, *reduction]):
             set_schedule(new, Schedule(lane=loops.index(self.lane)))
@@ -258,9 +265,6 @@ class _Rewrite:
         if self.groups:
             result = shaped.collapse_shape(b, result, self.groups)
             result = shaped.extract_slice(b, result, Slice.whole(b.facts.shape(op.outputs[0])))
-        if self.product.is_narrow:
-            where = "in registers" if self.is_in_registers else "a block at a time"
-            remark(op, f"its weights are decoded {where}")
         editing.replace(op, [result])
 
 
@@ -268,7 +272,7 @@ def rewrite_product(
     product: Product, options: Options, readers: dict[Hashable, Reader], earlier: Folded
 ) -> None:
     op, is_constant = product.op, product.is_constant
-    if not is_constant and is_widening(product.weight):
+    if not is_constant and widened_element(product.weight):
         return  # The scheduler knows best when to widen an argument.
     rewrite = _Rewrite(product, options, readers, earlier)
     try:
@@ -280,4 +284,12 @@ def rewrite_product(
     if reason:
         missed(op, f"its weights are decoded whole, ahead of the loops: {reason}")
     elif rewrite.lane or rewrite.is_in_registers:
-        rewrite.finish()
+        rewrite.decode()
+
+
+def pack_for_dot(product: Product, options: Options, earlier: Folded) -> None:
+    """Put a constant into blocks, and leave the body as it is for the scheduler's dot instructions."""
+    rewrite = _Rewrite(product, options, {}, earlier)
+    rewrite.pack()
+    multiply = arith.MuliOp if is_integer(product.total.type) else arith.MulfOp
+    rewrite.finish(_apply(multiply, product.activation, product.weight), product.reduction)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure the error of the inline math functions over all of f32 and f64, against the next wider type.
 
-Prints the table of docs/numerics.md. A wrong NaN, infinity or sign of zero counts as an infinite error.
+Prints the table of docs/math-functions.md. A wrong NaN, infinity or sign of zero is an infinite error.
 """
 
 import argparse

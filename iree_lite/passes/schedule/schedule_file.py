@@ -5,7 +5,7 @@
     dispatch 5d41402abc4b2a76 cpu=znver4 threads=openmp
       op 1 = {tiles = [[6, 64, 0]], vector = [6, 64, 1], lane = 1}  // A comment.
 
-The key is a digest of the dispatch's ops, and each op line has a lowering_config. See docs/schedules.md.
+The key is a digest of the dispatch's ops, and each op line has a lowering_config. See docs/tuning.md.
 """
 
 import re

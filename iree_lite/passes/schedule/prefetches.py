@@ -101,7 +101,7 @@ def _once_for_each_line(
 
     Gives the accesses that get a prefetch, each with its striding loop and the row whose turn it is.
     """
-    groups: dict[object, list[UncachedAccess]] = {}
+    groups: dict[tuple[Loop, object, SSAValue, bool], list[UncachedAccess]] = {}
     for access, loop in strided:
         groups.setdefault((loop, access.op.parent, access.buffer, access.is_read), []).append(access)
 

@@ -119,7 +119,7 @@ MAX_PRODUCER_CHAIN = 16
 
 # Tails
 
-TILE_OVERLAP_RATIO, REGISTER_OVERLAP_RATIO = 24, 32
+TILE_OVERLAP_RATIO, REGISTER_OVERLAP_RATIO = 40, 40
 """A last tile overlaps the one before it if the loop is so many times as long as the repeated trips."""
 MAX_PEELS = 2
 """The most loops of one nest whose last tile is peeled. Each doubles the code."""

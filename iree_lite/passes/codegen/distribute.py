@@ -20,7 +20,8 @@ from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index, Symbol, minimum
-from iree_lite.analysis.schedule import KEY, schedule_of, set_schedule
+from iree_lite.analysis.network import is_weight
+from iree_lite.analysis.schedule import KEY, Schedule, schedule_of, set_schedule
 from iree_lite.analysis.values import Facts, Slice, element_of, static_shape
 from iree_lite.dialects import flow
 from iree_lite.dialects.upstream import linalg, scf
@@ -248,6 +249,13 @@ def _split(op: Operation, options: Options) -> None:
         (_PartialsBuilder if group.is_reduction else _ForallBuilder)(group).build()
 
 
+def _regroups_weight(op: Operation) -> bool:
+    """Whether an op is a copy that --fold-constants will compute. In chunks, it would stay a copy."""
+    if not isinstance(op, linalg.StructuredOp) or not op.inputs or not all(map(is_weight, op.inputs)):
+        return False
+    return schedule_of(op, len(op.iterators)) == Schedule(staged=True)
+
+
 @dataclass(frozen=True)
 class Distribute(Pass):
     """Split each large op, with its producers and consumers, into an scf.forall of independent chunks.
@@ -263,7 +271,8 @@ class Distribute(Pass):
     def run(self, module: ModuleOp, options: Options) -> None:
         for store in find(module, flow.TensorStoreOp):
             _make_copy_explicit(store)
-        ChunkPlanner(options, self.min_cycles, self.max_bytes).plan(find(module, Operation))
+        ops = [op for op in find(module, Operation) if not _regroups_weight(op)]
+        ChunkPlanner(options, self.min_cycles, self.max_bytes).plan(ops)
         for op in find(module, Operation):
             if KEY in op.attributes and may_be_chunked(op):
                 _split(op, options)

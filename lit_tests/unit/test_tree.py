@@ -1,4 +1,4 @@
-"""What keeps the tree readable: imports that point one way, and a manual that names every flag."""
+"""What keeps the tree readable: imports that point one way, and a manual that is complete and linked."""
 
 import ast
 import re
@@ -11,6 +11,7 @@ import pytest
 from iree_lite.cli import compile, opt, run
 
 ROOT = Path(__file__).parents[2]
+PAGES = sorted((ROOT / "docs").glob("*.md"))
 LAYERS = [
     "__init__",
     "cli",
@@ -104,3 +105,33 @@ def test_the_manual_names_every_flag(command):
     named = set(re.findall(r"-[\w-]+", (ROOT / "docs/commands.md").read_text()))
     options = [option for option in command.main.params if isinstance(option, click.Option)]
     assert [option.opts for option in options if not named & set(option.opts)] == []
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def links(page):
+    """The file and the anchor of each link within the repository."""
+    for target in re.findall(r"\]\((?!https:)([^)]+)\)", prose(page)):
+        name, _, anchor = target.partition("#")
+        yield page.parent / name if name else page, anchor
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_manuals_links_lead_somewhere():
+    broken = [
+        (page.name, file.name, anchor)
+        for page in (ROOT / "README.md", *PAGES)
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    assert PAGES and set(PAGES) <= {file for file, _ in links(ROOT / "README.md")}

@@ -1,4 +1,4 @@
-"""Insert the prefetches that `schedule/prefetches.py` chooses. One past the end of a buffer is harmless."""
+"""Insert the prefetches that `schedule/prefetches.py` chooses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

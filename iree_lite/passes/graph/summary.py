@@ -25,9 +25,9 @@ from iree_lite.dialects.common import operand_element, operand_shape
 from iree_lite.dialects.upstream import linalg, tensor
 from iree_lite.extensions import extension_of, is_view_extension
 
-# IREE's weights. They only rank ops, so they must be the same for the names to be.
 _MOST_TYPES = 12
 """An op with more operands, as an unrolled one has, names each type once."""
+# IREE's weights. They only rank ops, so they must be the same for the names to be.
 _DYNAMIC_SIZE, _REDUCTION_WEIGHT, _UNSTRUCTURED_WEIGHT = 1024, 2, 10
 
 _MULTIPLY_ADDS = {("arith.mulf", "arith.addf"), ("arith.muli", "arith.addi"), ("arith.andi", "arith.ori")}

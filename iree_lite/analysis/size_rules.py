@@ -84,10 +84,11 @@ def _slice_rules(op: Operation, whole: SSAValue, facts: Facts) -> Iterator[Rule]
     box = facts.slice(op)
     yield from _valid(box.sizes)
     for offset, size, stride, extent in zip(box.offsets, box.sizes, box.strides, facts.shape(whole)):
+        others = [other for other in box.sizes if other != size]
         end = offset + (size - 1) * stride
         first, last = (offset, end) if stride.low >= 0 else (minimum(offset, end), maximum(offset, end))
-        if offset == 0 and stride == 1:  # This much holds of an empty slice too, and so bounds the size.
-            yield Rule(Relation(extent - size), _OUTSIDE)
+        if offset == 0 and stride == 1:  # This much holds of a size of 0 too.
+            yield Rule(Relation(extent - size), _OUTSIDE, others)
         else:
             yield from _within(first, last, extent, box.sizes)
 

@@ -45,7 +45,7 @@ def network():
     return iree_lite.compile(NETWORK, guard_pages=True)
 
 
-@pytest.mark.parametrize("batch, length", [(0, 5), (2, 0), (1, 1), (3, 7), (1, 300)])
+@pytest.mark.parametrize("batch, length", [(0, 5), (2, 0), *((1, n) for n in range(1, 8)), (3, 7), (1, 300)])
 def test_one_object_serves_every_size(network, batch, length):
     x, y = numbers(batch, length, 8), numbers(batch, length, 8)[..., ::-1]
     np.testing.assert_array_equal(network(x, y), x @ WEIGHTS @ WEIGHTS @ y.swapaxes(1, 2))
@@ -105,6 +105,17 @@ def test_sizes_that_do_not_fit_give_a_status(name):
     text = f"{aliases}func.func @f(%a: !a, %b: !b, %c: !c) -> !c {{\n{body}\nreturn %r : !c\n}}"
     with pytest.raises(iree_lite.CompileError, match="status 1"):
         iree_lite.compile(text, guard_pages=True)(*(numbers(*shape) for shape in shapes))
+
+
+def test_an_empty_slice_may_be_longer_than_its_source():
+    text = """func.func @f(%a: tensor<?x?xf32>, %n: index) -> tensor<9x?xf32> {
+      %r = tensor.extract_slice %a[0, 0] [9, %n] [1, 1] : tensor<?x?xf32> to tensor<9x?xf32>
+      return %r : tensor<9x?xf32>
+    }"""
+    program = iree_lite.compile(text, guard_pages=True)
+    assert program(numbers(2, 3), 0).shape == (9, 0)
+    with pytest.raises(iree_lite.CompileError, match="status 1"):
+        program(numbers(2, 3), 1)
 
 
 CALLER = """

@@ -141,9 +141,7 @@ class VectorNest:
         steps = [step, width] if step > width and step % width == 0 and not masks_are_free else [step]
         start = Index()
         if dim in self.schedule.overlap and self._may_repeat_rows(dim):
-            stop, half = size - size % step, ceil_div(step, 2)
-            yield _Range(Index(), stop, step, partial(self._slots, dim, step))
-            yield _Range(stop, size, half, lambda at: [Slot(minimum(at + n, size - 1)) for n in range(half)])
+            yield from self._row_ranges(dim)
             return
         if step > 1 and dim in self.schedule.overlap and self.may_repeat_trips and dim in self.outer:
             # The last tile moves back, so that only a loop shorter than one tile is left with a tail.
@@ -162,13 +160,21 @@ class VectorNest:
         if steps[-1:] != [1]:
             yield _Range(start, size, width, masked_slot)
 
+    def _row_ranges(self, dim: int) -> Iterator[_Range]:
+        """Whole register tiles, then half tiles that may repeat the last row, and a lone last row."""
+        size, step = self.sizes[dim], self.schedule.vector[dim]
+        stop, half = size - size % step, ceil_div(step, 2)
+        yield _Range(Index(), stop, step, partial(self._slots, dim, step))
+        yield _Range(stop, size - 1, half, lambda at: [Slot(minimum(at + n, size - 1)) for n in range(half)])
+        yield _Range(stop + (size % step - 1).ceildiv(half) * half, size, 1, partial(self._slots, dim, 1))
+
     def _may_repeat_rows(self, dim: int) -> bool:
         """Whether a register tile may have a trip of a loop twice.
 
         A reduction reads all its accumulators before it writes any, so both copies store the same value.
         """
         lane = self.schedule.lane
-        is_row = dim in self.outer and dim != lane and self.schedule.vector[dim] > 1
+        is_row = dim in self.outer and dim != lane and self.schedule.vector[dim] > 2
         is_stored_apart = dim not in map(self._contiguous_loop, self.outputs)
         return bool(self.reduction) and not self.effects and lane in self.outer and is_row and is_stored_apart
 

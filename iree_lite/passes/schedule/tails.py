@@ -6,7 +6,7 @@
 Overlapping needs no more code, but does some trips twice. Code generation peels wherever that would be wrong.
 
 A contraction's dynamic rows may be fewer than a tile, so their last tile cannot move back. They end in half
-tiles that repeat the last row, since the sums of a single row would wait on each other.
+tiles that repeat the last row, since one row at a time the sums would wait on each other.
 """
 
 from collections.abc import Sequence

@@ -81,6 +81,17 @@ def is_merged_first(root: Tiler) -> bool:
     )
 
 
+def _decoded_operand(root: Tiler) -> int | None:
+    """A contraction's largest input, if it is decoded a block at a time. Chunks must keep it that way."""
+    if not isinstance(root, StructuredTiler) or root.is_pointwise or not root.op.inputs:
+        return None
+    counts = [prod(map(typical_size, root.facts.shape(value))) for value in root.op.inputs]
+    number = counts.index(max(counts))
+    producer = tiler_for(root.op.inputs[number].owner, root.facts)
+    is_decoded = producer is not None and producer.schedule.staged and producer.schedule.fuse is not False
+    return number if is_decoded else None
+
+
 def _is_contraction(tiler: Tiler) -> bool:
     return isinstance(tiler, StructuredTiler) and model_of(tiler, Schedule()).is_contraction
 
@@ -188,7 +199,7 @@ class ChunkPlanner:
     def _best_split(self, root: Tiler) -> Split | None:
         if any(size.high <= 0 for size in root.sizes):
             return None
-        is_contraction = _is_contraction(root)
+        is_contraction, decoded = _is_contraction(root), _decoded_operand(root)
         reductions = splittable_reductions(root, self.options)
         long_reductions = [dim for dim in reductions if root.sizes[dim].high >= tuning.MIN_SPLIT_REDUCTION]
         loops = [dim for dim in (*long_reductions[:1], *root.parallel) if root.sizes[dim].high > 1]
@@ -205,6 +216,8 @@ class ChunkPlanner:
         def group_for(dims: tuple[int, ...]) -> FusionGroup | None:
             """Any op but a contraction is bound by memory, so it keeps all the consumers that it can."""
             group = group_of(dims)
+            if decoded is not None and decoded not in group.members[0].producers:
+                return None
             return group if is_contraction or len(group.members) == most_members else None
 
         most_members = max(len(group_of((dim,)).members) for dim in loops)

@@ -134,7 +134,6 @@ def _recorded(module: ModuleOp) -> tuple[Settings, Sequence[str]]:
             and stage in STAGES
             and all(isinstance(size, int) and size >= 0 for size in sizes)
         )
-        is_valid = is_valid and len(schedules) in (0, 2)
         is_valid = is_valid and all(isinstance(text, str) for text in (*ran, *to_run, *schedules))
     except (AttributeError, LookupError, TypeError):
         raise CompileError(module, f"'{CHECKPOINT}' is malformed") from None

@@ -161,7 +161,7 @@ def verify_alignment(alignment: IntegerAttr[Any] | None) -> None:
     require(value > 0 and value.bit_count() == 1, "alignment {} is not a power of 2", value)
 
 
-def _has_memref(op: Operation) -> bool:
+def has_memref_operand(op: Operation) -> bool:
     return any(isinstance(operand.type, MemRefType) for operand in op.operands)
 
 
@@ -170,7 +170,7 @@ class ReadsIfMemRef(MemoryEffect):
 
     @classmethod
     def get_effects(cls, op: Operation) -> frozenset[EffectInstance]:
-        return frozenset(MemoryReadEffect.get_effects(op) if _has_memref(op) else ())
+        return frozenset(MemoryReadEffect.get_effects(op) if has_memref_operand(op) else ())
 
 
 class WritesIfMemRef(MemoryEffect):
@@ -178,7 +178,7 @@ class WritesIfMemRef(MemoryEffect):
 
     @classmethod
     def get_effects(cls, op: Operation) -> frozenset[EffectInstance]:
-        return frozenset(MemoryWriteEffect.get_effects(op) if _has_memref(op) else ())
+        return frozenset(MemoryWriteEffect.get_effects(op) if has_memref_operand(op) else ())
 
 
 def signless(type: Attribute) -> Attribute:

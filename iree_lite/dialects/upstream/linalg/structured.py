@@ -47,11 +47,7 @@ from xdsl.traits import (
 
 from iree_lite.dialects.common import KeywordAttr, operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
-from iree_lite.dialects.upstream.common import parse_result_types, require
-
-
-def _touches_memory(op: Operation) -> bool:
-    return any(isinstance(operand.type, MemRefType) for operand in op.operands)
+from iree_lite.dialects.upstream.common import has_memref_operand, parse_result_types, require
 
 
 class PureOnTensors(RecursiveMemoryEffect, RecursivelySpeculatable):
@@ -62,12 +58,12 @@ class PureOnTensors(RecursiveMemoryEffect, RecursivelySpeculatable):
         effects = super().get_effects(op)
         if effects is None:
             return None
-        kinds = (MemoryEffectKind.READ, MemoryEffectKind.WRITE) if _touches_memory(op) else ()
+        kinds = (MemoryEffectKind.READ, MemoryEffectKind.WRITE) if has_memref_operand(op) else ()
         return {*effects, *map(EffectInstance, kinds)}
 
     @classmethod
     def is_speculatable(cls, op: Operation) -> bool:
-        return not _touches_memory(op) and super().is_speculatable(op)
+        return not has_memref_operand(op) and super().is_speculatable(op)
 
 
 def tensor_types(values: Sequence[SSAValue]) -> list[Attribute]:
@@ -146,7 +142,7 @@ class DestinationOp(IRDLOperation):
         for output in self.outputs:
             require(isinstance(output.type, TensorType | MemRefType), "outputs must be tensors or memrefs")
         require(
-            not (_touches_memory(self) and tensor_types(self.operands)),
+            not (has_memref_operand(self) and tensor_types(self.operands)),
             "operands must not mix tensors and memrefs",
         )
         require(

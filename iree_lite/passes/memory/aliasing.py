@@ -148,6 +148,8 @@ class AliasAnalysis:
     def _would_see_write(self, read: Use, view: View, writer: Operation, destination: int | None) -> bool:
         """Whether a read by `writer` itself, or by a later op, could get what `writer` puts in `view`."""
         reader = read.operation
+        if reader is writer and isinstance(reader, tensor.InsertSliceOp) and read.index == 0:
+            return destination is None or not self._moves_row(reader, view)
         if reader is writer:
             return read.index != destination and not self._is_elementwise_update(read, view, destination)
         if isinstance(reader, INSERT_SLICES) and read.index == 1:
@@ -155,6 +157,20 @@ class AliasAnalysis:
             if overwritten is not None and view.subset.is_within(overwritten):
                 return False
         return not self.timeline.are_mutually_exclusive(writer, reader)
+
+    def _moves_row(self, insert: tensor.InsertSliceOp, view: View) -> bool:
+        """Whether an insert_slice copies a slice of `view` either onto itself or clear of itself.
+
+        It does if the two boxes differ only in where they lie on axes of size 1, as two rows do.
+        """
+        extract = insert.source.owner
+        if not isinstance(extract, tensor.ExtractSliceOp) or self.views.get(extract.source) != view:
+            return False
+        if self.facts.shape(extract.source) != self.facts.shape(insert.dest):
+            return False
+        old, new = self.facts.slice(extract), self.facts.slice(insert)
+        offsets_agree = all(size == 1 or x == y for size, x, y in zip(old.sizes, old.offsets, new.offsets))
+        return offsets_agree and (old.sizes, old.strides) == (new.sizes, new.strides)
 
     def _overwritten_by(self, insert: Operation, known_before: Operation) -> Subset | None:
         """The elements of its destination that an insert_slice replaces, if they are known that early."""

@@ -3,11 +3,11 @@
 !whole = tensor<6x5xf32>
 !row = tensor<5xf32>
 
-// The rows are saved, and the matrix is only copied into the result.
+// One row is saved, and the matrix is only copied into the result.
 // CHECK-LABEL: @swap_rows
 // CHECK: scf.for
 // CHECK-NOT: memref.alloc() : memref<6x5xf32>
-// CHECK-COUNT-2: memref.alloc() : memref<5xf32>
+// CHECK: memref.alloc() : memref<5xf32>
 // CHECK-NOT: memref.alloc
 // CHECK: return
 func.func @swap_rows(%x: !whole) -> !whole {

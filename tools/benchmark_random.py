@@ -63,7 +63,7 @@ HEADER = (
 def measure(recipes: str, program: Program, rounds: int) -> Times:
     """The contestants take turns. There is no second round if iree-lite is far ahead."""
     assert program.inputs is not None
-    inputs = [
+    inputs: list[Any] = [
         x if np.isscalar(x) else contestants.aligned(x) for x in program.inputs(np.random.default_rng())
     ]
     function: Any = iree_lite.compile(program.text, cpu="host").only

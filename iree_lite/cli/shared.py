@@ -166,7 +166,7 @@ parameters_option = click.option(
     help="Take named parameters from this .irpa, .safetensors or .gguf file.",
 )
 strict_fp_option = flag(
-    "--strict-fp", "Neither fuse multiplies with adds, reorder sums nor flush subnormals."
+    "--strict-fp", "Neither fuse multiplies with adds, reorder or widen sums, nor flush subnormals."
 )
 
 _SHARED = (

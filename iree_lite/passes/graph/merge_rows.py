@@ -19,6 +19,7 @@ from iree_lite.analysis.network import is_heavy
 from iree_lite.analysis.structured import on_tensors, plain_dim
 from iree_lite.analysis.values import RESHAPES, static_shape
 from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
@@ -96,7 +97,7 @@ def _plan(root: linalg.StructuredOp, pair: Pair) -> dict[linalg.StructuredOp, Pa
     while pending:
         op = pending.pop()
         for other, number, axis in _neighbours(op, plan[op]):
-            if isinstance(other, tensor.ExtractSliceOp | tensor.InsertSliceOp | tensor.PadOp):
+            if isinstance(other, tensor.ExtractSliceOp | tensor.InsertSliceOp) or is_view_extension(other):
                 return None  # A reshape of a part would be a copy.
             if not isinstance(other, linalg.StructuredOp) or (is_heavy(other) and other is not root):
                 continue

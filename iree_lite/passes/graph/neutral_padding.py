@@ -8,7 +8,7 @@ the sum is -0. A dispatch cannot see its weights, so that is checked here.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32
 from xdsl.ir import SSAValue
@@ -17,6 +17,7 @@ from iree_lite.analysis import structured
 from iree_lite.analysis.network import NEUTRAL_PADDING, moved_operand, pads_with_zeros, window_loops
 from iree_lite.analysis.values import element_of, integers
 from iree_lite.dialects.upstream import arith, linalg, tensor
+from iree_lite.extensions import is_view_extension
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite.editing import find
 from iree_lite.support.diagnostics import missed
@@ -34,10 +35,11 @@ def _numbers(value: SSAValue) -> Any:
 
 def _is_candidate(op: linalg.StructuredOp) -> bool:
     """Whether an op is an f32 convolution, other than a depthwise one, within one ring of zeros."""
-    pad = op.inputs[0].owner if op.inputs else None
-    if not isinstance(pad, tensor.PadOp) or not pads_with_zeros(pad):
+    if not op.inputs or not is_view_extension(op.inputs[0].owner):
         return False
-    if not {*integers(pad, "static_low"), *integers(pad, "static_high")} <= {0, 1}:
+    pad = cast(tensor.PadOp, op.inputs[0].owner)
+    widths = {*integers(pad, "static_low"), *integers(pad, "static_high")}
+    if not pads_with_zeros(pad) or not widths <= {0, 1}:
         return False
     is_f32 = all(element_of(value.type) == f32 for value in op.operands)
     return is_f32 and bool(structured.factors(op) and window_loops(op) and structured.contracted_loops(op))

@@ -15,6 +15,8 @@ from iree_lite.target.machines import Target
 
 STREAMS = 4
 """So many are read about 1.4 times as fast as one. More gain little, and may share a set of the cache."""
+MANY_BLOCKS = 32
+"""So many give the threads enough chunks."""
 DECODING_WORK = 16
 """A body with more instructions keeps the words of a weight in about half of the registers."""
 
@@ -26,25 +28,52 @@ class BlockTile:
     """Whether to leave all fetching to the hardware. Prefetching the next blocks would be a single stream."""
 
 
-def block_tile(model: NestModel, lane: int, trips: Sequence[int], target: Target) -> BlockTile | None:
-    """None for any other op. `trips` counts vectors for the lane loop."""
+@dataclass(frozen=True)
+class _Loops:
+    block: int
+    rows: Sequence[int]
+    """The parallel loops that read the same weights again."""
+    is_uncached: bool
+
+
+def _loops_of(model: NestModel, lane: int | None, target: Target) -> _Loops | None:
+    """None unless the op's largest weight is in blocks, with this loop across each."""
     weights = [read for read in model.reads if read.is_weight]
     weight = max(weights, key=lambda read: read.footprint, default=None)
-    if weight is None or lane not in model.parallel or weight.strides[lane] is not Stride.UNIT:
+    if weight is None or lane is None or weight.strides[lane] is not Stride.UNIT:
         return None
     others = [read for read in model.reads if not read.is_weight]
     own = [
         dim for dim in model.parallel if weight.depends_on(dim) and not any(x.depends_on(dim) for x in others)
     ]
-    accumulators = target.vector_registers // 2 // trips[lane]
-    if len(own) != 2 or lane not in own or not accumulators:
+    if len(own) != 2 or lane not in own:
         return None
-    [block], rows = set(own) - {lane}, [dim for dim in model.parallel if dim not in own and trips[dim] > 1]
+    [block] = set(own) - {lane}
+    rows = [dim for dim in model.parallel if dim not in own and model.sizes[dim] > 1]
+    return _Loops(
+        block, rows, is_uncached_weight(weight.source, model.op) or weight.footprint > target.l2_bytes
+    )
 
-    if not rows and (is_uncached_weight(weight.source, model.op) or weight.footprint > target.l2_bytes):
-        return BlockTile(
-            {lane: trips[lane], block: even_step(trips[block], min(STREAMS, accumulators))}, True
-        )
-    if rows and model.work > DECODING_WORK and trips[rows[-1]] >= accumulators:
-        return BlockTile({lane: trips[lane], rows[-1]: even_step(trips[rows[-1]], accumulators)}, False)
+
+def block_tile(model: NestModel, lane: int, trips: Sequence[int], target: Target) -> BlockTile | None:
+    """None for any other op. `trips` counts vectors for the lane loop."""
+    loops, accumulators = _loops_of(model, lane, target), target.vector_registers // 2 // max(trips[lane], 1)
+    if loops is None or not accumulators:
+        return None
+    if not loops.rows and loops.is_uncached:
+        streams = even_step(trips[loops.block], min(STREAMS, accumulators))
+        return BlockTile({lane: trips[lane], loops.block: streams}, is_streaming=True)
+    if loops.rows and model.work > DECODING_WORK and trips[row := loops.rows[-1]] >= accumulators:
+        return BlockTile({lane: trips[lane], row: even_step(trips[row], accumulators)}, is_streaming=False)
     return None
+
+
+def block_chunks(model: NestModel, lane: int | None, target: Target) -> tuple[int, int] | None:
+    """The one loop that threads should split, and the unit of their steps. None leaves that open.
+
+    If a weight comes from memory, each block should be fetched once, and by as many streams as on one thread.
+    """
+    loops = _loops_of(model, lane, target)
+    if loops is None or not loops.is_uncached or model.sizes[loops.block] < MANY_BLOCKS:
+        return None
+    return loops.block, 1 if loops.rows else STREAMS

@@ -18,6 +18,7 @@ from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import TYPICAL_SIZE, Slice, bytes_of
 from iree_lite.extensions.base import Extension
 from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.blocks import block_chunks
 from iree_lite.passes.schedule.choose import complete_schedule, model_of
 from iree_lite.passes.schedule.fusion import FusedOp, FusionGroup
 from iree_lite.rewrite.structured_tiling import StructuredTiler
@@ -60,6 +61,10 @@ class ChunkCosts:
         schedule = given if is_view else complete_schedule(root, given, options)
         self.schedule = schedule if schedule.tiles else Schedule()
         """The schedule of the whole op, if it is tiled. Chunks should hold whole tiles of it."""
+        self.block_chunks = None
+        """For a weight in blocks: the one loop to split, and the unit of its steps."""
+        if isinstance(root, StructuredTiler) and root.reduction:
+            self.block_chunks = block_chunks(model_of(root, Schedule()), schedule.lane, self.target)
         self._work_per_trip: dict[Operation, int] = {}
 
         guesses = model_of(root, Schedule()).sizes if isinstance(root, StructuredTiler) else ()

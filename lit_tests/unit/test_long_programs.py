@@ -98,7 +98,7 @@ def test_loops_beyond_the_limit_of_a_block_are_outlined(family):
     driver, functions = Driver(), []
     driver.after_pass.append(lambda _, module: functions.append(len(list(module.ops))))
     iree_lite.compile(family(MAX_LOOPS_IN_BLOCK + 6), driver=driver)["f"].check()
-    outlined = functions[-1] - functions[-2]
+    outlined = functions[-1] - functions[-2] - 1  # One is f_invoke.
     assert outlined == 1 if family is growing.concat_operands else outlined >= 6  # Equal copies share one.
 
 

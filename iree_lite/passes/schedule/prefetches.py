@@ -162,6 +162,10 @@ class _Panel:
     def trips(self) -> int:
         return prod(loop.trips for loop in self.loops)
 
+    @property
+    def is_dynamic(self) -> bool:
+        return any(loop.is_dynamic for loop in self.loops)
+
 
 def _is_known_before(loop: Loop, buffer: SSAValue, offset: Index) -> bool:
     """Whether an address can be computed before a loop starts. One that depends on a load in it cannot."""
@@ -231,7 +235,7 @@ def _panel_prefetch(panel: _Panel, facts: Facts, target: Target) -> PanelPrefetc
     burst = tuning.BURST_LINES * line
     progress, share, loop = Index(), panel.length, panel.loops[0]
     for loop in panel.loops:
-        if not loop.is_counted:
+        if not loop.is_counted or (loop.is_dynamic and not loop.is_reduction):
             continue
         share = ceil_div(share, loop.trips)
         progress += (loop.index - loop.start) // loop.step * share
@@ -258,11 +262,14 @@ def plan_prefetches(
             vector_accesses.append(access)
 
     # Of the nests that go through one panel, such as those of a peeled loop, the longest has the most time.
+    # With dynamic sizes, any of them may be the only one that runs.
     panels = [panel for reads in panel_reads.values() if (panel := _panel(reads, target))]
     most_trips = Counter[object]()
     for panel in panels:
         most_trips[panel.buffer, panel.start] = max(most_trips[panel.buffer, panel.start], panel.trips)
-    longest = [panel for panel in panels if panel.trips == most_trips[panel.buffer, panel.start]]
+    longest = [
+        panel for panel in panels if panel.is_dynamic or panel.trips == most_trips[panel.buffer, panel.start]
+    ]
     return (
         list(_strided_prefetches(vector_accesses, target)),
         [_panel_prefetch(panel, facts, target) for panel in longest],

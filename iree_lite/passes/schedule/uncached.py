@@ -12,7 +12,7 @@ from iree_lite.analysis.index import Index, Symbol, linearize
 from iree_lite.analysis.network import is_uncached_weight
 from iree_lite.analysis.schedule import STREAM
 from iree_lite.analysis.timeline import ancestors
-from iree_lite.analysis.values import Facts, bytes_of, static_shape
+from iree_lite.analysis.values import MAX_SIZE, Facts, bytes_of, static_shape
 from iree_lite.dialects.upstream import memref, scf, vector
 from iree_lite.passes.schedule import tuning
 from iree_lite.rewrite import views
@@ -41,6 +41,8 @@ class Loop:
     """The most that it may make, or a guess if that has no bound."""
     is_counted: bool = True
     """Whether `trips` is no guess."""
+    is_dynamic: bool = False
+    """Whether its trips depend on a dynamic size, so that there may be far fewer."""
 
     @property
     def is_reduction(self) -> bool:
@@ -82,10 +84,21 @@ def _loops_around(op: Operation, facts: Facts) -> Iterator[Loop]:
         if step < 1:
             return
         start, variable = facts.of(loop.lb), loop.body.block.args[0]
-        trips = (facts.of(loop.ub) - start).ceildiv(step).high
+        length = facts.of(loop.ub) - start
+        trips = length.ceildiv(step).high
+        is_dynamic = any(symbol.high >= MAX_SIZE for symbol in length.symbols())
         is_counted = trips < tuning.UNKNOWN_TRIPS * tuning.UNKNOWN_AXIS
         trips = max(trips, 1) if is_counted else ceil_div(tuning.UNKNOWN_AXIS, step)
-        yield Loop(loop, Symbol(variable), facts.of(variable), start, step, trips, is_counted)
+        yield Loop(
+            loop,
+            Symbol(variable),
+            facts.of(variable),
+            start,
+            step,
+            trips,
+            is_counted,
+            is_dynamic or not is_counted,
+        )
 
 
 def _assumed_shape(buffer: SSAValue) -> list[int]:

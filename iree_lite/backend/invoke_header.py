@@ -118,7 +118,7 @@ def _weights(size: int, prefix: str, names: _Names) -> Iterator[str]:
     yield f"#define {name} {size}"
     notes = [
         f"The weights are in the file that --weights wrote. Check that it has {name} bytes, map it,",
-        f"and pass it as a context's `weights`. With any other file or none, the status is {WRONG_WEIGHTS}.",
+        f"and pass it as a context's weights. With any other file or none, the status is {WRONG_WEIGHTS}.",
     ]
     yield c_comment(notes) + "\n"
 

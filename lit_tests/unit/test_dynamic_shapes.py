@@ -118,6 +118,15 @@ def test_an_empty_slice_may_be_longer_than_its_source():
         program(numbers(2, 3), 1)
 
 
+def test_whole_tiles_half_tiles_and_a_last_row_each_prefetch_the_weights():
+    weights = f'dense<"0x{numbers(384, 384).tobytes().hex()}">'
+    text = NETWORK.replace(f"dense<{WEIGHTS.tolist()}>", weights).replace("8x8x", "384x384x")
+    text = text.replace("x8xf32", "x384xf32").replace("%s, 8]", "%s, 384]")
+    result = CliRunner().invoke(compile_command, ["--cpu=x86-64-v3", "--compile-to=memory"], input=text)
+    first_dispatch = result.stdout.split("func.func")[1]
+    assert first_dispatch.count("locality<2>") == 3
+
+
 CALLER = """
 #include <stdio.h>
 #include <stdlib.h>

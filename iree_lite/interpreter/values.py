@@ -158,7 +158,7 @@ class MemRef(Array):
         super().assign(key, value)
         if self.dtype.kind == "c":  # A view as pairs reads the imaginary part as an element of its own.
             base = self.base + self.dtype.itemsize // 2
-            part, strides = self._data.real.dtype, [2 * stride for stride in self.strides]
+            part, strides = np.real(self._data).dtype, [2 * stride for stride in self.strides]
             imaginary = MemRef(self.storage, part, self._data.shape, strides, 2 * self.offset, base)
             imaginary.poison[key] = self.poison[key]
 

@@ -41,7 +41,7 @@ _VECTOR_LANES = 16
 class Inputs:
     """What the user gave for a public function. Anything else is made up."""
 
-    arrays: Sequence[np.ndarray] = ()
+    arrays: Sequence[np.ndarray | int | float] = ()
     constants: Sequence[int] = ()
     seed: int = 0
 

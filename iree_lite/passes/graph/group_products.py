@@ -358,4 +358,4 @@ def merge_group_products(
         else:
             with suppress(CompileError):  # Packing fails if a weight is undefined.
                 _Merger(product, format, target.vector_bytes // 4, readers, earlier).run()
-                editing.erase_dead([product.sums.source.owner])
+                editing.erase_dead(op for op in [product.sums.source.owner] if isinstance(op, Operation))

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from xdsl.dialects.builtin import IntegerType, ModuleOp, Signedness, TensorType, i8, i32
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index, apply_map, wrapped

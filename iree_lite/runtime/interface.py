@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from math import inf
 from typing import Any
@@ -222,7 +223,11 @@ class Interface:
                 for s, writable in self.layout(constants).items()
             ]
         with Machine(self.module).running(self.function):
-            return [*map(_parameter, self._argument_types())]
+            return list(self._function_parameters)
+
+    @cached_property
+    def _function_parameters(self) -> list[Parameter]:
+        return [*map(_parameter, self._argument_types())]
 
     def layout(self, constants: Sequence[int]) -> dict[Subspan, bool]:
         """Each distinct subspan, and whether it is writable."""
@@ -371,6 +376,9 @@ def as_memref(array: np.ndarray, type: Attribute) -> MemRef:
     if not isinstance(type, MemRefType):
         type = MemRefType(element_of(contents(type)), array.shape)
     size = array.itemsize
+    is_dense = array.size and array.flags.carray
+    if is_dense and fits(type, view := MemRef.of(array)):
+        return view
     if (
         array.size
         and array.flags.aligned

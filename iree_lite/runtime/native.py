@@ -17,7 +17,7 @@ from iree_lite.backend import jit
 from iree_lite.backend import runtime_abi as abi
 from iree_lite.backend.emit import emit, uses_openmp
 from iree_lite.interpreter.attributes import shape_of
-from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Storage, Unsupported, dtype_of, zeros
+from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Unsupported, dtype_of, zeros
 from iree_lite.runtime.interface import BINDING_ALIGNMENT, Call, Outcome, as_memref
 from iree_lite.runtime.state import State
 from iree_lite.support.diagnostics import printable
@@ -61,7 +61,8 @@ def described(descriptor: np.ndarray, dtype: np.dtype) -> Array:
     memory = (ctypes.c_uint8 * (span * dtype.itemsize)).from_address(
         aligned + (offset - before) * dtype.itemsize
     )
-    return MemRef(Storage.of(np.asarray(memory)), dtype, shape, strides, before).snapshot()
+    steps = [stride * dtype.itemsize for stride in strides]
+    return Array(np.ndarray(shape, dtype, memory, before * dtype.itemsize, steps).copy())
 
 
 class BoundCall:
@@ -203,7 +204,8 @@ class BoundCall:
     def _freer(self) -> Callable[[], None]:
         """What frees the buffers that the last call returned."""
         fields = zip(self._signature.results, self._record)
-        slots = [ctypes.c_int64.from_buffer(field) for type, field in fields if isinstance(type, MemRefType)]
+        descriptors = [field for type, field in fields if isinstance(type, MemRefType)]
+        slots = [ctypes.c_int64.from_address(descriptor.ctypes.data) for descriptor in descriptors]
         given = {placed.ctypes.data for _, placed in self._placed}
 
         def free() -> None:
@@ -227,7 +229,8 @@ class BoundCall:
         results = self._results + returned
         for number, position in self._updated:
             results.insert(number, self._arguments[position])
-        return Outcome(results, self._arguments)
+        # Native code marks nothing as undefined, so there are no marks to search.
+        return Outcome([Array(each.data) for each in results], [Array(each.data) for each in self._arguments])
 
 
 class NativeFunction:

@@ -62,7 +62,7 @@ def described(descriptor: np.ndarray, dtype: np.dtype) -> Array:
         aligned + (offset - before) * dtype.itemsize
     )
     steps = [stride * dtype.itemsize for stride in strides]
-    return Array(np.ndarray(shape, dtype, memory, before * dtype.itemsize, steps).copy())
+    return Array(np.ndarray(shape, dtype, np.asarray(memory), before * dtype.itemsize, steps).copy())
 
 
 class BoundCall:

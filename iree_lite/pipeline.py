@@ -152,6 +152,8 @@ STAGES: dict[str, tuple[str, ...]] = {
         "convert-to-llvm{invoke}",
     ),
 }
+COMPILE_PIPELINE = tuple(step for steps in STAGES.values() for step in steps)
+"""All of them in order, under the name that the first release gave to plugin authors."""
 LAST_WHOLE_PROGRAM_PASS = "annotate-dispatches"
 """The later passes give the same code for a dispatch whether or not they see the rest of the module."""
 _STAGE_OPENERS = {steps[0] for stage, steps in STAGES.items() if stage not in ("normalize", "llvm")}

@@ -23,7 +23,7 @@ from iree_lite.extensions import is_view_extension
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.editing import find, replace
+from iree_lite.rewrite.editing import erase_dead, find, replace
 from iree_lite.rewrite.generics import accesses, uses_indices, why_pinned
 from iree_lite.rewrite.reshapes import folded_reshape
 from iree_lite.support.diagnostics import missed, remark
@@ -179,3 +179,5 @@ class MergeRows(Pass):
             for member in [each for each in op.parent.ops if each in plan]:
                 assert isinstance(member, linalg.StructuredOp)
                 _merge(member, plan[member])
+        # An unused reshape of a fill would count as a reason to store that fill.
+        erase_dead(find(module, (tensor.ExpandShapeOp, tensor.CollapseShapeOp, tensor.CastOp)))

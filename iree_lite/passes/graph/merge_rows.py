@@ -19,7 +19,8 @@ from iree_lite.analysis.network import is_heavy
 from iree_lite.analysis.structured import on_tensors, plain_dim
 from iree_lite.analysis.values import RESHAPES, static_shape
 from iree_lite.dialects.upstream import linalg, tensor
-from iree_lite.extensions import is_view_extension
+from iree_lite.extensions import is_view_extension, role_of
+from iree_lite.extensions.base import Role
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
@@ -149,6 +150,8 @@ def _merge(op: linalg.StructuredOp, pair: Pair) -> None:
 
 def _short_rows(op: linalg.StructuredOp) -> Pair | None:
     """Two loops of a contraction's result that can merge, of which the inner one may be short."""
+    if any(role_of(value.owner) is Role.FEEDS_CONTRACTION for value in op.inputs):
+        return None  # A reshape would keep a Winograd product out of its transforms' loops.
     for pair in pairwise(map(plain_dim, op.maps[-1].results)):
         outer, inner = pair
         if outer is None or inner is None or 1 in (op.loop_sizes[outer], op.loop_sizes[inner]):

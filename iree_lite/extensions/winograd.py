@@ -10,7 +10,7 @@ from math import prod
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 
-from iree_lite.analysis.index import Index, minimum
+from iree_lite.analysis.index import Index, maximum, minimum
 from iree_lite.analysis.network import is_heavy
 from iree_lite.analysis.schedule import Schedule, Sizes
 from iree_lite.analysis.values import Facts, Slice, bytes_of, is_static, static_shape, typical_size
@@ -47,6 +47,11 @@ class _Transform(Extension[WinogradOp]):
         plain, transformed = map(self.facts.shape, (op.plain, op.transformed))
         yield from ((plain[axis], transformed[other]) for axis, other in op.batch_axes)
         yield from ((transformed[axis], Index(INPUT_TILE)) for axis in op.tile_axes)
+        for axis, grid_axis in zip(op.spatial_axes, op.grid_axes):
+            if isinstance(self, InputTransform):
+                yield transformed[grid_axis], maximum((plain[axis] - (KERNEL - 1)).ceildiv(OUTPUT_TILE), 0)
+            else:
+                yield plain[axis], transformed[grid_axis] * OUTPUT_TILE
 
     def plain_box(self, box: Slice, has_halo: bool) -> Slice:
         """The pixels of some tiles. With the halo, which the filter reaches, it ends at the image's edge."""

@@ -84,6 +84,11 @@ MISFITS = {
         ("8x8x1x?x1x1", "1", "1x?x6x1"),
         [(8, 8, 1, 2, 1, 1), (1,), (1, 6, 6, 1)],
     ),
+    "winograd_input": (
+        f"%r = iree_linalg_ext.winograd.input_transform {WINOGRAD} ins(%a : !a) outs(%c : !c) -> !c",
+        ("1x?x8x1", "1", "8x8x1x?x1x1"),
+        [(1, 8, 8, 1), (1,), (8, 8, 1, 2, 1, 1)],
+    ),
     "loop": (
         """%c0 = arith.constant 0 : index
         %c1 = arith.constant 1 : index

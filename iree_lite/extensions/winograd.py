@@ -47,11 +47,6 @@ class _Transform(Extension[WinogradOp]):
         plain, transformed = map(self.facts.shape, (op.plain, op.transformed))
         yield from ((plain[axis], transformed[other]) for axis, other in op.batch_axes)
         yield from ((transformed[axis], Index(INPUT_TILE)) for axis in op.tile_axes)
-        for axis, grid_axis in zip(op.spatial_axes, op.grid_axes):
-            if isinstance(self, InputTransform):
-                yield transformed[grid_axis], maximum((plain[axis] - (KERNEL - 1)).ceildiv(OUTPUT_TILE), 0)
-            else:
-                yield plain[axis], transformed[grid_axis] * OUTPUT_TILE
 
     def plain_box(self, box: Slice, has_halo: bool) -> Slice:
         """The pixels of some tiles. With the halo, which the filter reaches, it ends at the image's edge."""
@@ -132,6 +127,12 @@ class FilterTransform(_Transform):
 
 class InputTransform(_Transform):
     role = Role.FEEDS_CONTRACTION
+
+    def equal_sizes(self) -> Iterator[tuple[Index, Index]]:
+        yield from super().equal_sizes()
+        plain, transformed = map(self.facts.shape, (self.op.plain, self.op.transformed))
+        for axis, grid_axis in zip(self.op.spatial_axes, self.op.grid_axes):
+            yield transformed[grid_axis], maximum((plain[axis] - (KERNEL - 1)).ceildiv(OUTPUT_TILE), 0)
 
     def tile_hint(self, target: Target) -> Schedule:
         if (block := self._convolution_block(target)) is None:

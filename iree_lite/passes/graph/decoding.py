@@ -219,10 +219,6 @@ def forms_of(term: Term) -> list[Index]:
     return positions + [part.form for part in parts if isinstance(part, Coordinate)]
 
 
-def symbols_of(term: Term) -> set[Symbol]:
-    return {symbol for form in forms_of(term) for symbol in form.symbols()}
-
-
 _COMPARISONS = {"eq": int.__eq__, "ne": int.__ne__, "ult": int.__lt__, "slt": int.__lt__}
 
 

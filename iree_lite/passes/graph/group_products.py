@@ -20,7 +20,7 @@ from xdsl.ir import Attribute, Operation
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index, apply_map, wrapped
-from iree_lite.analysis.schedule import KEY, Schedule, set_schedule
+from iree_lite.analysis.schedule import Schedule, set_schedule
 from iree_lite.analysis.values import Facts, constant_of, is_static, static_shape
 from iree_lite.dialects.own import DotOp, NibbleDotOp, ViewAsWordsOp
 from iree_lite.dialects.upstream import arith, linalg
@@ -141,7 +141,7 @@ def group_product(op: linalg.StructuredOp, facts: Facts) -> GroupProduct | None:
     order = structured.independent_loops(op)
     if not order or len(order) == len(op.iterators) or len(op.results) != 1 or 0 in op.loop_sizes:
         return None
-    if why_pinned(op) or KEY in op.attributes:
+    if why_pinned(op):
         return None
     loops = [*map(Loop, structured.domain(op, facts))]
     point, parallel = [loop.index for loop in loops], [loops[dim] for dim in order]

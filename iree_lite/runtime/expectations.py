@@ -22,7 +22,7 @@ from iree_lite.interpreter.values import Fault, dtype_of, element_of
 from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
-from iree_lite.runtime.native import described
+from iree_lite.runtime.descriptors import described
 from iree_lite.support.walking import all_ops
 from iree_lite.target.elements import bits_of
 from iree_lite.target.machines import Options
@@ -36,7 +36,7 @@ def _elements(address: int, type: Any) -> np.ndarray:
     """The contents of the memref whose descriptor is at an address, as the interpreter would hold them."""
     words = (ctypes.c_int64 * (3 + 2 * type.get_num_dims())).from_address(address)
     dtype, element = dtype_of(type), element_of(type)
-    array = np.asarray(described(np.asarray(words), dtype).data)
+    array = described(list(words), dtype).copy()
     has_spare_bits = dtype.kind != "b" and bits_of(element) < 8 * dtype.itemsize
     return np.asarray(with_bits(bits_in(array, element), element)) if has_spare_bits else array
 

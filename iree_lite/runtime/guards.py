@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from iree_lite.interpreter.values import Array, Fault
+from iree_lite.runtime.descriptors import LIBC
 from iree_lite.runtime.interface import Call, Outcome, Runner
-from iree_lite.runtime.native import LIBC, NativeFunction
+from iree_lite.runtime.native import NativeFunction
 from iree_lite.support.diagnostics import Diagnostic
 
 _FILLER = 0xA5

@@ -197,7 +197,7 @@ class Interface:
     @property
     def ties(self) -> dict[int, int]:
         """For each result that can take the place of an input, the position of that input."""
-        types, results = self._argument_types(), held(self.function, "function_type").outputs.data
+        types, results = self._argument_types, self._result_types
         pairs = ties(self.function).items()
         return {result: n for result, n in pairs if results[result : result + 1] == (types[n],)}
 
@@ -227,7 +227,7 @@ class Interface:
 
     @cached_property
     def _function_parameters(self) -> list[Parameter]:
-        return [*map(_parameter, self._argument_types())]
+        return [*map(_parameter, self._argument_types)]
 
     def layout(self, constants: Sequence[int]) -> dict[Subspan, bool]:
         """Each distinct subspan, and whether it is writable."""
@@ -265,7 +265,7 @@ class Interface:
         inputs = [parameter.extended(array) for parameter, array in zip(self.parameters(constants), inputs)]
         if not self.is_dispatch:
             call = Call(list(inputs), constants=constants, state=self.new_state())
-            for position, type in enumerate(self._argument_types()):
+            for position, type in self._narrow_arguments.items():
                 if width := packed_bits(type):
                     call.elements[position] = inputs[position]
                     call.arguments[position] = packed(Array(inputs[position]), contents(type), width).data
@@ -303,11 +303,13 @@ class Interface:
             outcome.results = [view for view, writable in views if writable]
             outcome.arguments = [view for view, writable in views if not writable]
             return outcome
-        result_types = held(self.function, "function_type").outputs.data
-        if len(outcome.results) == len(result_types):
-            outcome.results = [*map(_elements, outcome.results, result_types)]
-        shapes = [np.shape(array) for array in inputs]
-        outcome.arguments = [*map(_elements, outcome.arguments, self._argument_types(), shapes)]
+        results, arguments = list(outcome.results), list(outcome.arguments)
+        if len(results) == len(self._result_types):
+            for number, type in self._narrow_results.items():
+                results[number] = _elements(results[number], type)
+        for position, type in self._narrow_arguments.items():
+            arguments[position] = _elements(arguments[position], type, np.shape(inputs[position]))
+        outcome.results, outcome.arguments = results, arguments
         return self._with_ties_in_place(outcome, inputs) if in_place else outcome
 
     def _with_ties_in_place(self, outcome: Outcome, inputs: Sequence[np.ndarray]) -> Outcome:
@@ -322,6 +324,19 @@ class Interface:
             results[number] = arguments[position] = Array(array, result.poison)
         return replace(outcome, results=results, arguments=arguments)
 
+    @cached_property
+    def _narrow_arguments(self) -> dict[int, Attribute]:
+        return _narrow_among(self._argument_types)
+
+    @cached_property
+    def _narrow_results(self) -> dict[int, Attribute]:
+        return _narrow_among(self._result_types)
+
+    @property
+    def _result_types(self) -> Sequence[Attribute]:
+        return held(self.function, "function_type").outputs.data
+
+    @cached_property
     def _argument_types(self) -> list[Attribute]:
         arguments = self.function.regions[0].blocks[0].args
         return [argument.type for argument in arguments if not is_result(self.function, argument.index)]
@@ -335,6 +350,11 @@ def _narrow(type: Attribute) -> Attribute | None:
     """The element type, if its NumPy type has bits to spare."""
     is_narrow = bits_of(type) < 8 * dtype_of(type).itemsize
     return element_of(type) if is_narrow else None
+
+
+def _narrow_among(types: Sequence[Attribute]) -> dict[int, Attribute]:
+    """By position, the types whose elements are not held in the same way in NumPy and in native code."""
+    return {n: type for n, type in enumerate(types) if packed_bits(type) or _narrow(contents(type))}
 
 
 def _elements(value: Array, type: Attribute, shape: Sequence[int] | None = None) -> Array:

@@ -1,9 +1,9 @@
 """Calling compiled functions in this process, under each of the three C ABIs."""
 
 import ctypes
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,15 @@ from iree_lite.backend import jit
 from iree_lite.backend import runtime_abi as abi
 from iree_lite.backend.emit import emit, uses_openmp
 from iree_lite.interpreter.attributes import shape_of
-from iree_lite.interpreter.values import FLOATS, Array, Fault, MemRef, Unsupported, dtype_of, zeros
-from iree_lite.runtime.interface import BINDING_ALIGNMENT, Call, Outcome, as_memref
+from iree_lite.interpreter.values import FLOATS, Array, Fault, Unsupported, dtype_of, zeros
+from iree_lite.runtime.descriptors import Buffer, free_all, taken_over
+from iree_lite.runtime.interface import BINDING_ALIGNMENT, Call, Outcome
 from iree_lite.runtime.state import State
 from iree_lite.support.diagnostics import printable
 from iree_lite.target.machines import Options, host_can_run, within_host
 
 Place = Callable[[np.ndarray, int], np.ndarray]
 """Given bytes and their alignment, gives those bytes at the address where the code is to find them."""
-
-LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class _FloatRegister(ctypes.c_double):
@@ -50,21 +49,6 @@ def _field(type: Attribute) -> np.dtype:
     )
 
 
-def described(descriptor: np.ndarray, dtype: np.dtype) -> Array:
-    """A copy of the elements that a descriptor points to."""
-    _, aligned, offset, *rest = descriptor.tolist()
-    shape, strides = rest[: len(rest) // 2], rest[len(rest) // 2 :]
-    if not math.prod(shape):
-        return Array(zeros(shape, dtype))
-    reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
-    before, span = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + 1
-    memory = (ctypes.c_uint8 * (span * dtype.itemsize)).from_address(
-        aligned + (offset - before) * dtype.itemsize
-    )
-    steps = [stride * dtype.itemsize for stride in strides]
-    return Array(np.ndarray(shape, dtype, np.asarray(memory), before * dtype.itemsize, steps).copy())
-
-
 class BoundCall:
     """A function with its arguments in place, which can be invoked many times."""
 
@@ -74,13 +58,14 @@ class BoundCall:
         """`updated` has the results that the function lacks, each with the argument that stands for it."""
         self._updated = sorted(updated)
         signature = self._signature = function.signature
-        if any(isinstance(type, VectorType) for type in signature.arguments + signature.results):
+        if function.has_vectors:
             raise Unsupported(
                 f"@{signature.name} takes or returns a vector, so it cannot be called from Python"
             )
         self._function, self._place = function, place  # The code lives as long as its function.
         self._placed: list[tuple[np.ndarray, np.ndarray]] = []
-        self._tables: list[np.ndarray] = []
+        self._lent: set[int] = set()
+        self._tables: list[Any] = []
         self._arguments: list[Array] = []
         self._results: list[Array] = []
         self._record: Any = None
@@ -93,7 +78,7 @@ class BoundCall:
             bases = [0] * (max(call.bindings, default=0) + 1)
             for binding, (storage, start) in call.bindings.items():
                 bases[binding] = self._address(storage.bytes, BINDING_ALIGNMENT) - start
-            words = [self._table(bases, np.int64), self._table(call.constants, np.uint32)]
+            words = [self._table(bases), self._table(call.constants, ctypes.c_uint32)]
             if signature.workgroups:
                 self._code, self._words = self._each_workgroup(function, *words), []
                 return
@@ -104,13 +89,12 @@ class BoundCall:
                     self._results.append(self._arguments[ties[number]])
                     words.append(words[ties[number]])
                     continue
-                buffer = MemRef.of(zeros(shape_of(type), dtype_of(type)))
-                self._results.append(buffer)
-                words.append(ctypes.c_int64(self._address(buffer.storage.bytes, buffer.dtype.itemsize)))
+                array = zeros(shape_of(type), dtype_of(type))
+                self._results.append(Array(array))
+                words.append(ctypes.c_int64(self._address(Buffer.dense(array).bytes, array.itemsize)))
         elif signature.results and (context or not signature.returned):
-            layout = np.dtype([("", _field(type)) for type in signature.results], align=True)
-            words.insert(0, self._table(np.zeros(1, layout), layout))
-            self._record = self._tables[-1][0]
+            self._record = np.zeros((), function.record)
+            words.insert(0, ctypes.c_int64(self._record.ctypes.data))
         address = function.address
         if context and function.invoker:
             address, self._returned = function.library.address(function.invoker.symbol), None
@@ -124,9 +108,9 @@ class BoundCall:
         weights = self._function.weights
         pointers = dict.fromkeys(FIELDS, 0) | {WEIGHTS: 0 if weights is None else weights.ctypes.data}
         if state is None:
-            return self._table([*pointers.values()], np.int64)
+            return self._table([*pointers.values()])
         pointers[STATE] = self._address(state.bytes, BINDING_ALIGNMENT)
-        context, memory = self._table([*pointers.values()], np.int64), self._placed[-1][1]
+        context, memory = self._table([*pointers.values()]), self._placed[-1][1]
         if not state.is_initialized and (symbol := self._function.initializer):
             code = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)(self._function.library.address(symbol))
             if status := code(context):
@@ -144,10 +128,10 @@ class BoundCall:
             struct, *words = words
             results = [struct.value + offset for _, offset in self._record.dtype.fields.values()]
         arguments = [
-            word.value if isinstance(type, MemRefType) else self._table(list(bytes(word)), np.uint8).value
+            word.value if isinstance(type, MemRefType) else self._table(bytes(word), ctypes.c_uint8).value
             for word, type in zip(words, types)
         ]
-        return [self._table(arguments, np.int64), self._table(results, np.int64)]
+        return [self._table(arguments), self._table(results)]
 
     def rewind(self) -> None:
         """Give the state's counters the values that they had before the first call, to repeat that call."""
@@ -157,31 +141,33 @@ class BoundCall:
     def _each_workgroup(self, function: "NativeFunction", bindings: Any, constants: Any) -> Any:
         """What calls the code as IREE's runtime does. Any order has to work, so the last goes first."""
         count, size, pointer = function.signature.workgroups, function.signature.memory, ctypes.c_int64
-        memory = self._address(np.full(size, 0xFF, np.uint8), 1)
+        memory, byte = self._address(np.full(size, 0xFF, np.uint8), 1), ctypes.c_uint8
 
-        dispatch = self._table(abi.dispatch_state(count, constants.value, bindings.value), np.uint8)
-        states = [self._table(abi.workgroup_state(n, memory, size), np.uint8) for n in reversed(range(count))]
+        dispatch = self._table(abi.dispatch_state(count, constants.value, bindings.value), byte)
+        states = [self._table(abi.workgroup_state(n, memory, size), byte) for n in reversed(range(count))]
         code = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, pointer)(function.address)
         return lambda: max(code(0, dispatch, workgroup) for workgroup in states)
 
     def _address(self, raw: np.ndarray, alignment: int) -> int:
-        self._placed.append((raw, self._place(raw, alignment)))
-        return self._placed[-1][1].ctypes.data
+        placed = self._place(raw, alignment)
+        self._placed.append((raw, placed))
+        self._lent.add(address := placed.ctypes.data)
+        return address
 
-    def _table(self, values: Any, dtype: Any) -> Any:
-        self._tables.append(np.array(values, dtype))
-        return ctypes.c_int64(self._tables[-1].ctypes.data)
+    def _table(self, values: Sequence[int], element: Any = ctypes.c_int64) -> Any:
+        self._tables.append(table := (element * len(values))(*values))
+        return ctypes.c_int64(ctypes.addressof(table))
 
     def _argument(self, array: np.ndarray, type: Attribute) -> Any:
         if not isinstance(type, MemRefType):
             self._arguments.append(Array(array))
             return _scalar(array)
-        buffer = as_memref(array, type)
-        self._arguments.append(buffer)
-        address = self._address(buffer.storage.bytes, array.itemsize)
+        buffer = Buffer.of(array, type)
+        self._arguments.append(Array(buffer.array))
+        address = self._address(buffer.bytes, array.itemsize)
         if self._signature.kind == "plain":
             return ctypes.c_int64(address)
-        return self._table([address, address, buffer.offset, *array.shape, *buffer.strides], np.int64)
+        return self._table([address, address, buffer.offset, *array.shape, *buffer.strides])
 
     def invoke(self) -> list[Array]:
         """Run the code. Return the results that it returns rather than leaves in a buffer."""
@@ -196,23 +182,18 @@ class BoundCall:
             raise Fault(f"{problem}: {printable(reason)}" if reason else problem)
         if self._record is None:
             return []
-        fields = zip(signature.results, self._record)
-        results = [described(f, dtype_of(t)) if isinstance(t, MemRefType) else Array(f) for t, f in fields]
-        self._freer()()
-        return results
+        fields = [self._record[name] for name in self._record.dtype.names]
+        dtypes = self._function.returned_buffers
+        arrays = taken_over([fields[number].tolist() for number in dtypes], [*dtypes.values()], self._lent)
+        buffers = dict(zip(dtypes, arrays))
+        return [Array(buffers[n] if n in buffers else field[()]) for n, field in enumerate(fields)]
 
     def _freer(self) -> Callable[[], None]:
         """What frees the buffers that the last call returned."""
-        fields = zip(self._signature.results, self._record)
-        descriptors = [field for type, field in fields if isinstance(type, MemRefType)]
-        slots = [ctypes.c_int64.from_address(descriptor.ctypes.data) for descriptor in descriptors]
-        given = {placed.ctypes.data for _, placed in self._placed}
-
-        def free() -> None:
-            for address in {slot.value for slot in slots} - given:
-                LIBC.free(ctypes.c_void_p(address))
-
-        return free
+        offsets = [offset for _, offset in self._record.dtype.fields.values()]
+        start, buffers = self._record.ctypes.data, self._function.returned_buffers
+        slots = [ctypes.c_int64.from_address(start + offsets[number]) for number in buffers]
+        return lambda: free_all([slot.value for slot in slots], self._lent)
 
     def repeatable(self) -> Callable[[], object]:
         """The call with the least work around it, for timing. It does not look at the status."""
@@ -229,8 +210,7 @@ class BoundCall:
         results = self._results + returned
         for number, position in self._updated:
             results.insert(number, self._arguments[position])
-        # Native code marks nothing as undefined, so there are no marks to search.
-        return Outcome([Array(each.data) for each in results], [Array(each.data) for each in self._arguments])
+        return Outcome(results, self._arguments)
 
 
 class NativeFunction:
@@ -246,6 +226,21 @@ class NativeFunction:
         """Its twin that updates the tied arguments, if it takes descriptors."""
         self.after_call: Callable[[], None] = lambda: None
         """Raises the faults that the code reported by calling back."""
+
+    @cached_property
+    def has_vectors(self) -> bool:
+        return any(isinstance(type, VectorType) for type in self.signature.arguments + self.signature.results)
+
+    @cached_property
+    def record(self) -> np.dtype:
+        """The struct of its results."""
+        return np.dtype([("", _field(type)) for type in self.signature.results], align=True)
+
+    @cached_property
+    def returned_buffers(self) -> dict[int, np.dtype]:
+        """The element type of each result that is a memref, by number."""
+        results = enumerate(self.signature.results)
+        return {number: dtype_of(type) for number, type in results if isinstance(type, MemRefType)}
 
     def bind(self, call: Call, place: Place = lambda raw, alignment: raw) -> BoundCall:
         if call.in_place and self.in_place and self.invoker and self.invoker.ties:

@@ -1,5 +1,7 @@
 """The Python API under the three ABIs, and what its check against the interpreter accepts."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -86,6 +88,23 @@ def test_dynamic_tensors(load):
         for rows, columns in [(3, 5), (7, 5), (3, 7)]
     )
     assert np.array_equal(load(MATMUL)(a, b.T, c), a @ b.T + c)
+
+
+def test_returned_buffers_outlive_the_call_and_share_no_memory():
+    m, strided = "memref<?xf32>", "memref<?xf32, strided<[2]>>"
+    program = iree_lite.compile(f"""func.func @f(%x: {m}, %half: index) -> ({m}, {strided}, {m}, {m}) {{
+      %c0 = arith.constant 0 : index
+      %n = memref.dim %x, %c0 : {m}
+      %new = memref.alloc(%n) : {m}
+      memref.copy %x, %new : {m} to {m}
+      %even = memref.subview %new[0] [%half] [2] : {m} to {strided}
+      return %new, %even, %new, %x : {m}, {strided}, {m}, {m}
+    }}""")
+    x = np.arange(6, dtype=np.float32)
+    results = program(x, 3)
+    program(-x, 3)  # It would get the first call's memory, had that been freed.
+    assert [each.tolist() for each in results] == [x.tolist(), [0, 2, 4], x.tolist(), x.tolist()]
+    assert not any(np.shares_memory(*pair) for pair in itertools.combinations([x, *results], 2))
 
 
 def test_shapes_for_one_cpu_run_on_another():

@@ -263,17 +263,21 @@ class _LaneChoice:
         """
         if self.blocks:
             return self.blocks.tile
-        biases = [
-            tuning.BRIEF_WEIGHT_BIAS if load.access.is_weight else tuning.BRIEF_OPERAND_BIAS
+        panels = [
+            load.access
             for load in self.loads
             if load.access.depends_on(self.lane) and load.l2_bytes
             if self.model.reuse(load.access) <= tuning.BRIEF_USE
         ]
-        bias = max(biases, default=0)
-        return min(
-            self.candidate_tiles(),
-            key=lambda t: self.cycles(t) * (1 + bias * t[self.lane] / prod(t.values())),
-        )
+
+        def penalty(panel: MemoryAccess, tile: Tile) -> float:
+            bias = tuning.BRIEF_WEIGHT_BIAS if panel.is_weight else tuning.BRIEF_OPERAND_BIAS
+            return bias / prod(rows for dim, rows in tile.items() if not panel.depends_on(dim))
+
+        def biased_cycles(tile: Tile) -> float:
+            return self.cycles(tile) * (1 + max((penalty(panel, tile) for panel in panels), default=0))
+
+        return min(self.candidate_tiles(), key=biased_cycles)
 
     def tile_of(self, vector: Sequence[int]) -> Tile:
         """The tile that a schedule's `vector` sizes describe."""

@@ -15,18 +15,18 @@ from xdsl.utils.mlir_lexer import (
 from iree_lite.support.limits import MAX_DIGITS
 
 _NAME = r"[A-Za-z_][\w$.]*+"
-_SUFFIX = r"(?:\d++|[A-Za-z$._-][\w$.-]*+)"
+SUFFIX = r"(?:\d++|[A-Za-z$._-][\w$.-]*+)"
 _STRING = r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"'
 _PATTERNS = {
     "BARE_IDENT": _NAME,
-    "PERCENT_IDENT": f"%{_SUFFIX}",
+    "PERCENT_IDENT": f"%{SUFFIX}",
     "punctuation": r"->|\.\.\.|\{-#|#-\}|[-:,=<>{}()\[\]+?/*|]",
     "FLOAT_LIT": r"\d++\.\d*+(?:[eE][+-]?\d++)?",
     "INTEGER_LIT": r"0x[0-9A-Fa-f]++|\d++",
     "STRING_LIT": _STRING,
-    "HASH_IDENT": f"#{_SUFFIX}",
-    "EXCLAMATION_IDENT": f"!{_SUFFIX}",
-    "CARET_IDENT": rf"\^{_SUFFIX}",
+    "HASH_IDENT": f"#{SUFFIX}",
+    "EXCLAMATION_IDENT": f"!{SUFFIX}",
+    "CARET_IDENT": rf"\^{SUFFIX}",
     "AT_IDENT": f"@(?:{_NAME}|{_STRING})",
     "EOF": r"\Z",
     "invalid": r".",

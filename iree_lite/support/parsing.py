@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
 from typing import Any
@@ -23,6 +24,7 @@ from iree_lite.support import limits
 from iree_lite.support.attribute_parsing import AttributeParser
 from iree_lite.support.constants import Blob
 from iree_lite.support.diagnostics import CompileError, Position
+from iree_lite.support.templates import VALUE_NAME, NotRepeatable, Offsets, Template
 from iree_lite.support.verification import summary, verify_op
 
 _integer = cache(IntAttr)
@@ -33,6 +35,10 @@ _LATE_HOST_OP = re.compile(
 )
 _MODULE = ("module", "builtin.module", '"builtin.module"')
 _COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;:]*[mK]|\(B)")
+_LINE = re.compile(r"[^\n]{0,1000}")
+_MAX_TEMPLATE_LENGTH = 10_000
+_MAX_TEMPLATES = 16
+"""For ops with the same first line, which are tried one after the other."""
 _REWORDED = {"in block definition": "expected an operation, a block label or '}'"}
 
 
@@ -89,6 +95,8 @@ class SourceParser(AttributeParser):
         self._name_offsets: list[int] = []  # Of the ops that are being parsed.
         self._alias_uses, self._uses_in_alias = 0, dict[str, int]()
         self._outdated: list[Any] = []
+        self._offsets: Offsets = {}
+        self._templates: dict[tuple[str, ...], list[Template]] = {}
 
     @property
     def op_offset(self) -> int:
@@ -221,7 +229,43 @@ class SourceParser(AttributeParser):
             self.raise_error(f"operation '{name}' is unknown, so it must be in generic form", position)
         return op_type
 
+    def define_values(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
+        super().define_values(name, values, span)
+        self._offsets.update(dict.fromkeys(values, span.start))
+
     def parse_operation(self) -> Operation:
+        """An op gets a template once its first line has been seen before."""
+        start, line = self.pos, _LINE.match(self.text, self.pos)
+        if self.forward_ssa_references or not line:
+            return self._parse_new_operation()
+        key = (VALUE_NAME.sub("%", line[0]), *self.state.dialect_stack)
+        if (templates := self._templates.get(key)) is None:
+            self._templates[key] = []
+            return self._parse_new_operation()
+        for template in templates:
+            if op := self._repeated(template):
+                return op
+
+        op = self._parse_new_operation()
+        if len(templates) < _MAX_TEMPLATES and self.pos - start <= _MAX_TEMPLATE_LENGTH:
+            is_name = self.token.kind is Kind.PERCENT_IDENT
+            ahead = "%" if is_name else self.text[self.pos : self.token.span.end + 1]
+            with suppress(NotRepeatable):
+                span = range(start, self.pos)
+                templates.append(Template(op, self.text, span, ahead, self.ssa_values, self._offsets))
+        return op
+
+    def _repeated(self, template: Template) -> Operation | None:
+        if (repeat := template.repeat(self.text, self.pos, self.ssa_values)) is None:
+            return None
+        for op, offset in repeat.op_offsets.items():
+            self._locate(op, offset)
+        self._offsets.update(repeat.value_offsets)
+        self.ssa_values.update({name: tuple(values) for name, values in repeat.results.items()})
+        self.resume_from(repeat.end)
+        return repeat.op
+
+    def _parse_new_operation(self) -> Operation:
         op = super().parse_operation()
         offset = self._name_offsets.pop()
         self._locate(op, offset)
@@ -239,5 +283,6 @@ class SourceParser(AttributeParser):
         return op
 
     def _locate(self, op: Operation, offset: int) -> None:
+        self._offsets[op] = offset
         position = self._lines.position(offset)
         op.location = FileLineColLoc(self._filename, _integer(position.line), _integer(position.column))

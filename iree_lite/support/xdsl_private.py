@@ -6,13 +6,18 @@ forwarded to the public name, and so reaches a subclass that overrides it.
 
 from collections.abc import Callable
 from io import StringIO
+from operator import attrgetter
 from typing import Any
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.parser import AffineParser, Parser, ParserState
 from xdsl.printer import Printer
 
 from iree_lite.support.names import exact_name
+
+# For the hottest loops. xDSL's properties are calls of Python, and `operands` makes a new object each time.
+operands_of: Callable[[Operation], tuple[SSAValue, ...]] = attrgetter("_operands")
+op_after: Callable[[Operation], Operation | None] = attrgetter("_next_op")
 
 
 def _forward(public: str) -> Callable[..., Any]:
@@ -46,6 +51,7 @@ class OpenParser(Parser):
     parse_dialect_attribute_body = Parser._parse_dialect_type_or_attribute_body
     parse_result_names = Parser._parse_op_result_list
     find_op = Parser._get_op_by_name
+    define_values = Parser._register_ssa_definition
 
     _parse_tensor_literal_element = _forward("parse_literal_element")
     _parse_builtin_affine_map = _forward("parse_affine_map_attribute")
@@ -54,6 +60,7 @@ class OpenParser(Parser):
     _parse_dialect_type_or_attribute_body = _forward("parse_dialect_attribute_body")
     _parse_op_result_list = _forward("parse_result_names")
     _get_op_by_name = _forward("find_op")
+    _register_ssa_definition = _forward("define_values")
 
     @property
     def state(self) -> ParserState[Any, Any]:

@@ -10,7 +10,7 @@ the backend puts the compiled code in its place. The object is the same as if th
 whole module. So when anything goes wrong here the module is left whole, and those passes report it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
@@ -27,6 +27,7 @@ from iree_lite.compiler.settings import Settings
 from iree_lite.dialects.upstream import func, tensor
 from iree_lite.passes.graph.weights import Arguments, set_arguments, weight_positions
 from iree_lite.passes.memory.workspace import WORKSPACE_BYTES
+from iree_lite.passes.normalize.cse import structure_key
 from iree_lite.passes.syntax import Step
 from iree_lite.pipeline import Driver, InternalError
 from iree_lite.rewrite.builder import Builder
@@ -70,6 +71,16 @@ def separable_dispatches(module: ModuleOp) -> Dispatches:
     return {op: calls for op, calls in calls_by_callee(module).items() if _is_separable(op, calls)}
 
 
+def _distinct(dispatches: Dispatches, settings: Settings) -> list[tuple[ModuleOp, list[func.FuncOp]]]:
+    """What there is to compile, each with the dispatches that it serves. Two callers may have equal ones."""
+    found: dict[Hashable, tuple[ModuleOp, list[func.FuncOp]]] = {}
+    for dispatch in dispatches:
+        module = isolated(dispatch)
+        key = dispatch if settings.options.line_tables else structure_key(module, {})
+        found.setdefault(key, (module, []))[1].append(dispatch)
+    return list(found.values())
+
+
 def _packed_arguments(compiled: CompiledDispatch, calls: Sequence[func.CallOp]) -> list[Arguments]:
     arguments: list[Arguments] = [list(call.operands) for call in calls]
     for packing in compiled.packings:
@@ -109,24 +120,24 @@ def compile_apart(
     fingerprint = cache(partial(settings.fingerprint, steps))
     timer = Driver()
 
-    def task(dispatch: func.FuncOp) -> Task:
-        module = isolated(dispatch)
+    def task(module: ModuleOp) -> Task:
         return Task(
             key=lambda: digest([fingerprint(), settings.cache_text(module)]),
             work=lambda: unless_reported(lambda: compile_dispatch(module, steps, settings, timer).to_bytes()),
         )
 
-    functions = list(dispatches)
+    distinct = _distinct(dispatches, settings)
     finished: dict[func.FuncOp, tuple[CompiledDispatch, list[Arguments]]] = {}
     with driver.stage(_APART), suppress(CompileError):  # Packing fails if a weight comes out undefined.
-        for number, result in pool.results([task(dispatch) for dispatch in functions]):
+        for number, result in pool.results([task(module) for module, _ in distinct]):
             with timer.stage("the packing of weights"):
                 code = CompiledDispatch.from_bytes(result)
-                finished[functions[number]] = code, _packed_arguments(code, dispatches[functions[number]])
+                for dispatch in distinct[number][1]:
+                    finished[dispatch] = code, _packed_arguments(code, dispatches[dispatch])
     for stage, seconds in timer.seconds.items():  # What remains is the cache, and waiting for workers.
         driver.seconds[stage] = driver.seconds.get(stage, 0) + seconds
         driver.seconds[_APART] -= seconds
-    if len(finished) < len(functions):
+    if len(finished) < len(dispatches):
         return {}
 
     with driver.stage(_APART):

@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import gcd
 from typing import Literal
 
@@ -33,7 +34,7 @@ _MAX_PRODUCT_TERMS = 4
 """Longer sums are not multiplied out, since each term of the product costs a multiplication."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)  # Not frozen, which would make it three times as slow to build.
 class Symbol:
     """An unknown. `key` says which: an SSA value, a `(value, axis)` size, or any name."""
 
@@ -413,7 +414,12 @@ def wrapped(value: int, bits: int = 64) -> int:
 
 def loop_indices(sizes: Sequence[Index]) -> list[Index]:
     """One unknown for each loop of an iteration domain, keyed by the loop's number."""
-    return [Index(0, {Symbol(dim, 0, max(size.high - 1, 0)): 1}) for dim, size in enumerate(sizes)]
+    return [_loop_index(dim, size.high) for dim, size in enumerate(sizes)]
+
+
+@lru_cache(1024)
+def _loop_index(dim: int, trips: int) -> Index:
+    return Index(0, {Symbol(dim, 0, max(trips - 1, 0)): 1})
 
 
 def to_map(results: Iterable[Index], loops: int) -> AffineMap:

@@ -48,11 +48,11 @@ def is_read(op: linalg.StructuredOp, number: int) -> bool:
 def axis_loops(op: linalg.StructuredOp, number: int) -> list[int | None] | None:
     """The loop on each axis of an operand (None on a unit axis), if its map only permutes and drops loops."""
     loops: list[int | None] = []
-    for expr, size in zip(op.maps[number].results, static_shape(op.operands[number])):
-        dim = plain_dim(expr)
-        is_unit_axis = size == 1 and expr == AffineConstantExpr(0)
-        is_new_loop = dim is not None and dim not in loops
-        if not (is_unit_axis or is_new_loop):
+    for axis, expr in enumerate(op.maps[number].results):
+        if (dim := plain_dim(expr)) is None:
+            if expr != AffineConstantExpr(0) or static_shape(op.operands[number])[axis] != 1:
+                return None
+        elif dim in loops:
             return None
         loops.append(dim)
     return loops
@@ -63,7 +63,8 @@ def independent_loops(op: linalg.StructuredOp) -> list[int] | None:
 
     None if the outputs disagree or are indexed in some other way. Then only the written order is safe.
     """
-    per_output = [axis_loops(op, number) for number in range(len(op.inputs), len(op.operands))]
+    count = len(op.operands)
+    per_output = [axis_loops(op, number) for number in range(count - op.output_count, count)]
     chosen = [[dim for dim in loops if dim is not None] for loops in per_output if loops is not None]
     if not chosen or len(chosen) < len(per_output) or any(set(dims) != set(chosen[0]) for dims in chosen):
         return None

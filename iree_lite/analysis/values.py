@@ -56,15 +56,15 @@ def is_static(value: SSAValue) -> bool:
 
 
 def is_tensor(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType)
+    return type(value.type) is TensorType
 
 
 def is_array(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType | MemRefType)
+    return type(value.type) in (TensorType, MemRefType)
 
 
 def is_integer(type: Attribute) -> bool:
-    return isinstance(type, IntegerType | IndexType)
+    return type.__class__ in (IntegerType, IndexType)
 
 
 def constant_of(value: SSAValue) -> int | float | None:

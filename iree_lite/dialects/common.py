@@ -17,7 +17,7 @@ from xdsl.irdl.declarative_assembly_format import (
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
-from iree_lite.dialects.upstream.common import require
+from iree_lite.dialects.upstream.common import element_of, require, shape_of
 
 SEGMENTS = (AttrSizedOperandSegments(as_property=True),)
 
@@ -29,11 +29,11 @@ def with_dims(value: str, dims: str | None = None) -> str:
 
 def operand_shape(value: SSAValue) -> tuple[int, ...]:
     """The shape of a tensor or a memref. Anything else, even a vector, counts as one element."""
-    return value.type.get_shape() if isinstance(value.type, TensorType | MemRefType) else ()
+    return shape_of(value.type) if type(value.type) in (TensorType, MemRefType) else ()
 
 
 def operand_element(value: SSAValue) -> Attribute:
-    return value.type.element_type if isinstance(value.type, TensorType | MemRefType) else value.type
+    return element_of(value.type) if type(value.type) in (TensorType, MemRefType) else value.type
 
 
 @irdl_custom_directive

@@ -138,12 +138,17 @@ def _function_of(name: str, operand: Attribute, result: Attribute) -> Function:
         real, dtype = _REAL[name], dtype_of(result)
         return lambda *values: rounded(real(*[value.astype(np.float64) for value in values]), dtype)
     wrap, width = wrapper(result), width_of(operand)
+    is_native = width in (8, 16, 32, 64)  # NumPy's own types wrap in the same way, and take less time.
     if name in _UNSIGNED:
         natural = _UNSIGNED[name]
+        if is_native:
+            return lambda *values: wrap(natural(*[value.astype(f"u{width // 8}") for value in values]))
         return lambda *values: wrap(natural(*[unsigned(value, width) for value in values]))
     integral = _SIGNED[name]
-    if width == width_of(result) and width in (8, 16, 32, 64):
-        return integral  # NumPy's own types wrap in the same way.
+    if is_native and width == width_of(result):
+        return integral
+    if integral is operator.pos and width > 1:
+        return wrap
     return lambda *values: wrap(integral(*map(signed, values)))
 
 

@@ -35,6 +35,7 @@ from iree_lite.analysis.values import CMPF, CMPI, Facts, bits_of, constant_of, e
 from iree_lite.dialects.upstream import affine, arith, memref, scf, tensor, vector
 from iree_lite.dialects.upstream.common import signless, vector_type, with_element
 from iree_lite.support.diagnostics import added_for
+from iree_lite.support.walking import clone
 
 INDEX = IndexType()
 Number = int | float
@@ -92,7 +93,7 @@ class Builder:
 
     def clone(self, op: Op, mapping: dict[SSAValue, SSAValue]) -> Op:
         """Insert a copy that keeps its own location, and add its results to `mapping`."""
-        return self._place(op.clone(mapping))
+        return self._place(clone(op, mapping))
 
     def _place(self, op: Op) -> Op:
         scope = self._scopes[-1]

@@ -1,22 +1,29 @@
 """Finding, replacing and erasing ops."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from functools import cache
+from itertools import compress
+from typing import Any, TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator, SymbolOpInterface, is_side_effect_free
 
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
+from iree_lite.support.effects import never_has_effects
 from iree_lite.support.walking import all_ops
+from iree_lite.support.xdsl_private import operands_of
 
 Op = TypeVar("Op", bound=Operation)
 
 
 def find(root: Operation, cls: type[Op] | tuple[type[Op], ...], *, reverse: bool = False) -> Iterator[Op]:
     """The ops of a class that are under `root` now, skipping any that is erased before its turn."""
-    ops = root.walk(reverse=True) if reverse else all_ops(root)
-    for op in [op for op in ops if isinstance(op, cls)]:
+    ops = list(root.walk(reverse=True)) if reverse else all_ops(root)
+    classes = [*map(type, ops)]
+    wanted = {each for each in set(classes) if issubclass(each, cls)}  # isinstance is slow on xDSL's classes.
+    found: Iterator[Any] = compress(ops, map(wanted.__contains__, classes))
+    for op in found:
         if op.parent is not None and root.is_ancestor(op):
             yield op
 
@@ -27,14 +34,24 @@ def users(value: SSAValue) -> list[Operation]:
 
 def needed_values(op: Operation) -> list[SSAValue]:
     """The op's operands, and the values from outside it that its regions use."""
-    inner = (value for each in all_ops(op)[1:] for value in each.operands)
-    return list(dict.fromkeys([*op.operands, *(value for value in inner if not op.is_ancestor(value.owner))]))
+    inside = all_ops(op)[1:]
+    owners = {*map(id, inside), *(id(each.parent) for each in inside)}
+    captured = [value for each in inside for value in operands_of(each) if id(value.owner) not in owners]
+    return list(dict.fromkeys([*operands_of(op), *captured]))
 
 
 def is_dead(op: Operation) -> bool:
-    if not op.results or any(result.first_use for result in op.results):
+    for result in op.results:
+        if result.first_use:
+            return False
+    if not op.results or not _may_be_dead(type(op)):
         return False
-    return not op.has_trait(IsTerminator) and not op.has_trait(SymbolOpInterface) and is_side_effect_free(op)
+    return never_has_effects(type(op)) or is_side_effect_free(op)
+
+
+@cache
+def _may_be_dead(cls: type[Operation]) -> bool:
+    return not cls.has_trait(IsTerminator) and not cls.has_trait(SymbolOpInterface)
 
 
 def erase(op: Operation) -> None:
@@ -44,8 +61,8 @@ def erase(op: Operation) -> None:
         op = pending.pop()
         if op.parent is None:
             continue
-        needed = dict.fromkeys(operand.owner for inner in all_ops(op) for operand in inner.operands)
-        outside = [owner for owner in needed if isinstance(owner, Operation) and not op.is_ancestor(owner)]
+        owners = dict.fromkeys(value.owner for value in needed_values(op))
+        outside = [owner for owner in owners if isinstance(owner, Operation)]
         op.parent.erase_op(op)
         pending += filter(is_dead, outside)
 
@@ -64,7 +81,7 @@ def replace(op: Operation, values: Sequence[SSAValue]) -> None:
 def erase_dead(ops: Iterable[Operation]) -> None:
     """Erase those of the ops, and of the ops in them, whose results are not needed."""
     for root in reversed(list(ops)):
-        for op in list(root.walk(reverse=True, region_first=True)):
+        for op in reversed(all_ops(root)):
             if op.parent is not None and is_dead(op):
                 op.parent.erase_op(op)
 

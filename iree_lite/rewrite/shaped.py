@@ -1,7 +1,7 @@
 """Building tensors and memrefs from index forms. Types are as static as the forms allow."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     IntegerAttr,
     MemRefType,
-    TensorType,
     UnitAttr,
     i32,
     i64,
@@ -22,6 +21,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineMap
 from iree_lite.analysis.index import Index, Symbol
 from iree_lite.analysis.values import Slice, element_of, is_tensor, static_shape
 from iree_lite.dialects.upstream import bufferization, linalg, memref, tensor, vector
+from iree_lite.dialects.upstream.common import memref_type, tensor_type
 from iree_lite.rewrite.builder import INDEX, Builder, vector_type
 
 
@@ -57,13 +57,18 @@ def segments(*counts: int) -> DenseArrayBase:
     return DenseArrayBase.from_list(i32, counts)
 
 
+@lru_cache(1024)
+def static_list(*numbers: int) -> DenseArrayBase:
+    return DenseArrayBase.from_list(i64, numbers)
+
+
 def index_lists(
     b: Builder, leading: Sequence[SSAValue], **lists: Sequence[Index]
 ) -> tuple[list[SSAValue], dict[str, Attribute]]:
     """The operands and properties of an op with some fixed operands and then mixed index lists."""
     dynamic = [dynamic_values(b, forms) for forms in lists.values()]
     properties: dict[str, Attribute] = {
-        f"static_{name}": DenseArrayBase.from_list(i64, static_sizes(forms)) for name, forms in lists.items()
+        f"static_{name}": static_list(*static_sizes(forms)) for name, forms in lists.items()
     }
     properties["operandSegmentSizes"] = segments(*[1] * len(leading), *map(len, dynamic))
     return [*leading, *(value for values in dynamic for value in values)], properties
@@ -77,7 +82,7 @@ def slice_op(
 
 
 def empty(b: Builder, sizes: Sequence[Index], element: Attribute) -> SSAValue:
-    type = TensorType(element, static_sizes(sizes))
+    type = tensor_type(element, static_sizes(sizes))
     return b.create(tensor.EmptyOp, dynamic_values(b, sizes), [type]).results[0]
 
 
@@ -89,14 +94,14 @@ def cast(b: Builder, value: SSAValue, type: Attribute) -> SSAValue:
 
 
 def fitted(b: Builder, value: SSAValue, sizes: Sequence[Index]) -> SSAValue:
-    return cast(b, value, TensorType(element_of(value.type), static_sizes(sizes)))
+    return cast(b, value, tensor_type(element_of(value.type), static_sizes(sizes)))
 
 
 def extract_slice(b: Builder, source: SSAValue, box: Slice) -> SSAValue:
     element = element_of(source.type)
     if box == Slice.whole(b.facts.shape(source)):
         return fitted(b, source, box.sizes)
-    type = TensorType(element, static_sizes(box.sizes))
+    type = tensor_type(element, static_sizes(box.sizes))
     return b.shared(
         (source, box),
         lambda: slice_op(b, tensor.ExtractSliceOp, [source], spellable(b, box, source), [type]).results[0],
@@ -127,11 +132,16 @@ def pad(
     block = Block(arg_types=[INDEX] * len(sizes))
     with b.inside(block):
         b.create(tensor.YieldOp, [border([b.facts.of(argument) for argument in block.args])])
-    type = TensorType(element_of(source.type), static_sizes(sizes))
+    type = tensor_type(element_of(source.type), static_sizes(sizes))
     return b.create(tensor.PadOp, operands, [type], [Region(block)], **properties).results[0]
 
 
 def reassociation(groups: Sequence[Sequence[int]]) -> Attribute:
+    return _reassociation(*map(tuple, groups))
+
+
+@cache
+def _reassociation(*groups: tuple[int, ...]) -> Attribute:
     return ArrayAttr(ArrayAttr(IntegerAttr(axis, i64) for axis in group) for group in groups)
 
 
@@ -141,20 +151,20 @@ def expand_shape(
     static = static_sizes(sizes)
     if len(sizes) == len(static_shape(source)):
         return fitted(b, source, sizes)
-    source = cast(b, source, TensorType(element_of(source.type), collapsed_shape(static, groups)))
+    source = cast(b, source, tensor_type(element_of(source.type), collapsed_shape(static, groups)))
     return b.pure(
         tensor.ExpandShapeOp,
         [source, *dynamic_values(b, sizes)],
-        TensorType(element_of(source.type), static),
+        tensor_type(element_of(source.type), static),
         reassociation=reassociation(groups),
-        static_output_shape=DenseArrayBase.from_list(i64, static),
+        static_output_shape=static_list(*static),
     )
 
 
 def collapse_shape(b: Builder, source: SSAValue, groups: Sequence[Sequence[int]]) -> SSAValue:
     if len(groups) == len(static_shape(source)):
         return source
-    type = TensorType(element_of(source.type), collapsed_shape(static_shape(source), groups))
+    type = tensor_type(element_of(source.type), collapsed_shape(static_shape(source), groups))
     return b.pure(tensor.CollapseShapeOp, [source], type, reassociation=reassociation(groups))
 
 
@@ -279,7 +289,7 @@ def transpose(b: Builder, source: SSAValue, axes: Sequence[int]) -> SSAValue:
 
 def to_tensor(b: Builder, view: SSAValue, *flags: str) -> SSAValue:
     """The contents of a memref. Without the flag `restrict` they are copied, so the memref may change."""
-    type = TensorType(element_of(view.type), view.type.get_shape())  # pyright: ignore
+    type = tensor_type(element_of(view.type), view.type.get_shape())  # pyright: ignore
     return b.create(bufferization.ToTensorOp, [view], [type], (), **dict.fromkeys(flags, UnitAttr())).results[
         0
     ]
@@ -287,13 +297,13 @@ def to_tensor(b: Builder, view: SSAValue, *flags: str) -> SSAValue:
 
 def to_buffer(b: Builder, value: SSAValue) -> SSAValue:
     """A dense memref that holds a tensor, and is only to be read."""
-    type = MemRefType(element_of(value.type), static_shape(value))
+    type = memref_type(element_of(value.type), static_shape(value))
     return b.create(bufferization.ToBufferOp, [value], [type], read_only=UnitAttr()).results[0]
 
 
 def materialize(b: Builder, value: SSAValue, view: SSAValue, *flags: str) -> None:
     """Store a tensor. With the flag `restrict` nothing else uses the memref, so it may be written early."""
-    value = cast(b, value, TensorType(element_of(view.type), view.type.get_shape()))  # pyright: ignore
+    value = cast(b, value, tensor_type(element_of(view.type), view.type.get_shape()))  # pyright: ignore
     properties = dict.fromkeys(("writable", *flags), UnitAttr())
     b.create(bufferization.MaterializeInDestinationOp, [value, view], (), (), **properties)
 

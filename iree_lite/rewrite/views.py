@@ -5,12 +5,9 @@ from typing import Any, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
-    DenseArrayBase,
     MemRefType,
     NoneAttr,
     StridedLayoutAttr,
-    TensorType,
-    i64,
 )
 from xdsl.ir import Attribute, SSAValue
 
@@ -18,6 +15,7 @@ from iree_lite.analysis.index import Index
 from iree_lite.analysis.values import Slice, bits_of, element_of, static_shape
 from iree_lite.dialects.own import ViewAsWordsOp
 from iree_lite.dialects.upstream import layouts, memref, slices
+from iree_lite.dialects.upstream.common import memref_type, shape_of
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 
@@ -30,12 +28,12 @@ def _type(view: SSAValue) -> MemRefType[Any]:
 
 
 def dense_type(like: Attribute) -> MemRefType:
-    return MemRefType(element_of(like), cast(TensorType, like).get_shape())
+    return memref_type(element_of(like), shape_of(like))
 
 
 def any_layout_type(like: Attribute) -> MemRefType:
-    shape = cast(TensorType, like).get_shape()
-    return MemRefType(element_of(like), shape, StridedLayoutAttr([None] * len(shape), None))
+    shape = shape_of(like)
+    return memref_type(element_of(like), shape, StridedLayoutAttr([None] * len(shape), None))
 
 
 def is_dense(view: SSAValue) -> bool:
@@ -43,7 +41,7 @@ def is_dense(view: SSAValue) -> bool:
 
 
 def allocate(b: Builder, sizes: Sequence[Index], element: Attribute) -> SSAValue:
-    return allocate_as(b, sizes, MemRefType(element, shaped.static_sizes(sizes)))
+    return allocate_as(b, sizes, memref_type(element, shaped.static_sizes(sizes)))
 
 
 def allocate_as(b: Builder, sizes: Sequence[Index], type: MemRefType) -> SSAValue:
@@ -58,12 +56,12 @@ def as_words(b: Builder, view: SSAValue, like: SSAValue) -> SSAValue:
     """A dense memref with the type of a tensor that iree_lite.view_as_words made of its contents."""
     *outer, length = static_shape(like)
     view = with_shape(b, view, [*outer, length * bits_of(like.type) // bits_of(view.type)])
-    return b.pure(ViewAsWordsOp, [view], MemRefType(element_of(like.type), static_shape(like)))
+    return b.pure(ViewAsWordsOp, [view], memref_type(element_of(like.type), static_shape(like)))
 
 
 def with_shape(b: Builder, view: SSAValue, shape: Sequence[int]) -> SSAValue:
     """The same view, with more or fewer of its sizes in its type."""
-    return shaped.cast(b, view, MemRefType(element_of(view.type), shape, _type(view).layout))
+    return shaped.cast(b, view, memref_type(element_of(view.type), shape, _type(view).layout))
 
 
 def subview(b: Builder, source: SSAValue, box: Slice, kept: Sequence[int]) -> SSAValue:
@@ -72,7 +70,7 @@ def subview(b: Builder, source: SSAValue, box: Slice, kept: Sequence[int]) -> SS
     static = slices.Slice(*(list[slices.Index](shaped.static_sizes(forms)) for forms in lists))
     strides, offset = layouts.sliced(_type(source), static)
     layout = StridedLayoutAttr([strides[axis] for axis in kept], offset)
-    type = MemRefType(
+    type = memref_type(
         element_of(source.type), shaped.static_sizes([box.sizes[axis] for axis in kept]), layout
     )
     return shaped.slice_op(b, memref.SubviewOp, [source], box, [type]).results[0]
@@ -89,7 +87,7 @@ def collapse(b: Builder, source: SSAValue, groups: list[list[int]]) -> SSAValue 
         if merged is None or None in known:
             return None
         layout = merged.attribute()
-    type = MemRefType(element_of(source.type), shaped.collapsed_shape(shape, groups), layout)
+    type = memref_type(element_of(source.type), shaped.collapsed_shape(shape, groups), layout)
     return b.pure(memref.CollapseShapeOp, [source], type, reassociation=shaped.reassociation(groups))
 
 
@@ -100,7 +98,7 @@ def expand(b: Builder, source: SSAValue, groups: list[list[int]], sizes: Sequenc
     return b.pure(
         memref.ExpandShapeOp,
         [source, *shaped.dynamic_values(b, sizes)],
-        MemRefType(element_of(source.type), shape, layout),
+        memref_type(element_of(source.type), shape, layout),
         reassociation=shaped.reassociation(groups),
-        static_output_shape=DenseArrayBase.from_list(i64, shape),
+        static_output_shape=shaped.static_list(*shape),
     )

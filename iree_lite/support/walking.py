@@ -1,6 +1,16 @@
-"""Listing ops quickly. xDSL's `walk` passes each op up through three generators for each level around it."""
+"""Listing and copying ops quickly.
 
-from xdsl.ir import Operation
+xDSL's `walk` passes each op up through three generators for each level around it.
+"""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from iree_lite.support.xdsl_private import op_after, operands_of
+
+Op = TypeVar("Op", bound=Operation)
 
 
 def all_ops(root: Operation) -> list[Operation]:
@@ -12,13 +22,49 @@ def all_ops(root: Operation) -> list[Operation]:
 
 def _add_contents(parent: Operation, found: list[Operation]) -> None:
     for region in parent.regions:
-        for block in region.blocks:
+        block = region.first_block
+        while block is not None:
             op = block.first_op
             while op is not None:
                 found.append(op)
                 if op.regions:
                     _add_contents(op, found)
-                op = op.next_op
+                op = op_after(op)
+            block = block.next_block
+
+
+def clone(op: Op, mapping: dict[SSAValue, SSAValue]) -> Op:
+    """As `op.clone(mapping)`, which walks the op three times in case a use comes before its definition."""
+    if op.regions and any(region.first_block is not region.last_block for region in op.regions):
+        return op.clone(mapping)
+    copy = op.create(
+        operands=[mapping.get(operand, operand) for operand in operands_of(op)],
+        result_types=[result.type for result in op.results],
+        properties=op.properties,
+        attributes=op.attributes,
+        location=op.location,
+        successors=op.successors,
+    )
+    for region in op.regions:
+        copy.add_region(Region([_cloned_block(block, mapping) for block in region.blocks]))
+    _map_values(op.results, copy.results, mapping)
+    return copy
+
+
+def _cloned_block(block: Block, mapping: dict[SSAValue, SSAValue]) -> Block:
+    copy = Block(arg_types=block.arg_types)
+    _map_values(block.args, copy.args, mapping)
+    copy.add_ops(clone(op, mapping) for op in block.ops)
+    return copy
+
+
+def _map_values(
+    values: Sequence[SSAValue], copies: Sequence[SSAValue], mapping: dict[SSAValue, SSAValue]
+) -> None:
+    for value, copy in zip(values, copies):
+        mapping[value] = copy
+        if value.name_hint:
+            copy.name_hint = value.name_hint
 
 
 def nesting_depth(root: Operation) -> int:
@@ -35,4 +81,5 @@ def nesting_depth(root: Operation) -> int:
 def sort_uses(root: Operation) -> None:
     """Order each value's uses by the text alone. Otherwise the order tells how the IR was built."""
     for op in all_ops(root):
-        op.operands = tuple(op.operands)
+        if operands := operands_of(op):
+            op.operands = operands

@@ -1,7 +1,7 @@
 """What the definitions of upstream ops share: small checks, effects and registration."""
 
 from collections.abc import Mapping, Sequence, Sized
-from functools import cache
+from functools import cache, lru_cache
 from inspect import getattr_static
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     MemRefType,
-    ShapedType,
+    NoneAttr,
     Signedness,
     TensorType,
     UnitAttr,
@@ -26,6 +26,11 @@ from xdsl.traits import EffectInstance, MemoryEffect, MemoryReadEffect, MemoryWr
 from xdsl.utils.exceptions import VerifyException
 
 _Op = TypeVar("_Op", bound=IRDLOperation)
+_CONTAINERS = {TensorType, MemRefType, VectorType}
+"""They have no subclasses, and `isinstance` is slow on xDSL's classes."""
+_NO_LAYOUT = NoneAttr()
+# A program repeats its types, and xDSL takes long to check a new one.
+_tensor_type, _memref_type = lru_cache(1024)(TensorType), lru_cache(1024)(MemRefType)
 ALIGNMENT_FORMAT = "(`alignment` `=` $alignment^)?"
 FASTMATH_FORMAT = "(`fastmath` `` $fastmath^)?"
 
@@ -96,19 +101,29 @@ def parse_result_types(parser: Parser) -> Sequence[Attribute]:
     return [parser.parse_type()] if types is None else types
 
 
-def shape_of(type: Attribute) -> tuple[int, ...]:
+def shape_of(type: Any) -> tuple[int, ...]:
     """The shape of a tensor, memref or vector; a scalar's is empty."""
-    return type.get_shape() if isinstance(type, ShapedType) else ()
+    if type.__class__ in _CONTAINERS:
+        return tuple([size.data for size in type.shape.data])
+    return type.get_shape() if hasattr(type, "get_shape") else ()
 
 
-def element_of(type: Attribute) -> Attribute:
+def element_of(type: Any) -> Attribute:
     """The element type of a tensor, memref or vector; a scalar is its own."""
-    return type.element_type if isinstance(type, TensorType | MemRefType | VectorType) else type
+    return type.element_type if type.__class__ in _CONTAINERS else type
 
 
 @cache
 def vector_type(element: Attribute, lanes: int) -> VectorType:
     return VectorType(element, [lanes])  # pyright: ignore[reportArgumentType]
+
+
+def tensor_type(element: Attribute, shape: Sequence[int]) -> TensorType[Any]:
+    return _tensor_type(element, tuple(shape))
+
+
+def memref_type(element: Attribute, shape: Sequence[int], layout: Any = _NO_LAYOUT) -> MemRefType[Any]:
+    return _memref_type(element, tuple(shape), layout)
 
 
 def with_element(type: Attribute, element: Attribute) -> Attribute:
@@ -162,7 +177,7 @@ def verify_alignment(alignment: IntegerAttr[Any] | None) -> None:
 
 
 def has_memref_operand(op: Operation) -> bool:
-    return any(isinstance(operand.type, MemRefType) for operand in op.operands)
+    return any(type(operand.type) is MemRefType for operand in op.operands)
 
 
 class ReadsIfMemRef(MemoryEffect):

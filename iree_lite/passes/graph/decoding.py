@@ -7,7 +7,6 @@
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from math import prod
 
@@ -188,9 +187,12 @@ def rewritten(term: Term, change: Callable[[Term], Term]) -> Term:
         if isinstance(part, Constant):  # As a key, 0 would equal -0.
             return change(part)
         if part not in done:
-            is_apply = isinstance(part, Apply)
-            done[part] = change(replace(part, operands=[*map(visit, part.operands)]) if is_apply else part)
+            done[part] = change(with_new_operands(part) if isinstance(part, Apply) else part)
         return done[part]
+
+    def with_new_operands(part: Apply) -> Apply:
+        operands = [*map(visit, part.operands)]
+        return Apply(part.cls, operands, part.type, part.properties, part.origin, part.route)
 
     return visit(term)
 
@@ -198,7 +200,18 @@ def rewritten(term: Term, change: Callable[[Term], Term]) -> Term:
 def parts_of(term: Term) -> list[Term]:
     """Every part of a term once, operands first."""
     found: list[Term] = []
-    rewritten(term, lambda part: found.append(part) or part)
+    seen: set[Term] = set()
+
+    def visit(part: Term) -> None:
+        if isinstance(part, Constant):  # As a key, 0 would equal -0.
+            found.append(part)
+        elif part not in seen:
+            seen.add(part)
+            for operand in part.operands if isinstance(part, Apply) else ():
+                visit(operand)
+            found.append(part)
+
+    visit(term)
     return found
 
 

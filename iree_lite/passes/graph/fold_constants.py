@@ -10,7 +10,7 @@ A large constant never grows, except by a pad or a Winograd transform. So narrow
 packed here, but widened when they are used. Of reductions, only those that read a constant about once fold.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -21,7 +21,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.access import is_view
@@ -60,6 +60,7 @@ from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, find, needed_values
 from iree_lite.support.diagnostics import CompileError, missed, remark
 from iree_lite.support.recursion import postorder
+from iree_lite.support.walking import all_ops, clone
 from iree_lite.target.machines import Options
 
 MAX_GROWTH = 8
@@ -135,6 +136,11 @@ def _is_computable(op: Operation) -> bool:
     return all(is_tensor(v) and is_static(v) for v in op.results if is_array(v))
 
 
+def _with_sources(result: SSAValue) -> Iterator[SSAValue]:
+    """All that a value is computed from, in order, and then the value."""
+    return postorder([result], lambda x: needed_values(x.owner) if isinstance(x.owner, Operation) else [])
+
+
 class Folder:
     """Finds and replaces what one function computes from constants, and from the arguments `weights`."""
 
@@ -185,7 +191,7 @@ class Folder:
 
     def plan(self) -> list[Operation]:
         """The ops to replace: the last of each chain whose result is worth storing."""
-        ops, needed, chosen = list(self.function.body.walk()), set[SSAValue](), list[Operation]()
+        ops, needed, chosen = all_ops(self.function)[1:], set[SSAValue](), list[Operation]()
         ops = [op for op in ops if not _is_work(op.parent_op())]
         for op in ops:
             self._learn(op)
@@ -202,15 +208,12 @@ class Folder:
         """What computes the op's results from the weights."""
         block, parameters, mapping = Block(), list[BlockArgument](), dict[SSAValue, SSAValue]()
 
-        def sources(value: SSAValue) -> list[SSAValue]:
-            return needed_values(value.owner) if isinstance(value.owner, Operation) else []
-
-        for value in postorder([op.results[0]], sources):
+        for value in _with_sources(op.results[0]):
             if isinstance(value, BlockArgument):
                 parameters.append(value)
                 mapping[value] = block.insert_arg(value.type, len(block.args))
             elif value not in mapping and isinstance(value.owner, Operation):
-                block.add_op(value.owner.clone(mapping))
+                block.add_op(clone(value.owner, mapping))
         block.add_op(func.ReturnOp(*(mapping[result] for result in op.results)))
         function = func.FuncOp("fold", (block.arg_types, op.result_types), Region(block))
         positions = [value.index if value.block is self.entry else None for value in parameters]
@@ -248,18 +251,27 @@ class Folder:
 
 
 Folded = dict[Hashable, Attribute]
-"""The literals that have been computed, by the structure of their recipes."""
+"""The literals that have been computed, by the structure of the ops that compute them."""
+
+
+def _computation_key(result: SSAValue) -> Hashable:
+    numbers: dict[SSAValue | Block, int] = {}
+    keys: list[Hashable] = []
+    for value in _with_sources(result):
+        assert isinstance(value, OpResult)
+        keys.append((structure_key(value.op, numbers), value.index))
+        numbers[value] = len(numbers)
+    return tuple(keys)
 
 
 def folded(value: SSAValue, earlier: Folded) -> SSAValue:
     """A constant for the one result of an op on constants, however large. The op is left unused."""
     op = value.owner
     assert isinstance(op, Operation)
-    folder = Folder(func.FuncOp("", ((), ())), ())
-    folder.known[value] = Origin()
-    recipe = folder.recipe(op)
-    if (key := structure_key(recipe.function, {})) not in earlier:
-        [[earlier[key]]] = recipe.results([[]])
+    if (key := _computation_key(value)) not in earlier:
+        folder = Folder(func.FuncOp("", ((), ())), ())
+        folder.known[value] = Origin()
+        [[earlier[key]]] = folder.recipe(op).results([[]])
     return literal_value(Builder(op), earlier[key])
 
 

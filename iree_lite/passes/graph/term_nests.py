@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -29,11 +30,11 @@ class Loop:
         """At most."""
         return self.size.high
 
-    @property
+    @cached_property
     def symbol(self) -> Symbol:
         return Symbol(self, 0, max(self.trips - 1, 0))
 
-    @property
+    @cached_property
     def index(self) -> Index:
         return Index.of(self.symbol)
 

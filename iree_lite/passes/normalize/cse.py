@@ -12,6 +12,7 @@ import struct
 from collections import ChainMap
 from collections.abc import Hashable, MutableMapping
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.dialects.builtin import FloatAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -20,6 +21,8 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.base import Pass
+from iree_lite.support.walking import all_ops
+from iree_lite.support.xdsl_private import operands_of
 from iree_lite.target.machines import Options
 
 
@@ -36,16 +39,21 @@ def has_implicit_body(op: Operation | None) -> bool:
 
 def attribute_key(attribute: Attribute) -> Hashable:
     """Floats are told apart by their bits: 0 from -0, and one NaN from another."""
-    if isinstance(attribute, FloatAttr):
+    if type(attribute) is FloatAttr:
         return attribute.type, struct.pack("d", attribute.value.data)
     return attribute
 
 
 def erase_unused(root: Operation) -> None:
     """Erase the ops that at most read or allocate, and whose results are not needed."""
-    for op in list(root.walk(reverse=True, region_first=True))[:-1]:
+    for op in reversed(all_ops(root)[1:]):
         if op.parent is not None and not has_implicit_body(op.parent_op()) and is_trivially_dead(op):
             op.parent.erase_op(op)
+
+
+@cache
+def _is_commutative(cls: type[Operation]) -> bool:
+    return cls.has_trait(Commutative, value_if_unregistered=False)
 
 
 def structure_key(op: Operation, local: dict[SSAValue | Block, int]) -> Hashable:
@@ -53,8 +61,8 @@ def structure_key(op: Operation, local: dict[SSAValue | Block, int]) -> Hashable
 
     Pass an empty `local`. It numbers the values and blocks inside the op, which differ between equal ops.
     """
-    operands = tuple(local.get(operand, operand) for operand in op.operands)
-    settings = frozenset((name, attribute_key(a)) for name, a in (op.properties | op.attributes).items())
+    operands = tuple([local.get(operand, operand) for operand in operands_of(op)])
+    settings = frozenset([(name, attribute_key(a)) for name, a in (op.properties | op.attributes).items()])
     inside: list[Hashable] = []
     for region in op.regions:
         for block in region.blocks:
@@ -66,7 +74,7 @@ def structure_key(op: Operation, local: dict[SSAValue | Block, int]) -> Hashable
                 for result in inner.results:
                     local[result] = len(local)
         inside.append(None)
-    unordered = frozenset(operands) if op.has_trait(Commutative, value_if_unregistered=False) else operands
+    unordered = frozenset(operands) if _is_commutative(type(op)) else operands
     return op.name, unordered, settings, op.result_types, tuple(inside)
 
 

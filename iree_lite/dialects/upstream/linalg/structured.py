@@ -48,6 +48,9 @@ from xdsl.traits import (
 from iree_lite.dialects.common import KeywordAttr, operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.upstream.common import has_memref_operand, parse_result_types, require
+from iree_lite.support.effects import never_has_effects
+from iree_lite.support.walking import all_ops
+from iree_lite.support.xdsl_private import operands_of
 
 
 class PureOnTensors(RecursiveMemoryEffect, RecursivelySpeculatable):
@@ -55,7 +58,8 @@ class PureOnTensors(RecursiveMemoryEffect, RecursivelySpeculatable):
 
     @classmethod
     def get_effects(cls, op: Operation) -> set[EffectInstance] | None:
-        effects = super().get_effects(op)
+        is_pure = all(never_has_effects(type(inner)) for inner in all_ops(op)[1:])
+        effects = () if is_pure else super().get_effects(op)
         if effects is None:
             return None
         kinds = (MemoryEffectKind.READ, MemoryEffectKind.WRITE) if has_memref_operand(op) else ()
@@ -121,11 +125,13 @@ class DestinationOp(IRDLOperation):
 
     @property
     def inputs(self) -> tuple[SSAValue, ...]:
-        return tuple(self.operands)[: len(self.operands) - self.output_count]
+        operands = tuple(operands_of(self))
+        return operands[: len(operands) - self.output_count]
 
     @property
     def outputs(self) -> tuple[SSAValue, ...]:
-        return tuple(self.operands)[len(self.operands) - self.output_count :]
+        operands = tuple(operands_of(self))
+        return operands[len(operands) - self.output_count :]
 
     @classmethod
     def verify_counts(cls, inputs: int, outputs: int) -> None:
@@ -309,9 +315,10 @@ class GenericOp(SegmentedOp):
             **{key: attributes.pop(key) for key in ("doc", "library_call") if key in attributes},
             **segment_sizes(inputs, outputs),
         }
-        super().__init__(
-            operands=[[*inputs, *outputs]],
-            result_types=[tensor_types(outputs)],
+        Operation.__init__(
+            self,
+            operands=[*inputs, *outputs],
+            result_types=tensor_types(outputs),
             properties=properties,
             attributes=attributes,
             regions=[body],
@@ -319,11 +326,11 @@ class GenericOp(SegmentedOp):
 
     @property
     def maps(self) -> tuple[AffineMap, ...]:
-        return tuple(indexing.data for indexing in self.indexing_maps)
+        return tuple([indexing.data for indexing in self.indexing_maps.data])
 
     @property
     def iterators(self) -> tuple[str, ...]:
-        return tuple(iterator.data for iterator in self.iterator_types)
+        return tuple([iterator.data for iterator in self.iterator_types.data])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

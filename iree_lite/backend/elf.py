@@ -3,9 +3,9 @@
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from io import BytesIO
+from itertools import count
 
-from iree_lite.support.mapped import in_pieces
+from iree_lite.support.mapped import Data, is_mapped, spilled
 
 PROGBITS, SYMTAB, STRTAB, RELA, NOBITS = 1, 2, 3, 4, 8
 """Types of section."""
@@ -34,11 +34,11 @@ class Section:
     entry_size: int = 0
     alignment: int = 1
     size: int = 0
-    pieces: list[bytes | memoryview] = field(default_factory=list)
+    pieces: list[Data] = field(default_factory=list)
     """The contents. They are joined only once, as weights are large."""
     relocations: "list[Relocation]" = field(default_factory=list)
 
-    def append(self, pieces: Iterable[bytes | memoryview], size: int, alignment: int) -> int:
+    def append(self, pieces: Iterable[Data], size: int, alignment: int) -> int:
         """Add contents at the next aligned offset, and return that offset."""
         padding = -self.size % alignment
         offset = self.size + padding
@@ -82,11 +82,12 @@ class Object:
         return [symbol.name for symbol in self.symbols if symbol.section is None]
 
 
-def _string(data: bytes, start: int) -> str:
-    return data[start : data.index(0, start)].decode()
+def _string(data: Data, start: int) -> str:
+    end = next(at for at in count(start) if not data[at])
+    return bytes(data[start:end]).decode()
 
 
-def read(data: bytes) -> Object:
+def read(data: Data) -> Object:
     header = _HEADER.unpack_from(data)
     start = header[_TABLE_OFFSET]
     rows = list(_SECTION.iter_unpack(data[start : start + header[_SECTION_COUNT] * _SECTION.size]))
@@ -115,7 +116,7 @@ def read(data: bytes) -> Object:
             sections[patched].relocations.append(Relocation(offset, kind, symbols[index], addend))
 
     kept = [symbol for symbol in symbols[1:] if symbol.type != FILE_SYMBOL]
-    return Object(data[: _HEADER.size], list(sections.values()), kept)
+    return Object(bytes(data[: _HEADER.size]), list(sections.values()), kept)
 
 
 def _table(
@@ -125,7 +126,8 @@ def _table(
     return Section(name, type, flags, layout.size, 8, len(data), [data])
 
 
-def write(object: Object) -> bytes:
+def write(object: Object) -> Data:
+    """The file's contents, which are mapped if any of its constants is."""
     strings = Section(".strtab", STRTAB, 0, size=1, pieces=[b"\0"])
 
     def string(text: str) -> int:
@@ -167,6 +169,5 @@ def write(object: Object) -> bytes:
     header = list(_HEADER.unpack(object.header))
     header[_TABLE_OFFSET] = body.append(table.pieces, table.size, table.alignment)
     header[_SECTION_COUNT], header[_NAMES_INDEX] = len(section_rows), strings_index
-    whole = BytesIO()
-    whole.writelines(in_pieces([_HEADER.pack(*header), *body.pieces]))
-    return whole.getvalue()
+    pieces = [_HEADER.pack(*header), *body.pieces]
+    return spilled(pieces) if any(map(is_mapped, pieces)) else b"".join(pieces)

@@ -13,7 +13,7 @@ from iree_lite.backend.translate import translate
 from iree_lite.backend.units import DISPATCH_SYMBOL, Division, Unit, whole_unit
 from iree_lite.dialects.upstream import llvm
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.mapped import Data, whole_file
+from iree_lite.support.mapped import Data, in_pieces, whole_file
 from iree_lite.support.signals import uninterrupted
 from iree_lite.target.machines import Options, Target
 
@@ -21,7 +21,7 @@ Kind = Literal["llvm", "asm", "obj", "shared"]
 OPENMP_LIBRARY = "libgomp.so.1"
 
 
-def uses_openmp(object_code: bytes) -> bool:
+def uses_openmp(object_code: Data) -> bool:
     return "GOMP_parallel" in elf.read(object_code).undefined()
 
 
@@ -69,7 +69,7 @@ def _optimized(text: str, target: Target) -> tuple[Any, Any]:
     return module, machine
 
 
-def link_shared(object_code: bytes) -> Data:
+def link_shared(object_code: Data) -> Data:
     """An object as a shared library. Only this needs a tool from outside."""
     import subprocess
     import tempfile
@@ -77,7 +77,8 @@ def link_shared(object_code: bytes) -> Data:
 
     libraries = [f"-l:{OPENMP_LIBRARY}"] * uses_openmp(object_code)
     with uninterrupted(), tempfile.TemporaryDirectory() as folder:
-        Path(folder, "kernel.o").write_bytes(object_code)
+        with Path(folder, "kernel.o").open("wb") as file:
+            file.writelines(in_pieces([object_code]))
         command = ["cc", "-shared", "kernel.o", "-Wl,--as-needed", "-lm", *libraries, "-o", "kernel.so"]
         try:
             subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
@@ -102,8 +103,9 @@ def compile_unit(unit: Unit, options: Options) -> elf.Object:
     return with_constants(elf.read(object_code), large)
 
 
-def _object(whole: Unit, options: Options, compiled: Mapping[str, bytes]) -> bytes:
-    division = Division(whole)
+def emit_object(module: ModuleOp, options: Options, prefix: str, compiled: Mapping[str, bytes]) -> Data:
+    """As `emit`, but an object with mapped constants stays in a file."""
+    division = Division(whole_unit(module, prefix))
     main = division.main_unit()
     parts = [compile_unit(main, options)]
     for dispatch in main.callees:
@@ -134,10 +136,9 @@ def emit(
 
     `compiled` has the objects of the dispatches, by name, that the module holds only placeholders for.
     """
-    whole = whole_unit(module, prefix)
     if kind in ("obj", "shared"):
-        object_code = _object(whole, options, compiled)
-        return bytes(link_shared(object_code)) if kind == "shared" else object_code
+        object_code = emit_object(module, options, prefix, compiled)
+        return bytes(link_shared(object_code) if kind == "shared" else object_code)
     assert not compiled, "text is made from a whole module"
-    optimized, machine = _optimized(translate(whole, options), options.target)
+    optimized, machine = _optimized(translate(whole_unit(module, prefix), options), options.target)
     return (str(optimized) if kind == "llvm" else machine.emit_assembly(optimized)).encode()

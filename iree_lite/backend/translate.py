@@ -249,6 +249,7 @@ def _global(op: Any, symbol: str, large: list[Constant] | None) -> str:
     if large is not None and "constant" in op.properties and len(data) >= _LARGE_BYTES:
         large.append(Constant(symbol, data, alignment))
         return f"{_global_name(symbol)} = external hidden constant [{len(data)} x i8], align {alignment}"
+    data = bytes(data)
     value = 'c"\\' + data.hex("\\") + '"' if any(data) else "zeroinitializer"
     kind = "constant" if "constant" in op.properties else "global"
     return f"{_global_name(symbol)} = internal {kind} [{len(data)} x i8] {value}, align {alignment}"

@@ -102,4 +102,4 @@ def compile_dispatch(
         [lowered] = division.dispatches
         code = compile_unit(division.dispatch_unit(lowered), settings.codegen_options)
         workspace = workspace_of(function) if takes_workspace(function) else None
-        return CompiledDispatch(elf.write(code), packings, workspace)
+        return CompiledDispatch(bytes(elf.write(code)), packings, workspace)

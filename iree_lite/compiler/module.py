@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from iree_lite.backend.emit import Kind, emit, link_shared
+from iree_lite.backend.emit import Kind, emit, emit_object, link_shared
 from iree_lite.backend.header import c_header
 from iree_lite.compiler.network import Dispatches, compile_apart, separable_dispatches
 from iree_lite.compiler.settings import Settings
@@ -67,11 +67,13 @@ class Compilation:
         dispatches = separable_dispatches(self.module) if self._may_divide else {}
         unlinked: Kind = "obj" if kind == "shared" else kind
 
-        def build() -> tuple[bytes, bytes]:
+        def build() -> tuple[Data, bytes]:
             compiled = self._finish(steps, dispatches if unlinked == "obj" else {})
             with self.driver.stage(BACKEND):
                 header = c_header(self.module, prefix).encode() if with_header else b""
-                return emit(self.module, self.settings.options, unlinked, prefix, compiled), header
+                if unlinked == "obj":
+                    return emit_object(self.module, self.settings.options, prefix, compiled), header
+                return emit(self.module, self.settings.options, unlinked, prefix), header
 
         # Without dispatches, the whole module counts as one.
         if self.pool and self.pool.cache and not dispatches and not self.weights:
@@ -86,11 +88,11 @@ class Compilation:
             return link_shared(code) if kind == "shared" else code, header
 
 
-def _cached(cache: Cache, key: bytes, build: Callable[[], tuple[bytes, bytes]]) -> tuple[bytes, bytes]:
+def _cached(cache: Cache, key: bytes, build: Callable[[], tuple[Data, bytes]]) -> tuple[Data, bytes]:
     """Code and its header. The entry is the header, a zero byte, and the code."""
     if entry := cache.load(key):
         header, _, code = entry.partition(b"\0")
         return code, header
     code, header = build()
-    cache.store(key, header + b"\0" + code)
+    cache.store(key, b"\0".join([header, code]))
     return code, header

@@ -27,6 +27,7 @@ from xdsl.ir.affine import (
 from iree_lite.interpreter.numbers import wrapper
 from iree_lite.interpreter.values import Fault, Unsupported, dtype_of
 from iree_lite.support.constants import missing_blob
+from iree_lite.support.raw_data import has_spare_bits
 
 
 def held(op: Operation, name: str) -> Any:
@@ -67,7 +68,7 @@ def constant(attribute: Attribute) -> Any:
         raise Unsupported(f"a constant of the kind '{attribute.name}' cannot be interpreted")
     dtype, shape = dtype_of(attribute.type), attribute.get_shape()
     data = np.frombuffer(attribute.data.data, np.uint8 if dtype.kind == "b" else dtype)
-    if dtype.kind in "bi":
+    if dtype.kind in "bi" and has_spare_bits(attribute.get_element_type()):
         data = wrapper(attribute.type)(data)
     return np.broadcast_to(data[0], shape) if data.size == 1 else data.reshape(shape)
 

@@ -142,14 +142,17 @@ def _stored(data: mapped.Data, type: TensorType, element: Element) -> Any:
     """IREE's layout as xDSL's, which gives each element a C type."""
     if element.bits == 8 * element.bytes:
         return data
-    raw = bytes(data)
-    if element.bits == 1:
-        raw = raw.translate(b"\0" + b"\1" * 255) if bits_in_binding(type) == 8 else raw
-    if bits_in_binding(type) < 8:
-        raw = unpacked_data(raw, element.bits, type.element_count())
-    elif (used := -(-element.bits // 8)) < element.bytes:
-        raw = b"".join(raw[start : start + used] for start in range(0, len(raw), element.bytes))
-    return mapped.derived([from_raw_data(raw, type.element_type)], [data])
+
+    def convert(raw: bytes) -> bytes:
+        if element.bits == 1:
+            raw = raw.translate(b"\0" + b"\1" * 255) if bits_in_binding(type) == 8 else raw
+        if bits_in_binding(type) < 8:
+            raw = unpacked_data(raw, element.bits, type.element_count())
+        elif (used := -(-element.bits // 8)) < element.bytes:
+            raw = b"".join(raw[start : start + used] for start in range(0, len(raw), element.bytes))
+        return from_raw_data(raw, type.element_type)
+
+    return mapped.converted(data, type.element_count() * element.bytes, convert)
 
 
 def _elements(parameter: NamedParameterAttr, type: TensorType[Any], files: Sequence[ParameterFile]) -> Any:

@@ -46,8 +46,11 @@ def _split_index(form: Index, box: Slice, whole: Index) -> _TiledAxis | None:
     fixed = form - moving
 
     if calls := [atom for atom in terms if isinstance(atom, Call)]:
-        if not fixed.terms:
+        if not fixed.terms and whole.terms:
             return _TiledAxis(Index(), whole, form)
+        if not fixed.terms:
+            low, high = max(form.low, 0), min(form.high, whole.offset - 1)
+            return _TiledAxis(Index(low), Index(max(high - low + 1, 0)), form - low)
         if len(terms) > 1 or moving.low != 0 or calls[0].kind != "floordiv":
             return None
         return _TiledAxis(fixed, minimum(moving.high + 1, whole - fixed), moving)

@@ -40,7 +40,6 @@ def to_raw_data(data: bytes, element: Any) -> bytes:
     if not has_spare_bits(element):
         return data
     raw_size, size = -(-element.bitwidth // 8), element.compile_time_size
-    data = bytes(data)  # A parameter's is a view of its file.
     result = bytearray(len(data) // size * raw_size)
     for place in range(raw_size):
         result[place::raw_size] = data[place::size].translate(_low_bits(min(element.bitwidth - 8 * place, 8)))

@@ -4,14 +4,14 @@ A dispatch is compiled without its weights. What it would compute from them alon
 which are then run on the weights of each call.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, IntegerAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 
-from iree_lite.analysis.values import constant_of, element_of, is_tensor
+from iree_lite.analysis.values import bytes_of, constant_of, element_of, is_tensor
 from iree_lite.dialects.upstream import arith, func
 from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import erase_dead
@@ -32,6 +32,23 @@ def table_of(value: SSAValue | Attribute) -> Attribute | None:
 
 def _literal(type: Any, data: bytes) -> Attribute:
     return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+
+
+def _stacked(trips: Iterable[Sequence[memoryview]], types: Sequence[TensorType]) -> list[list[memoryview]]:
+    """The parts of each result, given the results of each trip. Those of a large one go to a file."""
+    sizes = [type.element_count() * bytes_of(type) for type in types]
+    stacks: list[list[memoryview]] = [[] for _ in types]
+    spills: dict[int, mapped.Spill] = {}
+    for results in trips:
+        for number, (part, size) in enumerate(zip(results, sizes)):
+            if len(part) == size or size <= mapped.PIECE_BYTES:
+                stacks[number].append(part)
+                continue
+            if number not in spills:
+                spills[number] = mapped.Spill(size)
+            spills[number].append(part)
+            stacks[number] = [spills[number].view()]
+    return stacks
 
 
 def weight_positions(calls: Sequence[func.CallOp]) -> list[int]:
@@ -71,7 +88,7 @@ class Recipe:
             return evaluate([literal for literal in given if literal is not None])
 
         def all_trips(arguments: Arguments) -> list[Attribute]:
-            stacks = zip(*(one_trip(arguments, trip) for trip in self.trips))
+            stacks = _stacked((one_trip(arguments, trip) for trip in self.trips), self.types)
             tables = [table_of(arguments[n]) for n in self.sources if n is not None]
             tables += [table_of(op.results[0]) for op in self.function.body.ops if op.results]
             sources = [table.data.data for table in tables if isinstance(table, DenseIntOrFPElementsAttr)]

@@ -36,6 +36,7 @@ from iree_lite.passes.normalize.state import can_be_read_as, convert_access, def
 from iree_lite.passes.normalize.tables import generated_table
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase, needed_values, replace
+from iree_lite.support import mapped
 from iree_lite.support.diagnostics import CompileError
 from iree_lite.support.raw_data import from_raw_data, has_spare_bits, to_raw_data
 from iree_lite.support.splats import splat
@@ -66,7 +67,9 @@ def _signless_literal(literal: _Literal) -> _Literal:
     assert isinstance(literal, DenseIntOrFPElementsAttr)
     data = literal.data.data
     if has_spare_bits(element):
-        data = from_raw_data(to_raw_data(data, element), plain)
+        data = mapped.converted(
+            data, len(data), lambda part: from_raw_data(to_raw_data(part, element), plain)
+        )
     return DenseIntOrFPElementsAttr(type, BytesAttr(data))
 
 

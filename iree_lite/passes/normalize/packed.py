@@ -194,9 +194,8 @@ def _pack_constant(op: arith.ConstantOp) -> None:
         return
     assert isinstance(op.value, DenseIntOrFPElementsAttr)
     b, type = Builder(op), TensorType(i8, bindings.byte_shape(shape, width))
-    data = op.value.data.data
-    pieces = [packed_data(bytes(piece), width) for piece in mapped.in_pieces([data])]
-    literal = DenseIntOrFPElementsAttr(type, BytesAttr(mapped.derived(pieces, [data])))
+    data = mapped.converted(op.value.data.data, type.element_count(), lambda part: packed_data(part, width))
+    literal = DenseIntOrFPElementsAttr(type, BytesAttr(data))
     packed = b.create(arith.ConstantOp, [], [type], value=literal).results[0]
     _unpack(b, list(op.result.uses), packed, op.result.type, width)
     erase(op)

@@ -8,7 +8,7 @@ from xdsl.traits import SymbolTable
 
 from iree_lite.analysis.structured import factors, independent_loops, is_elementwise, is_read, yielded
 from iree_lite.analysis.timeline import ancestors
-from iree_lite.analysis.values import RESHAPES, TYPICAL_SIZE, constant_of, is_tensor
+from iree_lite.analysis.values import RESHAPES, TYPICAL_SIZE, constant_of, groups_of, is_tensor, static_shape
 from iree_lite.dialects import flow, hal, linalg_ext
 from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.support.walking import all_ops
@@ -126,6 +126,13 @@ def is_heavy(op: Operation) -> bool:
         if is_read(op, number) and is_reduced and is_reused:
             return True
     return bool(window_loops(op))
+
+
+def splits_rows(value: SSAValue) -> bool:
+    """Whether a value is a reshape that has split the last axis, as into the heads of an attention."""
+    if not isinstance(value.owner, tensor.ExpandShapeOp):
+        return False
+    return sum(static_shape(value)[axis] != 1 for group in groups_of(value.owner)[-1:] for axis in group) > 1
 
 
 def trips_per_element(op: linalg.StructuredOp, number: int) -> int:

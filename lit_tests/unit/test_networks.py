@@ -69,7 +69,7 @@ def test_an_encoder_with_a_batch():
     net = Network((2, 9, 24))
     remarks = assert_right(net.text(encoder(net, [40, 40], heads=3)), net.input.shape)
     assert remarks.count("raised to attention") == 2
-    assert len({remark for remark in remarks if remark.startswith("put in the dispatch")}) == 6
+    assert len({remark for remark in remarks if remark.startswith("put in the dispatch")}) == 5
 
 
 def test_threads_share_weights_that_were_packed_for_each_chunk():

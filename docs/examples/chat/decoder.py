@@ -149,13 +149,17 @@ class Forward(Writer):
         )
         return self.merge(turned, 2, 2)
 
-    def remember(self, heads: Value, name: str) -> Value:
+    def by_head(self, heads: Value) -> Value:
+        """Keys or values as a cache holds them."""
+        element = self.model.cache_element
+        new = self.empty([self.model.kv_heads, self.rows, self.model.head_size], element)
+        return self.generic(
+            lambda x, _: self.cast("arith.truncf", x, element), heads.at("m, h, f"), new.at("h, m, f")
+        )
+
+    def remember(self, new: Value, name: str) -> Value:
         """Append to a cache, and return its filled part."""
         cache = self.model.cache(name)
-        new = self.empty([self.model.kv_heads, self.rows, self.model.head_size], cache.element)
-        new = self.generic(
-            lambda x, _: self.cast("arith.truncf", x, cache.element), heads.at("m, h, f"), new.at("h, m, f")
-        )
         updated = self.insert(new, self.load(cache), 1, self.position)
         self.line(f"util.global.store {updated}, {cache} : {cache.type}")
         return self.slice(
@@ -185,8 +189,8 @@ class Forward(Writer):
         qkv = self.linear(self.normalize(x, f"attention_norm{layer}"), f"qkv{layer}")
         qkv = self.split(qkv, 1, heads + 2 * kv_heads, self.model.head_size)
         queries = self.rotate(self.slice(qkv, 1, 0, heads), cos, sin)
-        keys = self.rotate(self.slice(qkv, 1, heads, kv_heads), cos, sin)
-        values = self.slice(qkv, 1, heads + kv_heads, kv_heads)
+        keys = self.by_head(self.rotate(self.slice(qkv, 1, heads, kv_heads), cos, sin))
+        values = self.by_head(self.slice(qkv, 1, heads + kv_heads, kv_heads))
         return self.attend(
             queries, self.remember(keys, f"keys{layer}"), self.remember(values, f"values{layer}")
         )

@@ -17,7 +17,7 @@ from xdsl.ir.affine import AffineMap
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.index import Call, Index, loop_indices, product
-from iree_lite.analysis.network import is_dispatch
+from iree_lite.analysis.network import is_dispatch, is_heavy, splits_rows
 from iree_lite.analysis.schedule import set_schedule
 from iree_lite.analysis.structured import domain, is_elementwise, on_tensors, plain_dim
 from iree_lite.analysis.values import Facts, groups_of
@@ -32,6 +32,7 @@ from iree_lite.rewrite.reshapes import Reshape, folded_reshape, skip_unit_axes, 
 from iree_lite.rewrite.sizes import LastingFacts, resolve_dims
 from iree_lite.rewrite.splitting import LoopSplit, compound_dims
 from iree_lite.support.diagnostics import missed
+from iree_lite.support.recursion import reachable
 from iree_lite.target.machines import Options
 
 MAX_LOOPS = 12
@@ -103,6 +104,19 @@ def _can_fuse(producer: object, consumer: object) -> bool:
     if isinstance(producer, linalg.StructuredOp):
         return is_elementwise(producer) and not why_operands_pinned(producer)
     return is_view_extension(producer)
+
+
+def _narrows_tiles(reshape: tensor.ExpandShapeOp) -> bool:
+    """Whether a reshape splits the rows of a heavy op, or of elementwise ops that will share its tiles."""
+
+    def fused_producers(op: object) -> list[object]:
+        is_fused = isinstance(op, linalg.StructuredOp) and is_elementwise(op)
+        return [value.owner for value in op.operands] if is_fused else []
+
+    producers = reachable([reshape.operands[0].owner], fused_producers)
+    return splits_rows(reshape.results[0]) and any(
+        isinstance(op, Operation) and is_heavy(op) for op in producers
+    )
 
 
 def fold_into_consumer(
@@ -212,6 +226,8 @@ def fold_reshapes_by_expansion(root: Operation, for_fusion: bool = False) -> Non
                 erase(reshape)
                 continue
         if isinstance(reshape, tensor.ExpandShapeOp):
+            if for_fusion and always_expands and _narrows_tiles(reshape):
+                continue
             consumers = users(result)
             enables_fusion = len(consumers) == 1 and _can_fuse(producer, consumers[0])
             if isinstance(producer, linalg.StructuredOp) and (enables_fusion or always_expands):

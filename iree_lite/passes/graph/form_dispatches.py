@@ -5,7 +5,7 @@
     %c = linalg.conv_2d %p, %w outs(%b)  =>  }
     %r = linalg.add %c, %skip                %r = func.call @f_dispatch_0(%x, %w, %bias, %skip)
 
-A contraction or a window starts a dispatch, and so does a reduction of its result. Any other op joins
+A contraction or a window starts a dispatch. Any other op, be it a bias, a norm or a rotary embedding, joins
 its costliest producer that can still wait for the others. Pads, fills, broadcasts and widenings are copied
 into each dispatch that reads them. Reshapes between dispatches stay in the caller, where they cost nothing.
 Weights are arguments, so that layers of the same shape share one function. So are dynamic sizes.
@@ -31,6 +31,7 @@ from iree_lite.analysis.network import (
     is_heavy,
     is_weight,
     moved_operand,
+    splits_rows,
     uses_bindings,
 )
 from iree_lite.analysis.schedule import schedule_of
@@ -42,7 +43,6 @@ from iree_lite.analysis.values import (
     TYPICAL_SIZE,
     bytes_of,
     constant_of,
-    groups_of,
     is_array,
     is_static,
     is_tensor,
@@ -93,13 +93,6 @@ def why_stays(op: Operation) -> str | None:
     return None if is_side_effect_free(op) else "it has side effects"
 
 
-def _splits_rows(value: SSAValue) -> bool:
-    """Whether a reshape has split the last axis. Fusing across it would narrow the producer's tiles."""
-    if not isinstance(value.owner, tensor.ExpandShapeOp):
-        return False
-    return sum(static_shape(value)[axis] != 1 for group in groups_of(value.owner)[-1:] for axis in group) > 1
-
-
 def _is_read_through_maps(value: SSAValue) -> bool:
     """Whether each user could read the elements in any other order just as well."""
     ops = reachable(users(value), lambda op: users(op.results[0]) if isinstance(op, RESHAPES) else ())
@@ -142,7 +135,7 @@ def _is_copied(op: Operation) -> bool:
     source = moved_operand(op)
     if source is not None and (is_weight(source) or spread_value(source.owner)):
         return True
-    if source is not None and _splits_rows(source) and _is_read_through_maps(op.results[0]):
+    if source is not None and splits_rows(source) and _is_read_through_maps(op.results[0]):
         return True
     is_staged = isinstance(op, linalg.StructuredOp) and schedule_of(op, len(op.iterators)).staged
     return is_view(op) or _widens(op) or is_staged or _is_early_part(op)
@@ -151,11 +144,8 @@ def _is_copied(op: Operation) -> bool:
 def _starts_group(op: Operation, latest: Group) -> bool:
     if role_of(op) is not Role.OTHER:
         return role_of(op) in (Role.FEEDS_CONTRACTION, Role.CONTRACTS)
-    if is_heavy(op):  # The product of a Winograd convolution stays between its transforms.
-        return role_of(latest.ops[-1]) is not Role.FEEDS_CONTRACTION
-    is_reduction = isinstance(op, linalg.StructuredOp) and not is_elementwise(op)
-    is_reduction |= isinstance(op, linalg.SoftmaxOp)
-    return bool(latest.work) and (is_reduction or any(map(_splits_rows, op.operands)))
+    # The product of a Winograd convolution stays between its transforms.
+    return is_heavy(op) and role_of(latest.ops[-1]) is not Role.FEEDS_CONTRACTION
 
 
 def _host(producers: Sequence[Group]) -> Group | None:

@@ -43,11 +43,10 @@ func.func @layers(%x: !image, %bias: tensor<2xf32>) -> !image {
 
 !m = tensor<4x4xf32>
 
-// A reduction starts a dispatch of its own. The reshape between them stays in the caller.
-// CHECK: func.func @reshaped
-// CHECK-NEXT: %[[M:.*]] = call @reshaped_dispatch_0_matmul_4x4x4_f32
+// A reduction joins its producer. The reshape that the caller wants stays there too.
+// CHECK: func.func @reshaped(
+// CHECK-NEXT: %[[M:.*]], %[[S:.*]] = call @reshaped_dispatch_0
 // CHECK-NEXT: %[[C:.*]] = tensor.collapse_shape %[[M]]
-// CHECK-NEXT: %[[S:.*]] = call @reshaped_dispatch_1_softmax_{{.*}}(%[[C]])
 // CHECK-NEXT: return %[[S]], %[[C]]
 func.func @reshaped(%x: !m) -> (tensor<16xf32>, tensor<16xf32>) {
   %m = linalg.matmul ins(%x, %x : !m, !m) outs(%x : !m) -> !m

@@ -11,7 +11,7 @@ from fuzzer.elements import BITS, EXACT, FLOAT_BITS, SIGNED_BITS, dtype_of, rand
 from fuzzer.extensions import row_numbers
 from fuzzer.scalars import binary, converted
 from fuzzer.structured import dims, generic, limited, softmax, without_winograd_error
-from fuzzer.writer import SMALL, Value, Writer, typed
+from fuzzer.writer import SMALL, Value, Writer, listed, typed
 
 _WIDTHS = (16, 33, 64, 100, 128, 256, 384, 512, 520)
 _TABLE_WIDTHS = (100, 384, 512, 576, 768, 1031)
@@ -120,11 +120,39 @@ def _minus_row_maximum(w: Writer, x: Value) -> Value:
     return generic(w, ["parallel"] * 2, inputs, [(blank, both)], lambda xs: [binary(w, "subf", *xs[:2])])[0]
 
 
+def _rotated(w: Writer, x: Value) -> Value:
+    """Has the form of a rotary embedding: the ends of each row change places, and meet the row again."""
+    both, (rows, width) = dims([0, 1]), x.shape
+    x = w.cast(limited(w, x, SMALL**2), x.dynamic & {0})
+
+    def mapped(name: str, *inputs: tuple[Value, list[str]]) -> Value:
+        model = inputs[0][0]
+        blank = w.empty(model.shape, w.sizes(model), x.element)
+        return generic(w, ["parallel"] * 2, inputs, [(blank, both)], lambda xs: [binary(w, name, *xs[:2])])[0]
+
+    def columns(start: int, size: int) -> Value:
+        part = w.extract(x, replace(x, shape=(rows, size)), f"[0, {start}] [{w.size(x, 0)}, {size}] [1, 1]")
+        return mapped("subf", (part, both), (_table(w, [size], x.element), ["d1"])) if w.chance(0.5) else part
+
+    cut = w.one(width // 2, w.between(1, width - 1))
+    parts = [columns(cut, width - cut), columns(0, cut)]
+    swapped = replace(x, bound=max(part.bound for part in parts))
+    types = f"({listed(part.type for part in parts)}) -> {x.type}"
+    swapped = w.define(swapped, f"tensor.concat dim(1) {listed(part.name for part in parts)} : {types}")
+    terms = [mapped("mulf", (y, both), (_table(w, [width], x.element), ["d1"])) for y in (x, swapped)]
+    return mapped("addf", *((term, both) for term in w.shuffled(terms)))
+
+
+def rotary(w: Writer) -> list[Value]:
+    return [_rotated(w, w.like((w.extent(), w.one(*_WIDTHS[:4])), "f32"))]
+
+
 def dense_network(w: Writer) -> list[Value]:
     """An embedding or an input, and then matmuls with constant weights."""
     w.is_finite = True
     element = w.one(*["f32"] * 6, "bf16", "f16")
-    layers = embedding(w, element) if w.chance(0.7) else [w.argument([w.extent(), w.one(*_WIDTHS)], element)]
+    shape = [w.one(1, w.extent()), w.one(*_WIDTHS)]
+    layers = embedding(w, element) if w.chance(0.7) else [w.argument(shape, element)]
     for _ in range(w.between(2, 3)):
         x = layers[-1]
         rows, depth = x.shape
@@ -132,6 +160,7 @@ def dense_network(w: Writer) -> list[Value]:
         weights, terms = _weights(w, (depth, width), element, 1)
         y = _layer(w, "matmul", x, weights, terms, [rows, width])
         y = _minus_row_maximum(w, y) if w.chance(0.2) else y
+        y = _rotated(w, y) if w.chance(0.2) else y
         layers.append(_activation(w, y, 1, layers, element))
     if element == "f32" and w.chance(0.2):
         return softmax(w, layers[-1])

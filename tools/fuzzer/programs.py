@@ -180,7 +180,7 @@ RECIPES: dict[str, Callable[[Writer], list[Value]]] = {
         *(composites.online_attention, composites.exp_reduction, composites.custom_op),
         *(composites.group_matmul, composites.directed_rounding, quantized.quantized_product),
         *(quantized.group_product, narrow.narrow_product),
-        *(networks.constant, networks.large_splat, networks.embedding),
+        *(networks.constant, networks.large_splat, networks.embedding, networks.rotary),
         *(networks.dense_network, networks.convolutional_network, attention.exported_attention),
     )
 }

@@ -40,6 +40,9 @@ def rounded(value: Any, dtype: np.dtype) -> Any:
         value = value.astype(np.float32)  # This is exact, and ml_dtypes lacks casts between its own types.
     if dtype.itemsize == 1 and dtype == FLOATS["f4E2M1FN"] and value.dtype.kind == "f":
         value = np.where(np.isnan(value), -0.0, value)  # It has no NaN, and a NaN's sign is not specified.
+    if dtype.itemsize == 1 and dtype == FLOATS["f8E8M0FNU"] and value.dtype.kind == "f":
+        least = 2.0**-127  # Just above it, ml_dtypes before 0.7 rounds up.
+        value = np.where((least < value) & (value < 1.5 * least), least, value)
     if dtype.itemsize > 2 or value.dtype == np.float32:
         return value.astype(dtype)
     # NumPy may go by way of f32 and round twice. Rounding to odd on that way makes the first one harmless.

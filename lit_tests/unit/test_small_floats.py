@@ -59,6 +59,8 @@ def ties(type):
 def nearest(x, type):
     """ml_dtypes' conversion. Without a NaN of its own, a type takes every NaN as a positive one."""
     x = x.astype(np.float32)
+    if type == "f8E8M0FNU":  # ml_dtypes before 0.7 rounds these up.
+        x = np.where((x > 0) & (x < 1.5 * 2.0**-127), 2.0**-127, x)
     return np.where(np.isnan(x), np.nan, x).astype(ELEMENTS[type].dtype)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis.equal_sizes import Relation
 from iree_lite.analysis.index import Call, Index, Symbol, apply_map, maximum, minimum, product
@@ -46,20 +47,19 @@ def _valid(sizes: Sequence[Index]) -> Iterator[Rule]:
 
 def _loop_rules(op: linalg.StructuredOp, facts: Facts) -> Iterator[Rule]:
     sizes = domain(op, facts)
-    loops = [Symbol(dim, 0, max(size.high - 1, 1)) for dim, size in enumerate(sizes)]
-    axes = [
-        (expr, index, extent)
-        for operand, indexing in zip(op.operands, op.maps)
-        for expr, index, extent in zip(
-            indexing.results, apply_map(indexing, [*map(Index.of, loops)]), facts.shape(operand)
-        )
-    ]
-    for expr, _, extent in axes:
-        if (dim := plain_dim(expr)) is not None:
+    shapes = [*map(facts.shape, op.operands)]
+    axes = [axis for indexing, shape in zip(op.maps, shapes) for axis in zip(indexing.results, shape)]
+    for expr, extent in axes:
+        if (dim := plain_dim(expr)) is not None and extent != sizes[dim]:
             yield equal(extent, sizes[dim])
+    if not (compound := [(expr, extent) for expr, extent in axes if plain_dim(expr) is None]):
+        return
+
+    loops = [Symbol(dim, 0, max(size.high - 1, 1)) for dim, size in enumerate(sizes)]
     last_trips = {loop: size - 1 for loop, size in zip(loops, sizes)}
-    for expr, index, extent in axes:
-        if plain_dim(expr) is None and (ends := _ends(index, last_trips)):
+    for expr, extent in compound:
+        [index] = apply_map(AffineMap(len(loops), 0, (expr,)), [*map(Index.of, loops)])
+        if ends := _ends(index, last_trips):
             yield from _within(*ends, extent, sizes)
 
 

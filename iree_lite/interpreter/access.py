@@ -8,9 +8,10 @@ from xdsl.ir import Operation
 
 from iree_lite.interpreter.attributes import filled, held, integers
 from iree_lite.interpreter.machine import Machine
-from iree_lite.interpreter.values import Array, Fault, require_shape
+from iree_lite.interpreter.values import Array, Fault, require_shape, row_major
 
 Key = tuple[slice, ...]
+_MANY_ELEMENTS = 1 << 14
 
 
 def _check_bounds(shape: Sequence[int], coordinates: Sequence[Any], live: Any) -> bool:
@@ -28,6 +29,15 @@ def _check_bounds(shape: Sequence[int], coordinates: Sequence[Any], live: Any) -
     return all_inside
 
 
+def _elements(data: Any, key: tuple[Any, ...]) -> Any:
+    """`data[key]`. NumPy takes twice as long over several arrays of indices as over one."""
+    is_large = len(key) > 1 and data.size >= _MANY_ELEMENTS and np.broadcast(*key).size >= _MANY_ELEMENTS
+    if not is_large or not data.flags.c_contiguous:
+        return data[key]
+    offsets = [np.int64(stride) * at for at, stride in zip(key, row_major(data.shape))]
+    return data.reshape(-1).take(sum(sorted(offsets, key=np.size)))
+
+
 def read(source: Array, coordinates: Sequence[Any], live: Any = np.True_) -> Array:
     """The elements at arrays of coordinates. A point that is not `live` may be anywhere."""
     data = source.data
@@ -37,7 +47,7 @@ def read(source: Array, coordinates: Sequence[Any], live: Any = np.True_) -> Arr
         coordinates = [np.clip(at, 0, size - 1) for at, size in zip(coordinates, data.shape)]
     key = tuple(coordinates)
     poison = None if source.poison is None else source.poison[key]
-    return Array(data[key], poison if poison is not None and np.count_nonzero(poison) else None)
+    return Array(_elements(data, key), poison if poison is not None and np.count_nonzero(poison) else None)
 
 
 def write(target: Array, coordinates: Sequence[Any], value: Array, live: Any = np.True_) -> None:

@@ -98,6 +98,9 @@ class Machine:
         """Free the arrays of earlier calls now. A machine is in a cycle, which the commands never collect."""
         self._values[:] = [None] * len(self._values)
 
+    def forget(self, value: SSAValue) -> None:
+        self._values[self._slots[value]] = None
+
     def _run_function(self, function: Operation, arguments: Sequence[Array]) -> Sequence[Array]:
         body = self.body(function.regions[0])
         outer = list(self._values) if function in self._callers else []

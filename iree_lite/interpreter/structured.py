@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr
+from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from iree_lite.dialects.upstream import linalg
 from iree_lite.interpreter.access import read, write
@@ -45,6 +45,8 @@ class _Nest:
         self.captured = [
             v for inner in op.body.walk() for v in inner.operands if isinstance(v.type, MemRefType)
         ]
+        identity = AffineMap.identity(len(op.iterators))
+        self.writes_whole_tensors = bool(op.results) and all(x == identity for x in self.maps[self.inputs :])
         accumulators = op.body.block.args[self.inputs :]
         self.combiners = [*map(_combiner, accumulators, op.body.block.last_op.operands)]
 
@@ -125,7 +127,11 @@ class _Nest:
         else:
             for point in sweep(sizes, ordered):
                 current = evaluate(point, current)
-        store(current, whole)
+        if self.writes_whole_tensors:
+            for number, value in zip(outputs, current):
+                operands[number].assign(..., value)
+        else:
+            store(current, whole)
 
     def _fold(
         self, combiner: Any, first: Array, sizes: Sequence[int], kept: list[int], axes: list[int]

@@ -10,7 +10,7 @@ Scalars and vectors are built alike. `shaped.py` adds tensors and memrefs.
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
 from xdsl.dialects.builtin import (
@@ -36,15 +36,16 @@ from iree_lite.dialects.upstream import affine, arith, memref, scf, tensor, vect
 from iree_lite.dialects.upstream.common import signless, vector_type, with_element
 from iree_lite.support.diagnostics import added_for
 from iree_lite.support.walking import clone
+from iree_lite.support.xdsl_private import new_op
 
 INDEX = IndexType()
 Number = int | float
 Op = TypeVar("Op", bound=Operation)
 
 
-@cache
-def _number(value: int) -> IntegerAttr:
-    return IntegerAttr(value, i64)
+@lru_cache(4096)
+def _number(value: int, type: IntegerType | IndexType = i64) -> IntegerAttr:
+    return IntegerAttr(value, type)
 
 
 def _literal(value: Number | Sequence[Number], type: Attribute) -> Attribute:
@@ -53,7 +54,7 @@ def _literal(value: Number | Sequence[Number], type: Attribute) -> Attribute:
     if isinstance(element, IntegerType | IndexType):
         values = [wrapped(int(v), bits_of(element)) for v in values]
         if not isinstance(type, VectorType):
-            return IntegerAttr(int(values[0]), element)
+            return _number(int(values[0]), element)
     elif not isinstance(type, VectorType):
         assert isinstance(element, AnyFloat)
         return FloatAttr(float(values[0]), element)
@@ -111,13 +112,9 @@ class Builder:
         regions: Sequence[Region] = (),
         **properties: Attribute,
     ) -> Op:
-        op = cls.create(
-            operands=operands,
-            result_types=types,
-            properties=properties,
-            regions=regions,
-            location=self.location,
-        )
+        op = new_op(cls, operands, types, properties, self.location)
+        for region in regions:
+            op.add_region(region)
         return self._place(op)
 
     def shared(self, key: Hashable, make: Callable[[], SSAValue]) -> SSAValue:

@@ -100,6 +100,8 @@ class StructuredTiler(Tiler[linalg.StructuredOp]):
     def _access(self, number: int, box: Slice) -> tuple[Slice, AffineMap] | None:
         """The slice of an operand that a tile reads, and its map. None if it has to be read by index."""
         indexing, loops = self.op.maps[number], loop_indices(box.sizes)
+        if None not in (dims := [*map(structured.plain_dim, indexing.results)]):
+            return box_of([(box.offsets[dim], box.sizes[dim]) for dim in dims if dim is not None]), indexing
         forms = apply_map(indexing, [offset + loop for offset, loop in zip(box.offsets, loops)])
         spans, results = [], []
         for expr, form, whole in zip(indexing.results, forms, self.facts.shape(self.op.operands[number])):

@@ -4,6 +4,7 @@ xDSL holds such an element in the next larger C type. MLIR's hex gives it the fe
 zeros in the spare bits. Packed data has several to a byte. Slices of bytes do all this without NumPy.
 """
 
+from functools import cache
 from typing import Any
 
 from xdsl.dialects.builtin import FixedBitwidthType, IntegerType, Signedness
@@ -13,6 +14,7 @@ def has_spare_bits(element: Any) -> bool:
     return isinstance(element, FixedBitwidthType) and element.bitwidth < 8 * element.compile_time_size
 
 
+@cache
 def _low_bits(width: int, shift: int = 0) -> bytes:
     """A table for `bytes.translate` that keeps `width` bits of a byte, from bit `shift` on."""
     return bytes((byte >> shift) % 2**width for byte in range(256))

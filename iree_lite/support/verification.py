@@ -5,7 +5,7 @@ in `verify_`. One that names symbols may also define `verify_symbol_uses(symbols
 those of the nearest symbol table.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from typing import Any
 
@@ -22,6 +22,7 @@ from xdsl.utils.type import get_element_type_or_self
 
 from iree_lite.support.cfg import dominator_tree, successors
 from iree_lite.support.diagnostics import CompileError
+from iree_lite.support.xdsl_private import operands_of
 
 _MAX_MESSAGE = 400
 _SEMANTIC_ATTRIBUTES = {
@@ -31,6 +32,12 @@ _SEMANTIC_ATTRIBUTES = {
     *("padding_value", "outer_dims_perm", "inner_dims_pos"),
 }
 """Names that change what some op computes. An op that honours one declares it, which makes it a property."""
+_ARITHMETIC = ("arith.", "math.")
+_VALID_BY_FORM = (
+    *_ARITHMETIC,
+    *("linalg.generic", "linalg.yield", "tensor.empty", "tensor.expand_shape", "tensor.collapse_shape"),
+)
+"""Most ops are of these kinds. Their checks look at nothing but their forms, which repeat."""
 
 
 def verify(module: ModuleOp) -> None:
@@ -84,14 +91,32 @@ def _defined_in(block: Block) -> Iterator[SSAValue]:
         yield from op.results
 
 
+def _form(op: Operation) -> Hashable:
+    """All of an op but which values it uses. Attributes count by identity, as they are slow to compare."""
+    types = [id(value.type) for value in (*operands_of(op), *op.results)]
+    named = [(name, id(each)) for name, each in (*op.properties.items(), *op.attributes.items())]
+    inside = [
+        tuple([(*map(id, block.arg_types), *map(_form, block.ops)) for block in region.blocks])
+        for region in op.regions
+    ]
+    counts = len(op.results), len(op.properties), len(op.successor_uses)
+    return type(op), type(op.parent_op()), counts, *types, *named, *inside
+
+
+def _require_signless(op: Operation) -> None:
+    for element in map(get_element_type_or_self, (*op.operand_types, *op.result_types)):
+        if isinstance(element, IntegerType) and element.signedness.data != Signedness.SIGNLESS:
+            raise _fault(op, f"needs signless integers, not {element}")
+
+
 class _Verifier:
     def __init__(self) -> None:
         self._symbol_users: list[Any] = []
-        self._valid_arithmetic: set[tuple[object, ...]] = set()
+        self._valid_forms: set[Hashable] = set()
 
     def check(self, op: Operation, visible: set[SSAValue]) -> None:
         """Check `op` and all inside it. `visible` holds the values that dominate it."""
-        for index, operand in enumerate(op.operands):
+        for index, operand in enumerate(operands_of(op)):
             if operand not in visible:
                 name = f" (%{operand.name_hint})" if operand.name_hint else ""
                 raise _fault(op, f"operand #{index}{name} does not dominate this use")
@@ -100,32 +125,27 @@ class _Verifier:
                 raise _fault(op, f"does not support the attribute '{name}'")
         if op.regions:
             self._check_regions(op, visible)
-        elif op.name.startswith(("arith.", "math.")) and not op.successors:
-            self._check_arithmetic(op)
         else:
-            verify_op(op)
+            self._check_itself(op)
         if hasattr(op, "verify_symbol_uses"):
             self._symbol_users.append(op)
 
-    def _check_arithmetic(self, op: Operation) -> None:
-        """Most ops are of this kind, and valid by their types and properties alone, which repeat."""
-        types = (*op.operand_types, *op.result_types)
-        key = (op.name, len(op.results), *map(id, types), *op.properties, *map(id, op.properties.values()))
-        if key in self._valid_arithmetic:
+    def _check_itself(self, op: Operation) -> None:
+        if not op.name.startswith(_VALID_BY_FORM):
+            return verify_op(op)
+        if (form := _form(op)) in self._valid_forms:
             return
         verify_op(op)
-        for element in map(get_element_type_or_self, types):
-            is_signed = isinstance(element, IntegerType) and element.signedness.data != Signedness.SIGNLESS
-            if is_signed and op.name != "arith.select":
-                raise _fault(op, f"needs signless integers, not {element}")
-        self._valid_arithmetic.add(key)
+        if op.name.startswith(_ARITHMETIC) and op.name != "arith.select":
+            _require_signless(op)
+        self._valid_forms.add(form)
 
     def _check_regions(self, op: Operation, visible: set[SSAValue]) -> None:
         first_user = len(self._symbol_users)
         for region in op.regions:
             self._check_region(op, region, set() if _has(type(op), IsolatedFromAbove) else visible)
         if not _has(type(op), SymbolTable):
-            return verify_op(op)
+            return self._check_itself(op)
         symbols: dict[str, Operation] = {}
         for child in (child for region in op.regions for block in region.blocks for child in block.ops):
             name, visibility = map(child.get_attr_or_prop, ("sym_name", "sym_visibility"))

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from iree_lite.support.xdsl_private import op_after, operands_of
+from iree_lite.support.xdsl_private import new_op, op_after, operands_of
 
 Op = TypeVar("Op", bound=Operation)
 
@@ -35,16 +35,10 @@ def _add_contents(parent: Operation, found: list[Operation]) -> None:
 
 def clone(op: Op, mapping: dict[SSAValue, SSAValue]) -> Op:
     """As `op.clone(mapping)`, which walks the op three times in case a use comes before its definition."""
-    if op.regions and any(region.first_block is not region.last_block for region in op.regions):
+    if op.successor_uses or any(region.first_block is not region.last_block for region in op.regions):
         return op.clone(mapping)
-    copy = op.create(
-        operands=[mapping.get(operand, operand) for operand in operands_of(op)],
-        result_types=[result.type for result in op.results],
-        properties=op.properties,
-        attributes=op.attributes,
-        location=op.location,
-        successors=op.successors,
-    )
+    operands = [mapping.get(operand, operand) for operand in operands_of(op)]
+    copy = new_op(type(op), operands, op.result_types, op.properties, op.location, op.attributes)
     for region in op.regions:
         copy.add_region(Region([_cloned_block(block, mapping) for block in region.blocks]))
     _map_values(op.results, copy.results, mapping)

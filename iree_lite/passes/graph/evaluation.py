@@ -5,7 +5,7 @@ takes does not depend on the size of a weight.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -16,7 +16,7 @@ from xdsl.ir import Attribute, Block, Operation, Region
 
 from iree_lite.analysis.index import Index, Symbol, apply_map, linearize, loop_indices
 from iree_lite.analysis.network import moved_operand
-from iree_lite.analysis.structured import axis_loops
+from iree_lite.analysis.structured import axis_loops, is_elementwise
 from iree_lite.analysis.values import Facts, bytes_of, is_static, static_shape
 from iree_lite.dialects.upstream import func, linalg, tensor
 from iree_lite.extensions import tiler_for
@@ -26,7 +26,7 @@ from iree_lite.interpreter.machine import Machine, Step
 from iree_lite.interpreter.values import Array, dtype_of
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
-from iree_lite.rewrite.editing import needed_values
+from iree_lite.rewrite.editing import find, needed_values
 from iree_lite.rewrite.tiling import Spans, Tiler
 from iree_lite.support import mapped
 from iree_lite.support.diagnostics import CompileError
@@ -34,7 +34,7 @@ from iree_lite.support.diagnostics import CompileError
 _STRIP_ROWS = 32
 """So many rows of a matrix that is read by columns stay in the cache."""
 TILE_POINTS = 1 << 23
-"""The most points of a tile with a short body. The interpreter keeps an array for each op of a body."""
+"""The most points of a tile with a short body. The interpreter may keep an array for each op of a body."""
 _SHORT_BODY = 4
 
 
@@ -174,7 +174,25 @@ def _extract(usual: Step, source: Array, *indices: Array) -> Array:
 class _FastMachine(Machine):
     """Packing a network's weights by arrays of indices would take seconds."""
 
+    @cached_property
+    def _elementwise(self) -> set[Operation]:
+        return set(filter(is_elementwise, find(self.module, linalg.StructuredOp)))
+
     def step(self, op: Operation) -> Step:
+        """A body's arrays are freed after their one use. New memory costs more than the arithmetic does."""
+        step, nest = self._fastest_step(op), op.parent_op()
+        if op.regions or nest not in self._elementwise:
+            return step
+        spent = [x for x in op.operands if x.has_one_use() and x.owner.parent is op.parent]
+
+        def freeing(*operands: Array) -> Any:
+            for value in spent:
+                self.forget(value)
+            return step(*operands)
+
+        return freeing
+
+    def _fastest_step(self, op: Operation) -> Step:
         if copy := _strided_copy(op):
             return lambda source, _: source.moved(copy)
         if isinstance(op, tensor.ExtractSliceOp) and is_static(op.result):

@@ -152,13 +152,20 @@ def weight_product(op: linalg.StructuredOp, facts: Facts) -> Product | None:
     total = Element(op.outputs[0], tuple(apply_map(op.maps[-1], [loop.index for loop in loops])))
     factors, static = _factors(op, loops), {loop.symbol for loop in loops if not loop.size.terms}
 
-    found = []
-    for factor, activation in zip(factors, reversed(factors)):
-        weight = Decoder(facts).of(factor)
+    if not all(loop.symbol in static for loop in reduction):
+        return None
+
+    pairs = zip(factors, reversed(factors))
+    candidates = [Product(op, *pair, total, parallel, reduction, list(reduction)) for pair in pairs]
+    found: list[Product] = []
+    for candidate in sorted(candidates, key=lambda each: each.rows):
+        if found and found[0].is_constant and found[0].rows < candidate.rows:
+            break  # Decoding an activation takes long, and cannot lower its rows.
+        weight = Decoder(facts).of(candidate.weight)
         if weight is None or not (elements := stored_elements(weight)) or not _is_stored(elements[0]):
             continue
         is_known = all(form.symbols() <= static for form in forms_of(weight))
-        if is_known and all(is_static(element.source) for element in elements):
-            found.append(Product(op, weight, activation, total, parallel, reduction, list(reduction)))
-    found = [each for each in found if each.column and all(loop.symbol in static for loop in reduction)]
+        decoded = replace(candidate, weight=weight)
+        if is_known and all(is_static(element.source) for element in elements) and decoded.column:
+            found.append(decoded)
     return min(found, key=lambda each: (not each.is_constant, each.rows), default=None)

@@ -11,15 +11,13 @@ from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Attribute, Operation
 
 from iree_lite.support.diagnostics import CompileError
-from iree_lite.support.names import exact_name
+from iree_lite.support.names import NAME_ATTRIBUTES, exact_name
 
-NAME = "iree.abi.name"
 OUTPUT = "iree.abi.output"
 """On an argument: the number of the result that is tied to it."""
 RESULT = "bufferize.result"
 """On an argument that is a buffer for what used to be a result."""
 
-_NAMES = (NAME, "ml_program.identifier")
 _Marks = Mapping[str, Attribute]
 
 
@@ -37,7 +35,9 @@ def marks_of(function: Operation) -> tuple[list[_Marks], list[_Marks]]:
 
 
 def _given_name(marks: _Marks) -> str | None:
-    return next((name.data for key in _NAMES if isinstance(name := marks.get(key), StringAttr)), None)
+    return next(
+        (name.data for key in NAME_ATTRIBUTES if isinstance(name := marks.get(key), StringAttr)), None
+    )
 
 
 def _distinct(given: list[str | None], stem: str) -> list[str]:

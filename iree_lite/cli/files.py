@@ -3,10 +3,13 @@
 import os
 import re
 import sys
+from codecs import getincrementaldecoder
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from io import BytesIO, TextIOWrapper
+from functools import partial
+from io import IncrementalNewlineDecoder
 from pathlib import Path
+from typing import BinaryIO
 
 from iree_lite.support.diagnostics import CompileError, Position
 from iree_lite.support.mapped import Data, in_pieces
@@ -14,6 +17,7 @@ from iree_lite.support.parsing import without_colours
 from iree_lite.support.signals import uninterrupted
 
 STANDARD_STREAM = "-"
+_CHUNK_BYTES = 1 << 24
 
 
 def display_name(path: str) -> str:
@@ -23,20 +27,32 @@ def display_name(path: str) -> str:
 def read_text(path: str) -> str:
     name = display_name(path)
     try:
-        data = sys.stdin.buffer.read() if path == STANDARD_STREAM else Path(path).read_bytes()
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_STREAM else open(path, "rb") as stream:
+            return without_colours(_decoded(stream, name))
     except OSError as error:
         raise CompileError(None, f"cannot read {name}: {error.strerror}") from None
-    if data.startswith(b"ML\xefR"):
-        cure = "print it as text first, with `iree-opt FILE -o text.mlir`"
-        raise CompileError(Position(name, 1, 1), f"this is MLIR bytecode; {cure}")
+
+
+def _decoded(stream: BinaryIO, name: str) -> str:
+    """The text grows in place. Reading the bytes whole would hold a model's inline weights once more."""
+    decoder = IncrementalNewlineDecoder(getincrementaldecoder("utf-8-sig")(), translate=True)
+    text = ""
     try:
-        return without_colours(TextIOWrapper(BytesIO(data), "utf-8-sig").read())
+        for data in iter(partial(stream.read, _CHUNK_BYTES), b""):
+            if not text and data.startswith(b"ML\xefR"):
+                cure = "print it as text first, with `iree-opt FILE -o text.mlir`"
+                raise CompileError(Position(name, 1, 1), f"this is MLIR bytecode; {cure}")
+            text += decoder.decode(data)
+            if len(data) < _CHUNK_BYTES:  # A terminal would wait for a second end.
+                break
+        text += decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
-        lines = error.object[: error.start].split(b"\n")
+        lines = (text.encode() + error.object[: error.start]).split(b"\n")
         cure = "convert it first, with `iconv -f ENCODING -t UTF-8`"
         raise CompileError(
             Position(name, len(lines), len(lines[-1]) + 1), f"this is not UTF-8 text; {cure}"
         ) from None
+    return text
 
 
 def make_rule(target: str, inputs: Iterable[str | Path]) -> bytes:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from math import prod
 from typing import Any, TypeVar
 
@@ -21,6 +22,9 @@ from xdsl.dialects.builtin import (
     IntegerType,
     LocationAttr,
     MemRefType,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
     TensorType,
     VectorType,
     f64,
@@ -34,7 +38,7 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRToken
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
-from iree_lite.support import limits, strides
+from iree_lite.support import limits, mapped, strides
 from iree_lite.support.constants import Blob, float_bits, float_from_bits
 from iree_lite.support.lexer import Lexer
 from iree_lite.support.number_lists import number_list_at
@@ -49,6 +53,9 @@ _COMMON_TYPE = re.compile(
     r"(?:tensor|vector|memref)<[^<>\n]*+(?:<[^<>\n]*+>[^<>\n]*+)?>|(?:index|i\d++)(?![\w$.])"
 )
 _MAP = re.compile(r"<[^<>\n]*->[^<>\n]*+>")
+MIN_MAPPED_TEXT = 1 << 27
+"""The length of a text whose weights are not kept in memory beside it. They print as plain literals."""
+_NAMED_LOCATION = re.compile(r'(#loc\w*) = loc\("([^"\\\n]*)"[()]')
 _HEX_START = re.compile(r'\s*"0x')
 _OPERATORS = {kind.get_token(): kind for kind in AffineBinaryOpKind}
 
@@ -125,7 +132,7 @@ class AttributeParser(OpenParser):
         super().__init__(context, "", filename)
         self.resume_from(ParserState(Lexer(Input(text, filename))))
         self.text = text
-        self.blobs: dict[str, Blob] = {}
+        self.blobs: dict[str, Blob | memoryview] = {}
         self._by_text: dict[str, Any] = {}
         self._depth = 0
 
@@ -176,17 +183,26 @@ class AttributeParser(OpenParser):
         return self._remembered(_MAP, super().parse_affine_map_attribute)
 
     def parse_optional_location(self) -> LocationAttr | None:
-        """Skip `loc(...)`: messages point into the text that was given, not to where that came from."""
+        """Read `loc(...)`, of which only a name is kept: messages point into the text that was given."""
         if not self.parse_optional_keyword("loc"):
             return None
         position, depth = self.pos, 1
         self.parse_punctuation("(")
+        name = self._named_locations.get(self.token.text) if self.token.kind is Kind.HASH_IDENT else None
+        if self.token.kind is Kind.STRING_LIT:
+            text = self.parse_str_literal()
+            name = None if self.token.kind is Kind.COLON else text
         while depth:
             kind = self.consume_token().kind
             if kind is Kind.EOF:
                 self.raise_error("this location has no closing ')'", position)
             depth += (kind is Kind.L_PAREN) - (kind is Kind.R_PAREN)
-        return UNKNOWN_LOC
+        return NameLoc(StringAttr(name), NoneAttr()) if name else UNKNOWN_LOC
+
+    @cached_property
+    def _named_locations(self) -> dict[str, str]:
+        """By their aliases, which MLIR prints at the end of the file."""
+        return dict(_NAMED_LOCATION.findall(self.text))
 
     def parse_optional_builtin_int_or_float_attr(self) -> IntegerAttr | FloatAttr | None:
         if (boolean := self.try_parse_builtin_boolean_attr()) is not None:
@@ -215,17 +231,24 @@ class AttributeParser(OpenParser):
             self.raise_error(f"this value does not fit in {type}", position)
         return IntegerAttr(int(value), type)
 
-    def parse_optional_hex(self) -> bytes | None:
-        """Read a `"0x..."` that follows the current token, without the cost of making it a token."""
-        if (start := _HEX_START.match(self.text, self.lexer.pos)) is None:
+    def parse_optional_hex(self) -> Any:
+        """Read a `"0x..."` that follows the current token, without the cost of making it a token.
+
+        Returns its bytes, or None. In a model's long text, the larger data goes to a temporary file.
+        """
+        if (opening := _HEX_START.match(self.text, self.lexer.pos)) is None:
             return None
-        end = self.text.find('"', start.end())
+        start, end = opening.end(), self.text.find('"', opening.end())
+        step = 2 * mapped.PIECE_BYTES
+        pieces = (bytes.fromhex(self.text[at : min(at + step, end)]) for at in range(start, end, step))
+        size = (end - start) // 2
         try:
-            data = bytes.fromhex(self.text[start.end() : end if end >= 0 else None])
+            is_mapped = len(self.text) >= MIN_MAPPED_TEXT and size >= mapped.MIN_MAPPED_BYTES
+            data = mapped.spilled(pieces, size) if is_mapped else b"".join(pieces)
         except ValueError:
             end, data = -1, b""
         if end < 0:
-            self.raise_error("expected pairs of hex digits and a closing quote", start.end())
+            self.raise_error("expected pairs of hex digits and a closing quote", start)
         self.resume_from(end + 1)
         return data
 
@@ -301,18 +324,14 @@ class AttributeParser(OpenParser):
             return type.pack((number.value.data,))
         return float_bits(number.value.data, type).to_bytes(type.compile_time_size, "little")
 
-    def _from_raw(self, data: bytes, type: Any, position: int) -> bytes:
+    def _from_raw(self, data: Any, type: Any, position: int, is_resource: bool = False) -> Any:
         """MLIR's storage as xDSL's, which extends a narrow integer to its C type."""
         element, count = type.element_type, prod(type.get_shape())
         if not has_spare_bits(element):
-            return data
-        width = element.bitwidth
-        may_be_packed = width == 1 or (isinstance(data, Blob) and width in (2, 4))
-        if (
-            may_be_packed
-            and len(data) == -(-count * width // 8)
-            and (len(data) > 1 or isinstance(data, Blob))
-        ):
+            return mapped.shared(data) if mapped.is_mapped(data) else data
+        data, width = bytes(data), element.bitwidth
+        may_be_packed = width == 1 or (is_resource and width in (2, 4))
+        if may_be_packed and len(data) == -(-count * width // 8) and (len(data) > 1 or is_resource):
             data = unpacked_data(data, width, count)  # As IREE's resources are, and the i1 of an older MLIR.
         elif width == 1 and data.translate(None, b"\x00\x01\xff"):
             self.raise_error("each byte of an i1 constant must be 00, 01 or FF", position)
@@ -334,4 +353,4 @@ class AttributeParser(OpenParser):
         type = self._parse_elements_type(type)
         if key not in self.blobs:
             return DenseResourceAttr.from_params(key, type)
-        return self._dense(self._from_raw(self.blobs[key], type, position), type, position)
+        return self._dense(self._from_raw(self.blobs[key], type, position, is_resource=True), type, position)

@@ -24,6 +24,8 @@ from iree_lite.support import limits
 from iree_lite.support.attribute_parsing import AttributeParser
 from iree_lite.support.constants import Blob
 from iree_lite.support.diagnostics import CompileError, Position
+from iree_lite.support.mapped import is_mapped
+from iree_lite.support.names import keep_located_names
 from iree_lite.support.templates import VALUE_NAME, NotRepeatable, Offsets, Template
 from iree_lite.support.verification import summary, verify_op
 
@@ -151,8 +153,11 @@ class SourceParser(AttributeParser):
             data = self.parse_optional_hex() if self.token.kind is Kind.COLON else None
             if data is None or len(data) < 4 or key in self.blobs:
                 self.raise_error('expected a new key and "0x...": 4 bytes of alignment, then data', position)
-            blob = self.blobs[key] = Blob(memoryview(data)[4:])
-            blob.key, blob.alignment = key, data[:4]
+            if is_mapped(data):
+                self.blobs[key] = data[4:]
+            else:
+                blob = self.blobs[key] = Blob(memoryview(data)[4:])
+                blob.key, blob.alignment = key, data[:4]
             return
         if not path and key not in ("dialect_resources", "external_resources"):
             self.raise_error(f"unknown section '{key}' in the file's metadata", position)
@@ -268,6 +273,8 @@ class SourceParser(AttributeParser):
     def _parse_new_operation(self) -> Operation:
         op = super().parse_operation()
         offset = self._name_offsets.pop()
+        if op.regions or op.name == "hal.tensor.import":
+            keep_located_names(op)
         self._locate(op, offset)
         if op.attributes and isinstance(op, IRDLOperation):
             # Older MLIR wrote properties among the attributes: `{alignment = 64}`.

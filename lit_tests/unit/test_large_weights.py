@@ -12,7 +12,8 @@ from click.testing import CliRunner
 import iree_lite
 from iree_lite.cli import compile
 from iree_lite.passes.graph import evaluation
-from iree_lite.support import mapped
+from iree_lite.support import attribute_parsing, mapped
+from iree_lite.support.diagnostics import CompileError
 
 
 def shrink(monkeypatch):
@@ -97,6 +98,19 @@ def test_slices_pads_and_sums_fold_to_the_same_in_pieces(tmp_path, monkeypatch):
     shrink(monkeypatch)
     assert CliRunner().invoke(compile.main, flags, CHAIN).output == whole
     assert "arith.constant dense" in whole and "linalg" not in whole and "tensor.pad" not in whole
+
+
+def test_a_long_text_keeps_its_weights_in_files(monkeypatch):
+    monkeypatch.setattr(attribute_parsing, "MIN_MAPPED_TEXT", 0)
+    shrink(monkeypatch)
+    x, w = integers(3, 160), integers(160, 250)
+    text, name = product("f32", 3, 160, 250, False), 'flow.tensor.constant #flow.parameter.named<"w">'
+    blob = f'{{-# dialect_resources: {{builtin: {{w: "0x04000000{w.tobytes().hex()}"}}}} #-}}'
+    literal = text.replace(name, f'arith.constant dense<"0x{w.tobytes().hex()}">')
+    resource = text.replace(name, "arith.constant dense_resource<w>") + blob
+    assert all(np.array_equal(iree_lite.compile(each)(x), x @ w) for each in (literal, resource))
+    with pytest.raises(CompileError, match="expected pairs of hex digits"):
+        iree_lite.compile(literal.replace('">', 'x0">'))
 
 
 PEAK = """

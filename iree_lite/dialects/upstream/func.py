@@ -31,11 +31,12 @@ def _parse_signature_part(parser: Parser) -> tuple[list[Parser.Argument], list[A
     dictionaries: list[DictionaryAttr] = []
 
     def parse_item() -> Attribute:
-        if argument := parser.parse_optional_argument():
-            named.append(argument)
+        argument = parser.parse_optional_argument()
         type = argument.type if argument else parser.parse_type()
         dictionaries.append(DictionaryAttr(parser.parse_optional_attr_dict()))
-        parser.parse_optional_location()
+        location = parser.parse_optional_location()
+        if argument:
+            named.append(parser.Argument(argument.name, type, location))
         return type
 
     types = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_item)

@@ -30,7 +30,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from iree_lite.analysis.arguments import NAME, RESULT, marks_of, ties
+from iree_lite.analysis.arguments import RESULT, marks_of, ties
 from iree_lite.analysis.size_map import has_size_map
 from iree_lite.analysis.values import is_tensor, static_shape
 from iree_lite.dialects.upstream import bufferization, func, memref, vector
@@ -40,6 +40,7 @@ from iree_lite.rewrite import views
 from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import find
 from iree_lite.rewrite.shaped import materialize, to_tensor
+from iree_lite.support.names import NAME
 
 PLAIN = "iree_lite.plain"
 

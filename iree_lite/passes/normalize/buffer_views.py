@@ -25,7 +25,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from iree_lite.analysis.arguments import NAME, OUTPUT
+from iree_lite.analysis.arguments import OUTPUT
 from iree_lite.analysis.signature import UNUSED
 from iree_lite.dialects import hal_host, new_context
 from iree_lite.dialects.hal_attributes import BufferType, BufferViewType, FenceType
@@ -36,6 +36,7 @@ from iree_lite.rewrite.builder import INDEX, Builder
 from iree_lite.rewrite.editing import erase, find, replace, users
 from iree_lite.support.attribute_parsing import AttributeParser
 from iree_lite.support.diagnostics import CompileError, warning
+from iree_lite.support.names import NAME
 from iree_lite.support.walking import all_ops
 
 _Handle = BufferType | BufferViewType | FenceType

@@ -2,6 +2,8 @@
 
 import json
 import re
+import struct
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -36,7 +38,25 @@ def _library(name: str, extra: str) -> Any:
         raise Unreadable(f"a .{extra} file needs `pip install 'iree-lite[{extra}]'`") from None
 
 
+_IRPA_SEGMENTS = struct.Struct("<40x6Q")
+"""In an archive's header: the offset and the size of its entries, of their names, and of their data."""
+
+
 def _irpa(path: str, contents: memoryview) -> Index:
+    """IREE's library refuses an archive that lacks any data, so it gets the index in a sparse file then."""
+    if contents[:4] != b"IRPA" or len(contents) < _IRPA_SEGMENTS.size:
+        return _whole_irpa(path)
+    fields = _IRPA_SEGMENTS.unpack_from(contents)
+    *index_ends, data_end = (offset + size for offset, size in zip(fields[::2], fields[1::2]))
+    if not max(index_ends) <= len(contents) < data_end:
+        return _whole_irpa(path)
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(contents[: max(index_ends)])
+        file.truncate(data_end)
+        return _whole_irpa(file.name)
+
+
+def _whole_irpa(path: str) -> Index:
     index = _library("iree.runtime", "irpa").ParameterIndex()
     try:
         index.load(path, format="irpa")
@@ -79,11 +99,13 @@ def _safetensors(path: str, contents: memoryview) -> Index:
     """The index is JSON, after its length. The makers' library gives copies of tensors, but no offsets."""
     start = 8 + int.from_bytes(contents[:8], "little")
     if start > len(contents):
-        raise ValueError("its header is longer than the file")
+        raise ValueError("it goes on past the end of the file")
     header = json.loads(bytes(contents[8:start]))
     header.pop("__metadata__", None)
     entries = {}
     for key, item in header.items():
+        if missing := sorted({"dtype", "shape", "data_offsets"} - item.keys()):
+            raise ValueError(f"{key!r} has no {missing[0]}")
         begin, end = map(int, item["data_offsets"])
         if not 0 <= begin <= end:
             raise ValueError(f"the offsets of {key!r} are not a range")
@@ -96,6 +118,12 @@ def _gguf(path: str, contents: memoryview) -> Index:
     gguf, entries = _library("gguf", "gguf"), dict[str, Entry]()
 
     class Reader(gguf.GGUFReader):
+        def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
+            """The library reads empty arrays past the end, as many as a damaged count says."""
+            if offset + dtype().itemsize * int(count) > len(contents):
+                raise ValueError("it goes on past the end of the file")
+            return super()._get(offset, dtype, count, override_order)
+
         def _build_tensors(self, start_offs: int, fields: list[Any]) -> None:
             """Read no data, so that a file that was cut short still has an index."""
             for field in fields:
@@ -124,5 +152,13 @@ def read_index(path: str, contents: memoryview) -> Index:
         raise Unreadable(f"its name must end in one of {', '.join(_READERS)}")
     try:
         return _READERS[Path(path).suffix](path, contents)
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-        raise Unreadable(f"it is cut short or damaged ({error})") from None
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RuntimeError,
+        OSError,
+    ) as error:
+        raise Unreadable(f"its index is cut short or damaged ({error})") from None

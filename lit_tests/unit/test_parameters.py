@@ -1,6 +1,7 @@
 """Weights from .irpa, .safetensors and .gguf files, each written by its makers' library."""
 
 import json
+import struct
 
 import gguf
 import iree.runtime
@@ -108,6 +109,31 @@ def test_a_file_that_is_cut_anywhere_gives_an_error_that_names_a_tensor(tmp_path
         path.write_bytes(whole[:length])
         with pytest.raises(CompileError, match=r"the parameter 'layer.weight' .*(cut short|empty)"):
             iree_lite.interpret(LAYER, parameters={"model": path})
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_the_error_names_the_tensor_that_is_cut_and_not_an_earlier_one(tmp_path, suffix):
+    arrays = {"layer.weight": WEIGHTS["layer.weight"], "z": WEIGHTS["layer.bias"]}
+    path = save(tmp_path, suffix, arrays)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: whole.rindex(arrays["z"].tobytes()) + 15])
+    with pytest.raises(CompileError, match=r":3:1: error: the parameter 'z' is cut short"):
+        iree_lite.interpret(LAYER.replace("layer.bias", "z"), parameters={"model": path})
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_name_that_is_not_text_is_a_damaged_index(tmp_path, suffix):
+    path = save(tmp_path, suffix, WEIGHTS)
+    path.write_bytes(path.read_bytes().replace(b"layer.bias", b"layer\xffbias"))
+    with pytest.raises(CompileError, match="its index is cut short or damaged"):
+        iree_lite.interpret(LAYER, parameters={"model": path})
+
+
+def test_a_damaged_count_in_a_gguf_file_ends_at_once(tmp_path):
+    array = struct.pack("<Q1sIIQ", 1, b"a", gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.INT32, 1 << 60)
+    (path := tmp_path / "bad.gguf").write_bytes(b"GGUF" + struct.pack("<IQQ", 3, 0, 1) + array)
+    with pytest.raises(CompileError, match="past the end of the file"):
+        value_of("tensor<4xi8>", path)
 
 
 def test_narrow_types_numbers_and_parts(tmp_path):

@@ -110,8 +110,9 @@ def _narrows_tiles(reshape: tensor.ExpandShapeOp) -> bool:
     """Whether a reshape splits the rows of a heavy op, or of elementwise ops that will share its tiles."""
 
     def fused_producers(op: object) -> list[object]:
-        is_fused = isinstance(op, linalg.StructuredOp) and is_elementwise(op)
-        return [value.owner for value in op.operands] if is_fused else []
+        if isinstance(op, linalg.StructuredOp) and is_elementwise(op):
+            return [value.owner for value in op.operands]
+        return []
 
     producers = reachable([reshape.operands[0].owner], fused_producers)
     return splits_rows(reshape.results[0]) and any(

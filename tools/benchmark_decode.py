@@ -123,7 +123,9 @@ def contestants(form: str, model: Path, build: Path, cpu: str, threads: int) -> 
     if form == "onnx":
         yield Contestant("iree-lite", decoders.CompiledOnnx(model, build / "onnx", cpu, threads))
     else:
-        yield Contestant("iree-lite", decoders.Example(model, build / form, flags, cpu))
+        yield Contestant(
+            "iree-lite", decoders.Example(model, build / form, [*flags, f"--chunk={PROMPT}"], cpu)
+        )
     if their_form is None:
         yield Contestant("ONNX Runtime", decoders.OnnxRuntime(model, build / "onnx", threads))
     elif find_spec("llama_cpp"):

@@ -15,6 +15,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from iree_lite.analysis.access import source_element
 from iree_lite.analysis.index import Index, Symbol, apply_map, linearize
+from iree_lite.analysis.network import moved_operand
 from iree_lite.analysis.structured import axis_loops, is_elementwise, on_tensors, yielded
 from iree_lite.analysis.values import (
     CMPI,
@@ -23,6 +24,7 @@ from iree_lite.analysis.values import (
     element_of,
     has_index_meaning,
     index_meaning,
+    is_array,
     is_integer,
     is_static,
     is_tensor,
@@ -84,6 +86,12 @@ def _equal_parts(op: tensor.InsertSliceOp, facts: Facts) -> tuple[int, list[SSAV
     return (axis, [parts[start] for start in starts]) if is_covered else None
 
 
+def _repeats_static(op: Operation) -> bool:
+    """Whether an op broadcasts a static tensor, as an importer does to a weight for a dynamic batch."""
+    source = moved_operand(op) if isinstance(op, linalg.StructuredOp) else None
+    return source is not None and is_array(source) and is_static(source)
+
+
 class Decoder:
     """Unfolds terms through all the elementwise ops, reshapes, slices and concatenations before them."""
 
@@ -113,7 +121,7 @@ class Decoder:
         op, known = source.owner, constant_of(source)
         if known is not None and known == known:
             return Constant(known, element_of(source.type))
-        if isinstance(op, Operation) and is_tensor(source) and is_static(source):
+        if isinstance(op, Operation) and is_tensor(source) and (is_static(source) or _repeats_static(op)):
             if isinstance(op, linalg.StructuredOp) and is_elementwise(op) and on_tensors(op):
                 number = op.results.index(source)
                 at = dict(zip(axis_loops(op, len(op.inputs) + number) or (), position))

@@ -16,10 +16,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis import structured
+from iree_lite.analysis.access import source_element
 from iree_lite.analysis.index import Index, Symbol, apply_map, loop_indices, product, to_map
-from iree_lite.analysis.network import is_heavy, is_weight, trips_per_element
+from iree_lite.analysis.network import is_heavy, is_weight, moved_operand, trips_per_element
 from iree_lite.analysis.schedule import KEY, schedule_of
-from iree_lite.analysis.values import Facts, bits_of, element_of, is_integer
+from iree_lite.analysis.values import Facts, bits_of, element_of, is_integer, static_shape
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.base import Pass
 from iree_lite.passes.graph.group_products import will_be_merged
@@ -226,6 +227,17 @@ def _flipped_zero(factor: Factor, facts: Facts) -> Term | None:
     return None if value_range(zero, facts) == (0, 0) else zero
 
 
+def _before_broadcast(element: Element, facts: Facts) -> Element:
+    """A weight that is broadcast to a batch has the same sums for all of it, which can then be folded."""
+    op = element.source.owner
+    source = moved_operand(op) if isinstance(op, linalg.StructuredOp) else None
+    if source is None or not 0 < len(static_shape(source)) < len(element.position):
+        return element
+    assert isinstance(op, Operation)
+    found = source_element(op, element.position, facts)
+    return Element(*found) if found else element
+
+
 def multiply_integers(op: linalg.StructuredOp, factors: Sequence[Factor], flipped: int | None) -> None:
     b = Builder(op)
     nest = _Nest(b, op)
@@ -233,9 +245,11 @@ def multiply_integers(op: linalg.StructuredOp, factors: Sequence[Factor], flippe
     def element(number: int, value: SSAValue) -> Element:
         return Element(value, tuple(apply_map(op.maps[number], nest.point)))
 
+    def narrow_element(number: int, factor: Factor) -> Element:
+        return _before_broadcast(element(number, narrow_operand(b, factor, number == flipped)), b.facts)
+
     lhs, rhs = (
-        (element(n, narrow_operand(b, factor, n == flipped)), factor.is_unsigned != (n == flipped))
-        for n, factor in enumerate(factors)
+        (narrow_element(n, factor), factor.is_unsigned != (n == flipped)) for n, factor in enumerate(factors)
     )
     lhs_zero, rhs_zero = (
         _flipped_zero(factor, b.facts) if n == flipped else factor.zero for n, factor in enumerate(factors)

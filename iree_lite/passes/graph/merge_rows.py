@@ -16,6 +16,7 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from iree_lite.analysis.network import is_heavy
+from iree_lite.analysis.schedule import KEY, Schedule, schedule_of, set_schedule
 from iree_lite.analysis.structured import on_tensors, plain_dim
 from iree_lite.analysis.values import RESHAPES, static_shape
 from iree_lite.dialects.upstream import linalg, tensor
@@ -25,7 +26,7 @@ from iree_lite.passes.base import Pass
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, find, replace
-from iree_lite.rewrite.generics import accesses, uses_indices, why_pinned
+from iree_lite.rewrite.generics import accesses, uses_indices, why_operands_pinned
 from iree_lite.rewrite.reshapes import folded_reshape
 from iree_lite.support.diagnostics import missed, remark
 from iree_lite.target.machines import Options
@@ -61,13 +62,15 @@ def _axes_with(indexing: AffineMap, pair: Pair) -> list[int]:
 
 
 def _can_merge(op: linalg.StructuredOp, pair: Pair) -> bool:
-    """Whether each operand has both loops as neighbouring axes, or has neither."""
-    if (
-        not on_tensors(op)
-        or why_pinned(op)
-        or uses_indices(op)
-        or op.iterators[pair[0]] != op.iterators[pair[1]]
-    ):
+    """Whether each operand has both loops as neighbouring axes, or has neither.
+
+    A schedule forbids it, unless it only puts another loop across the lanes, as that of packed weights does.
+    """
+    if not on_tensors(op) or why_operands_pinned(op) or uses_indices(op):
+        return False
+    schedule = schedule_of(op, len(op.iterators))
+    names_other_lane = schedule.lane not in (None, *pair) and schedule == Schedule(lane=schedule.lane)
+    if (KEY in op.attributes and not names_other_lane) or op.iterators[pair[0]] != op.iterators[pair[1]]:
         return False
     for indexing in _maps(op):
         axes = _axes_with(indexing, pair)
@@ -140,6 +143,8 @@ def _merge(op: linalg.StructuredOp, pair: Pair) -> None:
     count, iterators = len(op.inputs), [kind for dim, kind in enumerate(op.iterators) if dim != outer]
     new = b.insert(linalg.GenericOp(operands[:count], operands[count:], op.body.clone(), maps, iterators))
     new.attributes.update(op.attributes)
+    if (lane := schedule_of(op, rank).lane) is not None:
+        set_schedule(new, Schedule(lane=lane - (lane > outer)))
     results: list[SSAValue] = []
     for result, old, indexing in zip(new.results, op.results, op.maps[count:]):
         for axis in _axes_with(indexing, pair)[:1]:

@@ -15,13 +15,17 @@ arguments stay where they are, and are decoded in the same way.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from xdsl.dialects.builtin import ModuleOp, bf16
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
+from iree_lite.analysis.equal_sizes import CheckedFacts
+from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.values import Facts, is_integer
+from iree_lite.dialects.linalg_ext import AttentionOp
 from iree_lite.dialects.upstream import linalg
+from iree_lite.extensions.attention import Attention
 from iree_lite.passes.base import Pass
 from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.decoding import stored_elements
@@ -40,10 +44,26 @@ MIN_STREAMED_WEIGHTS = 1 << 14
 """Fewer are too short to read as several streams."""
 
 
-def _has_one_row(product: Product) -> bool:
-    """Whether a large matrix is read once, so that the time is that of fetching it."""
-    is_static = not any(loop.size.terms for loop in product.parallel)
-    return is_static and product.rows == 1 and product.weight_count >= MIN_STREAMED_WEIGHTS
+def _takes_whole_sequences(block: Block) -> bool:
+    """Whether a block has an attention with as many queries as keys. A decoder's step has more keys."""
+    facts = CheckedFacts(block)
+    for op in block.ops:
+        facts.learn_from(op)
+        if isinstance(op, AttentionOp) and op.keys:
+            sizes = Attention(op, facts).sizes
+            if any(sizes[loop] == sizes[op.keys[-1]] and sizes[loop].terms for loop in op.queries):
+                return True
+    return False
+
+
+def _is_streamed(product: Product, takes_whole_sequences: Callable[[Block], bool]) -> bool:
+    """Whether a large matrix multiplies one row, or well may. The time is then that of fetching it."""
+    if product.weight_count < MIN_STREAMED_WEIGHTS or any(size.low > 1 for size in product.row_sizes):
+        return False
+    if all(size == 1 for size in product.row_sizes):
+        return True
+    block = product.op.parent
+    return block is not None and not window_loops(product.op) and not takes_whole_sequences(block)
 
 
 def _is_for_dot(product: Product, options: Options) -> bool:
@@ -88,6 +108,7 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
     tied = {*map(contents_key, tables), *transposes.values()}
     shared = _keys_of_several_shapes(products)
     is_uncached = sum(4 * x.weight_count for x in products if x.is_constant) > options.target.l2_bytes
+    takes_whole_sequences = cache(_takes_whole_sequences)
 
     def rewrite_for(product: Product) -> Callable[[Product], None] | None:
         # With one row the time is that of the memory, so a dot instruction is not worth a second copy.
@@ -95,7 +116,7 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
         if _is_for_dot(product, options) and not is_tied_matvec:
             is_shared = product.key in shared and widened_element(product.weight) is not None
             return partial(pack_for_dot, options=options, earlier=earlier) if is_shared else None
-        is_streamed = is_uncached and product.is_constant and _has_one_row(product)
+        is_streamed = is_uncached and product.is_constant and _is_streamed(product, takes_whole_sequences)
         if product.is_narrow or is_streamed or product.key in shared or product.key in tied:
             return partial(rewrite_product, options=options, readers=readers, earlier=earlier)
         return None

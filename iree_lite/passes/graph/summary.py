@@ -5,6 +5,7 @@ by the ops that consume it: `pad_winograd_input_transform_11x11x16x8x8xf32_gener
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from math import prod
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
@@ -27,6 +28,8 @@ from iree_lite.extensions import extension_of, is_view_extension
 
 _MOST_TYPES = 12
 """An op with more operands, as an unrolled one has, names each type once."""
+_MOST_CONSUMERS = 4
+"""The many ops of a norm or a quantization would make the name too long to read."""
 # IREE's weights. They only rank ops, so they must be the same for the names to be.
 _DYNAMIC_SIZE, _REDUCTION_WEIGHT, _UNSTRUCTURED_WEIGHT = 1024, 2, 10
 
@@ -50,9 +53,8 @@ def summarize(function: Operation) -> str | None:
     shape = f"{_spell(operand_shape(main))}x{operand_element(main)}"
     if (extension := extension_of(root)) and (sizes := extension(root, Facts()).shape_in_name()):
         shape = _spell(sizes)
-    return "_".join(
-        [*["pad"] * padded, _short_name(root), shape, *map(_consumer_name, _consumers(root, ops))]
-    )
+    consumers = islice(_consumers(root, ops), _MOST_CONSUMERS)
+    return "_".join([*["pad"] * padded, _short_name(root), shape, *map(_consumer_name, consumers)])
 
 
 def _volume(sizes: Sequence[int]) -> int:

@@ -70,10 +70,15 @@ class Product:
         return own[-1] if own else None
 
     @property
+    def row_sizes(self) -> list[Index]:
+        """Those of the parallel loops that read the same weights again."""
+        own = loops_in(forms_of(self.weight), self.parallel)
+        return [loop.size for loop in self.parallel if loop not in own]
+
+    @property
     def rows(self) -> int:
         """For how many results each weight is read. An unknown size counts as a typical one."""
-        own = loops_in(forms_of(self.weight), self.parallel)
-        return prod(typical_size(loop.size) for loop in self.parallel if loop not in own)
+        return prod(map(typical_size, self.row_sizes))
 
     @property
     def weight_count(self) -> int:

@@ -68,6 +68,12 @@ def block_tile(model: NestModel, lane: int, trips: Sequence[int], target: Target
     return None
 
 
+def streamed_rows(model: NestModel, lane: int | None, target: Target) -> Sequence[int]:
+    """The loops of rows, if the weight would be read as several streams were there one row."""
+    loops = _loops_of(model, lane, target)
+    return loops.rows if loops and loops.is_uncached else ()
+
+
 def block_chunks(model: NestModel, lane: int | None, target: Target) -> tuple[int, int] | None:
     """The one loop that threads should split, and the unit of their steps. None leaves that open.
 

@@ -43,10 +43,10 @@ def model_of(tiler: StructuredTiler, schedule: Schedule) -> NestModel:
     return NestModel(tiler.op, collapsed_sizes(sizes, schedule.collapse), schedule)
 
 
-def _finished(schedule: Schedule, sizes: Sequence[Index]) -> Schedule:
+def _finished(schedule: Schedule, sizes: Sequence[Index], is_contraction: bool = False) -> Schedule:
     schedule = schedule.filled(static_tiles=bool(schedule.tiles), prefetch=tuning.PREFETCH_LINES)
     sizes = collapsed_sizes(_grouped_sizes(sizes, schedule), schedule.collapse)
-    return replace(with_overlaps(schedule, sizes), complete=True)
+    return replace(with_overlaps(schedule, sizes, is_contraction), complete=True)
 
 
 def with_registers_only(tiler: StructuredTiler, given: Schedule, options: Options) -> Schedule:
@@ -91,7 +91,8 @@ def _reduction_schedule(
     if schedule.stage or model.is_contraction or window_loops(tiler.op):
         tiles = caches.contraction_tiles(model, schedule, target)
         blocks = caches.row_blocks(model, schedule, tiles, target)
-        return _finished(replace(schedule, tiles=(blocks, tiles) if blocks else (tiles,)), tiler.sizes)
+        schedule = replace(schedule, tiles=(blocks, tiles) if blocks else (tiles,))
+        return _finished(schedule, tiler.sizes, model.is_contraction)
     if is_fused:
         return given
 

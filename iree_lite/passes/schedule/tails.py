@@ -30,13 +30,13 @@ def _should_overlap(schedule: Schedule, dim: int, size: int) -> bool:
     return bool(verdicts) and all(verdicts)
 
 
-def with_overlaps(schedule: Schedule, sizes: Sequence[Index]) -> Schedule:
+def with_overlaps(schedule: Schedule, sizes: Sequence[Index], is_contraction: bool = False) -> Schedule:
     """Fill in `overlap`, for loops of these sizes."""
 
     def overlaps(dim: int, size: Index) -> bool:
         if not size.terms:
             return _should_overlap(schedule, dim, size.offset)
         has_rows = dim != schedule.lane and dim < len(schedule.vector) and schedule.vector[dim] > 2
-        return has_rows and bool(schedule.stage)
+        return has_rows and (is_contraction or bool(schedule.stage))
 
     return schedule.filled(overlap=tuple(dim for dim, size in enumerate(sizes) if overlaps(dim, size)))

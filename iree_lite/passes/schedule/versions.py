@@ -17,6 +17,7 @@ from iree_lite.dialects.upstream import arith, func
 from iree_lite.extensions import is_view_extension
 from iree_lite.extensions.base import AxisExtension, Role
 from iree_lite.passes.schedule import tuning
+from iree_lite.passes.schedule.blocks import streamed_rows
 from iree_lite.passes.schedule.choose import complete_schedule, model_of
 from iree_lite.passes.schedule.fusion import FusionGroup
 from iree_lite.rewrite.structured_tiling import StructuredTiler
@@ -76,6 +77,15 @@ def _candidates(tiler: StructuredTiler, general: Schedule, options: Options) -> 
                 yield dim, tuning.FEW_ROWS
 
 
+def _versions_with_weights(tiler: StructuredTiler, general: Schedule, options: Options) -> tuple[Sizes, ...]:
+    """One for a single row, if the weight is in blocks already. Otherwise it would pack a second copy."""
+    rows = streamed_rows(model_of(tiler, Schedule()), general.lane, options.target)
+    is_converted = general.stage or general.widen or general.dot
+    if not rows or is_converted or any(tiler.sizes[dim].low > 1 for dim in rows):
+        return ()
+    return (tuple(int(dim in rows) for dim in range(len(tiler.sizes))),)
+
+
 def choose_versions(tiler: Tiler, general: Schedule, options: Options) -> tuple[Sizes, ...]:
     """The `versions` for an op that has this schedule for all other sizes."""
     if not any(size.terms for size in tiler.sizes) or why_no_versions(tiler):
@@ -91,8 +101,8 @@ def choose_versions(tiler: Tiler, general: Schedule, options: Options) -> tuple[
 
     is_contraction = model_of(tiler, Schedule()).is_contraction
     has_weights = any(is_weight(x) or isinstance(x.owner, arith.ConstantOp) for x in op.inputs)
-    if is_contraction and has_weights:  # Each version would keep a packed copy of its own.
-        return ()
+    if is_contraction and has_weights:
+        return _versions_with_weights(tiler, general, options)
     is_in_network = any(isinstance(outer, func.FuncOp) and is_dispatch(outer) for outer in ancestors(op))
     least_trips = tuning.MIN_VERSION_TRIPS_IN_NETWORK if is_in_network else tuning.MIN_VERSION_TRIPS
 

@@ -111,3 +111,14 @@ def test_zen_4_multiplies_many_rows_without_spilling():
     text = assembly(layer("si4", 32, 32, 32, groups=3)[0], "--cpu=znver4")
     loop = max(re.split(r"^\.LBB.*|^\tj.*", text, flags=re.MULTILINE), key=lambda block: block.count("vpdp"))
     assert loop.count("vpdpbusd") == 16 * 8 and not re.search(r"%zmm\d+, -?\d*\(%r[sb]p\)", loop)
+
+
+def test_a_zero_point_that_is_an_argument_is_not_packed_into_the_weights():
+    text, inputs, _ = layer("si4", 1, 16, 32)
+    shift = "%z = arith.extsi %zero : i4 to i32\n%wide_b = arith.subi %stored, %z : i32"
+    text = text.replace(
+        "%wide_b = arith.extsi %b : i4 to i32", f"%stored = arith.extsi %b : i4 to i32\n{shift}"
+    )
+    text = text.replace("%k: index)", "%k: index, %zero: i4)")
+    got, want = (build(text)(*inputs, 3)[0] for build in (iree_lite.compile, iree_lite.interpret))
+    np.testing.assert_array_equal(got, want)

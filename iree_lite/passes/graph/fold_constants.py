@@ -10,7 +10,7 @@ A large constant never grows, except by a pad or a Winograd transform. So narrow
 packed here, but widened when they are used. Of reductions, only those that read a constant about once fold.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -21,7 +21,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis.access import is_view
@@ -54,7 +54,6 @@ from iree_lite.passes.graph.weights import (
     table_of,
     weight_positions,
 )
-from iree_lite.passes.normalize.cse import structure_key
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, find, needed_values
@@ -136,11 +135,6 @@ def _is_computable(op: Operation) -> bool:
     return all(is_tensor(v) and is_static(v) for v in op.results if is_array(v))
 
 
-def _with_sources(result: SSAValue) -> Iterator[SSAValue]:
-    """All that a value is computed from, in order, and then the value."""
-    return postorder([result], lambda x: needed_values(x.owner) if isinstance(x.owner, Operation) else [])
-
-
 class Folder:
     """Finds and replaces what one function computes from constants, and from the arguments `weights`."""
 
@@ -208,7 +202,10 @@ class Folder:
         """What computes the op's results from the weights."""
         block, parameters, mapping = Block(), list[BlockArgument](), dict[SSAValue, SSAValue]()
 
-        for value in _with_sources(op.results[0]):
+        def sources(value: SSAValue) -> list[SSAValue]:
+            return needed_values(value.owner) if isinstance(value.owner, Operation) else []
+
+        for value in postorder([op.results[0]], sources):
             if isinstance(value, BlockArgument):
                 parameters.append(value)
                 mapping[value] = block.insert_arg(value.type, len(block.args))
@@ -248,31 +245,6 @@ class Folder:
         marks = ({WEIGHT: UnitAttr()} if argument in self.known else {} for argument in kept)
         self.function.arg_attrs = ArrayAttr(map(DictionaryAttr, marks))
         return positions
-
-
-Folded = dict[Hashable, Attribute]
-"""The literals that have been computed, by the structure of the ops that compute them."""
-
-
-def _computation_key(result: SSAValue) -> Hashable:
-    numbers: dict[SSAValue | Block, int] = {}
-    keys: list[Hashable] = []
-    for value in _with_sources(result):
-        assert isinstance(value, OpResult)
-        keys.append((structure_key(value.op, numbers), value.index))
-        numbers[value] = len(numbers)
-    return tuple(keys)
-
-
-def folded(value: SSAValue, earlier: Folded) -> SSAValue:
-    """A constant for the one result of an op on constants, however large. The op is left unused."""
-    op = value.owner
-    assert isinstance(op, Operation)
-    if (key := _computation_key(value)) not in earlier:
-        folder = Folder(func.FuncOp("", ((), ())), ())
-        folder.known[value] = Origin()
-        [[earlier[key]]] = folder.recipe(op).results([[]])
-    return literal_value(Builder(op), earlier[key])
 
 
 def fold_function(function: func.FuncOp, calls: Sequence[func.CallOp]) -> None:

@@ -26,7 +26,6 @@ from iree_lite.dialects.own import DotOp, NibbleDotOp, ViewAsWordsOp
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.decoding import Decoder, forms_of, rewritten, stored_elements, substituted
-from iree_lite.passes.graph.fold_constants import Folded, folded
 from iree_lite.passes.graph.lookups import Reader
 from iree_lite.passes.graph.scalar_terms import (
     Apply,
@@ -39,6 +38,7 @@ from iree_lite.passes.graph.scalar_terms import (
     unfolded,
     value_range,
 )
+from iree_lite.passes.graph.term_constants import TermFolder, is_constant
 from iree_lite.passes.graph.term_nests import Loop, generic_of, loops_in, stored
 from iree_lite.passes.graph.weight_words import WORD_BITS, resized
 from iree_lite.passes.graph.weights import table_of
@@ -156,8 +156,7 @@ def group_product(op: linalg.StructuredOp, facts: Facts) -> GroupProduct | None:
         within, factors = (is_read_once and _summed_factors(sums)) or (Loop(Index()), ())
         for first, second in zip(factors, reversed(factors)):
             activation, weight = _row_of_bytes(first, within), Decoder(facts).of(second)
-            tables = stored_elements(weight) if weight else []
-            if not activation or not weight or not tables or any(table_of(x.source) is None for x in tables):
+            if not activation or not weight or not stored_elements(weight) or not is_constant(weight):
                 continue
             used = loops_in(forms_of(weight), [*loops, within])
             static = {loop.symbol for loop in used if not loop.size.terms}
@@ -220,10 +219,10 @@ class _Merger:
         format: Format,
         lanes: int,
         readers: dict[Hashable, Reader],
-        earlier: Folded,
+        folder: TermFolder,
     ) -> None:
         self.product, self.format, self.b = product, format, Builder(product.op)
-        self.readers, self.earlier = readers, earlier
+        self.readers, self.folder = readers, folder
         self.blocks, self.lane = Loop(product.column.size // lanes), Loop(Index(lanes))
         self.in_blocks = {product.column.symbol: self.blocks.index * lanes + self.lane.index}
         self.outer = [self.blocks if loop is product.column else loop for loop in product.parallel]
@@ -234,8 +233,7 @@ class _Merger:
         """A constant that holds a term, with the lanes last."""
         term = substituted(term, self.in_blocks)
         loops = loops_in(forms_of(term), [*self.outer, *self.product.groups, *inner, self.lane])
-        copy = stored(self.b, term, loops)
-        return Element(folded(copy.source, self.earlier), copy.position)
+        return self.folder.stored(self.b, term, loops)
 
     def _note_copy(self, original: Element, copy: Term) -> None:
         """Let look-ups read `copy`, a term in the new loops, instead of the original."""
@@ -345,7 +343,7 @@ class _Merger:
 
 
 def merge_group_products(
-    module: ModuleOp, target: Target, readers: dict[Hashable, Reader], earlier: Folded
+    module: ModuleOp, target: Target, readers: dict[Hashable, Reader], folder: TermFolder
 ) -> None:
     for op in editing.find(module, linalg.StructuredOp):
         if (product := group_product(op, Facts())) is None:
@@ -357,5 +355,5 @@ def merge_group_products(
             missed(op, f"its two sums stay apart: {reason}")
         else:
             with suppress(CompileError):  # Packing fails if a weight is undefined.
-                _Merger(product, format, target.vector_bytes // 4, readers, earlier).run()
+                _Merger(product, format, target.vector_bytes // 4, readers, folder).run()
                 editing.erase_dead(op for op in [product.sums.source.owner] if isinstance(op, Operation))

@@ -29,9 +29,9 @@ from iree_lite.extensions.attention import Attention
 from iree_lite.passes.base import Pass
 from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.decoding import stored_elements
-from iree_lite.passes.graph.fold_constants import Folded
 from iree_lite.passes.graph.group_products import merge_group_products
 from iree_lite.passes.graph.lookups import Reader, contents_key
+from iree_lite.passes.graph.term_constants import TermFolder
 from iree_lite.passes.graph.weight_products import Product, weight_product
 from iree_lite.passes.graph.weight_rewrite import pack_for_dot, rewrite_product, widened_element
 from iree_lite.rewrite import editing
@@ -97,8 +97,8 @@ def _transposed_tables(tables: Sequence[SSAValue], products: Sequence[Product]) 
 
 def pack_weights(module: ModuleOp, options: Options) -> None:
     readers: dict[Hashable, Reader] = {}
-    earlier: Folded = {}
-    merge_group_products(module, options.target, readers, earlier)
+    folder = TermFolder()
+    merge_group_products(module, options.target, readers, folder)
 
     facts = Facts()
     found = (weight_product(op, facts) for op in editing.find(module, linalg.StructuredOp))
@@ -115,10 +115,10 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
         is_tied_matvec = product.key in tied and product.rows == 1 and not is_integer(product.total.type)
         if _is_for_dot(product, options) and not is_tied_matvec:
             is_shared = product.key in shared and widened_element(product.weight) is not None
-            return partial(pack_for_dot, options=options, earlier=earlier) if is_shared else None
+            return partial(pack_for_dot, options=options, folder=folder) if is_shared else None
         is_streamed = is_uncached and product.is_constant and _is_streamed(product, takes_whole_sequences)
         if product.is_narrow or is_streamed or product.key in shared or product.key in tied:
-            return partial(rewrite_product, options=options, readers=readers, earlier=earlier)
+            return partial(rewrite_product, options=options, readers=readers, folder=folder)
         return None
 
     chosen = [product.op for product in products if rewrite_for(product)]

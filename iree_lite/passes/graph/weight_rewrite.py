@@ -16,9 +16,9 @@ from iree_lite.dialects.upstream import arith
 from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.bit_fields import with_fields_in_place
 from iree_lite.passes.graph.decoding import address_of, forms_of, rewritten, substituted
-from iree_lite.passes.graph.fold_constants import Folded, folded
 from iree_lite.passes.graph.lookups import Reader, contents_key
 from iree_lite.passes.graph.scalar_terms import Apply, Element, Term
+from iree_lite.passes.graph.term_constants import TermFolder
 from iree_lite.passes.graph.term_nests import Loop, calls_in, dense_order, generic_of, loops_in, stored
 from iree_lite.passes.graph.weight_products import Product, trips_of
 from iree_lite.passes.graph.weight_words import WORD_BITS, piece_of, read_by_words, regroup_fields
@@ -70,9 +70,9 @@ class _Rewrite:
     """Rebuilds one contraction."""
 
     def __init__(
-        self, product: Product, options: Options, readers: dict[Hashable, Reader], earlier: Folded
+        self, product: Product, options: Options, readers: dict[Hashable, Reader], folder: TermFolder
     ) -> None:
-        self.product, self.options, self.readers, self.earlier = product, options, readers, earlier
+        self.product, self.options, self.readers, self.folder = product, options, readers, folder
         self.b = Builder(product.op)
         self.unrolled: Sequence[Loop] = ()
         """The reduction loops whose trips the body does at once."""
@@ -89,7 +89,7 @@ class _Rewrite:
         whole, source = self.product.copy(), self.product.main.source
         within = read_by_words(self.b, self.product) if self.product.split_at_groups() else None
         if within is None and whole.is_constant and whole.field_loops([*whole.parallel, *whole.reduction]):
-            regroup_fields(self.b, whole)
+            regroup_fields(self.b, whole, self.folder)
             self.product = whole
             within = read_by_words(self.b, whole) if whole.split_at_groups() else None
         elif within and bits_of(source.type) < WORD_BITS and whole.is_constant:
@@ -140,10 +140,9 @@ class _Rewrite:
             if not isinstance(moved, Element) or not loops_in(moved.position, [lane]):
                 return moved
             loops = loops_in(moved.position, [*outer, *product.reduction, lane])
-            copy = stored(b, moved, loops, fuse=False)  # Apart, it is a transpose in registers.
             if table_of(moved.source) is None:
-                return copy
-            copy = Element(folded(copy.source, self.earlier), copy.position)
+                return stored(b, moved, loops, fuse=False)  # Apart, it is a transpose in registers.
+            copy = self.folder.stored(b, moved, loops)
             assert isinstance(part, Element)
             in_column = {blocks.symbol: column.index // size, lane.symbol: column.index % size}
             loops = [*product.parallel, *product.reduction]
@@ -269,12 +268,12 @@ class _Rewrite:
 
 
 def rewrite_product(
-    product: Product, options: Options, readers: dict[Hashable, Reader], earlier: Folded
+    product: Product, options: Options, readers: dict[Hashable, Reader], folder: TermFolder
 ) -> None:
     op, is_constant = product.op, product.is_constant
     if not is_constant and widened_element(product.weight):
         return  # The scheduler knows best when to widen an argument.
-    rewrite = _Rewrite(product, options, readers, earlier)
+    rewrite = _Rewrite(product, options, readers, folder)
     try:
         reason = rewrite.prepare()
         if not reason and (is_constant or (rewrite.has_words and not rewrite.is_in_registers)):
@@ -287,9 +286,9 @@ def rewrite_product(
         rewrite.decode()
 
 
-def pack_for_dot(product: Product, options: Options, earlier: Folded) -> None:
+def pack_for_dot(product: Product, options: Options, folder: TermFolder) -> None:
     """Put a constant into blocks, and leave the body as it is for the scheduler's dot instructions."""
-    rewrite = _Rewrite(product, options, {}, earlier)
+    rewrite = _Rewrite(product, options, {}, folder)
     rewrite.pack()
     multiply = arith.MuliOp if is_integer(product.total.type) else arith.MulfOp
     rewrite.finish(_apply(multiply, product.activation, product.weight), product.reduction)

@@ -20,7 +20,6 @@ from iree_lite.passes.graph.decoding import (
     stored_elements,
     substituted,
 )
-from iree_lite.passes.graph.fold_constants import folded
 from iree_lite.passes.graph.scalar_terms import (
     Apply,
     Constant,
@@ -31,7 +30,8 @@ from iree_lite.passes.graph.scalar_terms import (
     range_of_type,
     value_range,
 )
-from iree_lite.passes.graph.term_nests import Loop, calls_in, loops_in, stored
+from iree_lite.passes.graph.term_constants import TermFolder, is_constant
+from iree_lite.passes.graph.term_nests import Loop, calls_in, loops_in
 from iree_lite.passes.graph.weight_products import Product
 from iree_lite.passes.graph.weights import literal_value, table_of
 from iree_lite.rewrite import bits, shaped
@@ -97,7 +97,7 @@ def read_by_words(b: Builder, product: Product) -> Sequence[Loop] | None:
 def _narrowest_part(product: Product, facts: Facts) -> tuple[Term, int, bool] | None:
     """The last integer of 2 or 4 bits on the way from the stored element: it, its width, and its sign."""
     for part in reversed(_original_parts(product.weight)):
-        if is_integer(part.type) and stored_elements(part) == [product.main]:
+        if is_integer(part.type) and stored_elements(part) == [product.main] and is_constant(part):
             for width in (2, 4):
                 for is_signed in (False, True):
                     if fits(value_range(part, facts, not is_signed), range_of_type(width, not is_signed)):
@@ -110,7 +110,7 @@ def _original_parts(term: Term) -> list[Term]:
     return [*(part for operand in operands for part in _original_parts(operand)), term]
 
 
-def regroup_fields(b: Builder, product: Product) -> None:
+def regroup_fields(b: Builder, product: Product, folder: TermFolder) -> None:
     """Pack the fields of a constant anew, so that each word holds those of one sum. Needs unsplit loops."""
     loops = loops_in(forms_of(product.weight), [*product.parallel, *product.reduction])
     if (found := _narrowest_part(product, b.facts)) is None:
@@ -128,8 +128,8 @@ def regroup_fields(b: Builder, product: Product) -> None:
         return Apply(arith.ShLIOp, [resized(resized(value, narrow), i32), Constant(number * width, i32)], i32)
 
     joined = reduce(lambda x, y: Apply(arith.OrIOp, [x, y], i32), map(field, range(count)))
-    word = stored(b, joined, [words if loop is long else loop for loop in loops])
-    word = substituted(Element(folded(word.source, {}), word.position), {words.symbol: long.index // count})
+    word = folder.stored(b, joined, [words if loop is long else loop for loop in loops])
+    word = substituted(word, {words.symbol: long.index // count})
     piece = resized(piece_of(word, long.index % count, narrow), part.type, is_signed)
     product.weight = _replaced(product.weight, part, piece)
 

@@ -4,8 +4,9 @@ A dispatch is compiled without its weights. What it would compute from them alon
 which are then run on the weights of each call.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, IntegerAttr, TensorType
@@ -77,15 +78,18 @@ class Recipe:
             )
         return types
 
-    def results(self, calls: Sequence[Arguments]) -> list[list[Attribute]]:
-        """The literals for each call. Raises a CompileError if an element is undefined."""
+    @cached_property
+    def _evaluate(self) -> Callable[[Sequence[Attribute]], list[memoryview]]:
         from iree_lite.passes.graph.evaluation import evaluator
 
-        evaluate = evaluator(self.function)
+        return evaluator(self.function)
+
+    def results(self, calls: Sequence[Arguments]) -> list[list[Attribute]]:
+        """The literals for each call. Raises a CompileError if an element is undefined."""
 
         def one_trip(arguments: Arguments, trip: int) -> list[memoryview]:
             given = (IntegerAttr(trip, INDEX) if n is None else table_of(arguments[n]) for n in self.sources)
-            return evaluate([literal for literal in given if literal is not None])
+            return self._evaluate([literal for literal in given if literal is not None])
 
         def all_trips(arguments: Arguments) -> list[Attribute]:
             stacks = _stacked((one_trip(arguments, trip) for trip in self.trips), self.types)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import gcd
 
 from xdsl.dialects.arith import CMPF_COMPARISON_OPERATIONS, CMPI_COMPARISON_OPERATIONS
@@ -44,6 +45,11 @@ TYPICAL_SIZE = 256
 def typical_size(size: Index) -> int:
     """A size if it is known, and otherwise a guess within its bounds. At least 1."""
     return max(min(size.high, TYPICAL_SIZE) if size.terms else size.offset, 1)
+
+
+@lru_cache(1024)
+def _static_forms(shape: tuple[int, ...]) -> tuple[Index, ...]:
+    return tuple(map(Index, shape))
 
 
 def static_shape(value: SSAValue) -> tuple[int, ...]:
@@ -398,7 +404,7 @@ class Facts:
     def shape(self, value: SSAValue) -> tuple[Index, ...]:
         static = static_shape(value)
         if DYNAMIC_INDEX not in static:
-            return tuple(map(Index, static))
+            return _static_forms(static)
         return self._shapes.get(value) or self._recursion.call(self._record_shape, value)
 
     def _record_shape(self, value: SSAValue) -> tuple[Index, ...]:

@@ -1,7 +1,7 @@
 """The bytes of dense constants whose elements do not fill a C type, such as i4 and i24.
 
 xDSL holds such an element in the next larger C type. MLIR's hex gives it the fewest whole bytes, with
-zeros in the spare bits. Packed data has several to a byte. Slices of bytes do all this without NumPy.
+zeros in the spare bits. Packed data has several to a byte. Only that needs NumPy, which is slow to import.
 """
 
 from functools import cache
@@ -15,9 +15,9 @@ def has_spare_bits(element: Any) -> bool:
 
 
 @cache
-def _low_bits(width: int, shift: int = 0) -> bytes:
-    """A table for `bytes.translate` that keeps `width` bits of a byte, from bit `shift` on."""
-    return bytes((byte >> shift) % 2**width for byte in range(256))
+def _low_bits(width: int) -> bytes:
+    """A table for `bytes.translate` that keeps the low `width` bits of a byte."""
+    return bytes(byte % 2**width for byte in range(256))
 
 
 def from_raw_data(data: bytes, element: Any) -> bytes:
@@ -50,17 +50,18 @@ def to_raw_data(data: bytes, element: Any) -> bytes:
 
 def unpacked_data(data: bytes, width: int, count: int) -> bytes:
     """A byte for each of `count` packed elements."""
-    per_byte = 8 // width
-    result = bytearray(len(data) * per_byte)
-    for place in range(per_byte):
-        result[place::per_byte] = data.translate(_low_bits(width, place * width))
-    return bytes(result[:count])
+    import numpy as np
+
+    packed = np.frombuffer(data, np.uint8)
+    fields = [(packed >> shift) & (2**width - 1) for shift in range(0, 8, width)]
+    return np.stack(fields, axis=1).ravel()[:count].tobytes()
 
 
 def packed_data(data: bytes, width: int) -> bytes:
     """The reverse of `unpacked_data`."""
-    per_byte, low_bits = 8 // width, data.translate(_low_bits(width))
-    total = 0
-    for place in range(per_byte):
-        total |= int.from_bytes(low_bits[place::per_byte], "little") << place * width
-    return total.to_bytes(-(-len(data) // per_byte), "little")
+    import numpy as np
+
+    per_byte = 8 // width
+    fields = np.frombuffer(data + bytes(-len(data) % per_byte), np.uint8) & (2**width - 1)
+    shifted = [fields[place::per_byte] * 2 ** (place * width) for place in range(per_byte)]
+    return np.bitwise_or.reduce(shifted).tobytes()

@@ -132,7 +132,7 @@ ELEMENTS = {row.name: row for row in _ROWS}
 
 def find_element(type: Attribute) -> Element | None:
     """The row of a scalar type, or of the elements of a tensor, memref or vector. None if it has no row."""
-    if not isinstance(type, ComplexType):
+    if type.__class__ is not ComplexType:  # isinstance is slow on xDSL's classes.
         type = getattr(type, "element_type", type)
     return ELEMENTS.get(_name_of(type))
 
@@ -147,11 +147,11 @@ def element(type: Attribute) -> Element:
 _INTEGER_PREFIXES = {"SIGNLESS": "i", "SIGNED": "si", "UNSIGNED": "ui"}
 
 
-def _name_of(type: Attribute) -> str:
+def _name_of(type: Any) -> str:
     """The spelling of a scalar type, without the cost of a printer."""
-    if isinstance(type, IntegerType):
+    if type.__class__ is IntegerType:
         return f"{_INTEGER_PREFIXES[type.signedness.data.name]}{type.width.data}"
-    if isinstance(type, ComplexType):
+    if type.__class__ is ComplexType:
         return f"complex<{_name_of(type.element_type)}>"
     return type.name
 

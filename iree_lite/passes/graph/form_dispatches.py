@@ -270,9 +270,9 @@ class Outliner:
 
     def _define(self, function: func.FuncOp) -> str:
         """The name of the function, or of an equal one that is there already."""
-        if (key := structure_key(function, {})) in self.known:
+        if name := self.known.get(key := structure_key(function, {})):
             function.drop_all_references()
-            return self.known[key]
+            return name
         name = self.known[key] = next(name for name in self.names if StringAttr(name) not in self.taken)
         function.sym_name = StringAttr(name)
         self.taken.add(function.sym_name)

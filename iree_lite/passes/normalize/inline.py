@@ -35,9 +35,9 @@ MAX_INLINED_NESTING = MAX_NESTING // 2
 
 def _references(root: Operation) -> Iterator[str]:
     """The symbols that the ops under `root` name, with repeats."""
-    for op in root.walk():
+    for op in all_ops(root):
         for attribute in (*op.properties.values(), *op.attributes.values()):
-            if isinstance(attribute, SymbolRefAttr):
+            if type(attribute) is SymbolRefAttr:
                 yield attribute.root_reference.data
 
 
@@ -159,5 +159,5 @@ class Inline(Pass):
     name = "inline"
 
     def run(self, module: ModuleOp, options: Options) -> None:
-        for table in [op for op in module.walk() if isinstance(op, ModuleOp)]:
+        for table in [op for op in all_ops(module) if type(op) is ModuleOp]:
             inline_calls(table)

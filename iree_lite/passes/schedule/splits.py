@@ -44,6 +44,8 @@ def _busiest_share(counts: Sequence[int], ragged: int, last_share: float, thread
     The chunks are in a nest of loops with these counts. In loop number `ragged`, the last ones are lighter.
     """
     total, inner = prod(counts), prod(counts[ragged + 1 :])
+    if last_share == 1:
+        return ceil_div(total, threads)
     period = counts[ragged] * inner
 
     def work_before(number: int) -> float:

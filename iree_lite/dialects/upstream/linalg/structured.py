@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -272,7 +272,8 @@ class SegmentedOp(StructuredOp):
 
     @property
     def output_count(self) -> int:
-        return int.from_bytes(self.segments.data.data[-4:], "little", signed=True)  # get_values is slow.
+        segments: Any = self.properties["operandSegmentSizes"]  # xDSL's accessors are slow.
+        return int.from_bytes(segments.data.data[-4:], "little", signed=True)
 
     def verify_(self) -> None:
         counts = self.segments.get_values()

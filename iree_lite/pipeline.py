@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
+from itertools import pairwise
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -114,6 +115,7 @@ STAGES: dict[str, tuple[str, ...]] = {
         "fold-constants",
         "raise-attention",
         "round-to-bf16",
+        "fold-constants",
         "widen-sums",
         "propagate-layouts",
         "mark-neutral-padding",
@@ -201,9 +203,11 @@ def compile_steps(
     configure = f"configure{{reconfigure={int(drops)} sizes={','.join(map(str, tile_sizes))}}}"
 
     def own(stage: str) -> list[Step]:
-        steps = (step for step in STAGES[stage] if winograd or not step.startswith("conv-to-winograd"))
+        steps = STAGES[stage]
+        if precision != "bf16":  # The pass after the rounding folds the rounded weights, so it goes too.
+            steps = (step for before, step in pairwise(("", *steps)) if "round-to-bf16" not in (before, step))
+        steps = (step for step in steps if winograd or not step.startswith("conv-to-winograd"))
         steps = (step for step in steps if reconfigure or tile_sizes or step != "drop-schedules")
-        steps = (step for step in steps if precision == "bf16" or step != "round-to-bf16")
         steps = (step for step in steps if threads or step != "distribute")
         text = ",".join(configure if step == "configure" else step for step in steps)
         first = [apply_schedules] if apply_schedules and stage == "schedule" else []

@@ -19,8 +19,9 @@ This page is generated: `.venv/bin/python tools/pass_reference.py > docs/passes.
 | Stage | Passes |
 |---|---|"""
 CONDITIONS = """
-Four of these wait for a flag: `drop-schedules` for `--reconfigure` or `--tile-sizes`, `round-to-bf16` for
-`--precision`, `conv-to-winograd` for `--winograd`, and `distribute` for `--threads` or `--emit=iree`.
+Five of these wait for a flag: `drop-schedules` for `--reconfigure` or `--tile-sizes`, `round-to-bf16` and the
+`fold-constants` after it for `--precision`, `conv-to-winograd` for `--winograd`, and `distribute`
+for `--threads` or `--emit=iree`.
 """
 HEADINGS = {
     "normalize": "Normalizing",

@@ -24,38 +24,27 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def, region_def, result_def, traits_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from iree_lite.dialects.common import operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.linalg_ext.base import LinalgExtOp
 from iree_lite.dialects.linalg_ext.composite import CustomOp
-from iree_lite.dialects.upstream.common import parse_properties, print_properties, require
+from iree_lite.dialects.upstream.common import require
 
 QUERY, KEY, VALUE, SCALE, MASK = range(5)
-_NAMES = ("indexing_maps", "decomposition_config")
 
 
 class _AttentionLike(LinalgExtOp):
     INPUT_COUNTS: ClassVar = (4, 5)
+    PROPERTIES: ClassVar = ("indexing_maps", "decomposition_config")
 
     indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
     decomposition_config = opt_prop_def(DictionaryAttr)
     body = region_def("single_block")
-
-    @classmethod
-    def parse_head(cls, parser: Parser) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
-        properties = parse_properties(parser)
-        return parser.parse_optional_attr_dict(), properties
-
-    def print_head(self, printer: Printer) -> None:
-        print_properties(printer, self, _NAMES)
-        printer.print_op_attributes(self.attributes)
 
     @property
     def mask(self) -> SSAValue | None:

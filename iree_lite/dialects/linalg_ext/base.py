@@ -14,7 +14,13 @@ from xdsl.traits import IsTerminator, Pure
 from iree_lite.dialects.common import operand_shape
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.records import Clause, parse_clauses, print_clauses
-from iree_lite.dialects.upstream.common import may_be_equal, require, verify_types
+from iree_lite.dialects.upstream.common import (
+    may_be_equal,
+    parse_properties,
+    print_properties,
+    require,
+    verify_types,
+)
 from iree_lite.dialects.upstream.linalg.structured import DestinationOp, parse_operand_group
 
 
@@ -23,17 +29,22 @@ def is_signless(type: Attribute) -> bool:
 
 
 class LinalgExtOp(DestinationOp):
-    """`name {attributes} clauses ins(...) outs(...) {body} -> types`."""
+    """`name <{properties}> {attributes} clauses ins(...) outs(...) {body} -> types`."""
 
     CLAUSES: ClassVar[Sequence[Clause]] = ()
+    PROPERTIES: ClassVar[Sequence[str]] = ()
+    """Those that are written as `<{...}>` before the attributes, in this order."""
     BEFORE_RESULTS: ClassVar[Literal["->", ":"]] = "->"
 
     @classmethod
     def parse_head(cls, parser: Parser) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
         """The attributes and the properties."""
-        return parser.parse_optional_attr_dict(), parse_clauses(parser, cls.CLAUSES)
+        properties = parse_properties(parser) if cls.PROPERTIES else {}
+        return parser.parse_optional_attr_dict(), properties | parse_clauses(parser, cls.CLAUSES)
 
     def print_head(self, printer: Printer) -> None:
+        if self.PROPERTIES:
+            print_properties(printer, self, self.PROPERTIES)
         printer.print_op_attributes(self.attributes)
         print_clauses(printer, self, self.CLAUSES)
 

@@ -25,8 +25,6 @@ from iree_lite.dialects.common import KeywordAttr, operand_element, operand_shap
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.linalg_ext.base import LinalgExtOp, is_signless
 from iree_lite.dialects.upstream.common import (
-    parse_properties,
-    print_properties,
     require,
     verify_same_element,
 )
@@ -198,17 +196,9 @@ class GroupMmt4dOp(LinalgExtOp):
 
     name = "iree_linalg_ext.group_mmt4d"
     INPUT_COUNTS: ClassVar = (5,)
+    PROPERTIES: ClassVar = ("transposed",)
 
     transposed = opt_prop_def(BoolAttr)
-
-    @classmethod
-    def parse_head(cls, parser: Parser) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
-        properties = parse_properties(parser)
-        return parser.parse_optional_attr_dict(), properties
-
-    def print_head(self, printer: Printer) -> None:
-        print_properties(printer, self, ("transposed",))
-        printer.print_op_attributes(self.attributes)
 
     @property
     def output_axes(self) -> tuple[int, ...]:

@@ -12,16 +12,14 @@ from xdsl.dialects.builtin import (
     IntegerType,
     UnitAttr,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.irdl import opt_prop_def, prop_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from iree_lite.dialects.common import operand_element, operand_shape
 from iree_lite.dialects.definition import op_definition
 from iree_lite.dialects.linalg_ext.base import LinalgExtOp, is_signless
-from iree_lite.dialects.upstream.common import parse_properties, print_properties, require
+from iree_lite.dialects.upstream.common import require
 from iree_lite.support.integers import power_of_two
 from iree_lite.target.elements import bits_of
 
@@ -30,6 +28,14 @@ class QuantizationOp(LinalgExtOp):
     """`ins(%value, %scale[, %zero_point]) outs(%result)`. The arithmetic is in the scale's type."""
 
     INPUT_COUNTS: ClassVar = (2, 3)
+    PROPERTIES: ClassVar = (
+        "indexing_maps",
+        "quant_min",
+        "quant_max",
+        "storage_unsigned",
+        "input_unsigned",
+        "zp_unsigned",
+    )
     UNSIGNED: ClassVar[str]
     """The flag which says that the quantized integers are unsigned."""
 
@@ -37,16 +43,6 @@ class QuantizationOp(LinalgExtOp):
     quant_min = opt_prop_def(IntegerAttr[I64])
     quant_max = opt_prop_def(IntegerAttr[I64])
     zp_unsigned = opt_prop_def(UnitAttr)
-
-    @classmethod
-    def parse_head(cls, parser: Parser) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
-        properties = parse_properties(parser)
-        return parser.parse_optional_attr_dict(), properties
-
-    def print_head(self, printer: Printer) -> None:
-        names = ("indexing_maps", "quant_min", "quant_max", self.UNSIGNED, "zp_unsigned")
-        print_properties(printer, self, names)
-        printer.print_op_attributes(self.attributes)
 
     @property
     def maps(self) -> list[AffineMap]:

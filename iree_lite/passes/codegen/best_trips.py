@@ -14,11 +14,17 @@ from xdsl.dialects.builtin import IntegerType, f32, i1
 from xdsl.ir import SSAValue
 
 from iree_lite.analysis.index import Index, clamp, maximum, minimum
+from iree_lite.analysis.schedule import MAX_LANES
 from iree_lite.analysis.selection import Effect, Selection
-from iree_lite.analysis.values import bits_of, element_of, is_integer, static_shape
+from iree_lite.analysis.values import bits_of, is_integer, static_shape
 from iree_lite.dialects.upstream import arith, math, vector
+from iree_lite.passes.codegen.lanes import ONE_LANE, first_lane
+from iree_lite.passes.codegen.points import Points
+from iree_lite.passes.codegen.reader import Reader
+from iree_lite.passes.codegen.tile_loops import Operands, Point, Slot, Tile, Values
 from iree_lite.passes.codegen.transposes import joined
 from iree_lite.rewrite.builder import INDEX, Builder, vector_type
+from iree_lite.support.integers import ceil_div, power_of_two
 
 _MAX_TRIPS = 2**31 - 1
 """A lane keeps a trip's number in at least 32 bits."""
@@ -65,10 +71,7 @@ class BestTrips:
 
     def _bits(self, mask: SSAValue) -> SSAValue:
         word = IntegerType(static_shape(mask)[0])
-        return self._first_lane(self.b.pure(vector.BitcastOp, [mask], vector_type(word, 1)))
-
-    def _first_lane(self, value: SSAValue) -> SSAValue:
-        return self.b.insert(vector.ExtractOp(value, [0], element_of(value.type))).results[0]
+        return first_lane(self.b, self.b.pure(vector.BitcastOp, [mask], vector_type(word, 1)))
 
     def _index(self, number: SSAValue) -> Index:
         return self.b.facts.of(self.b.cast(arith.IndexCastUIOp, number, INDEX))
@@ -122,7 +125,7 @@ class BestTrips:
         ) -> tuple[Index, SSAValue]:
             """Where it starts, and a bit for each of its trips that has the best key."""
             steps = b.select(is_winner, steps, b.constant(never, steps.type))
-            start = self._first_lane(self._across_lanes(partial(b.binary, merge), steps))
+            start = first_lane(self.b, self._across_lanes(partial(b.binary, merge), steps))
             start = clamp(self._index(start), 0, size - self.step)
             bits = self._bits(joined(b, [self.compare(equal, key, best) for key in self._keys(start)]))
             # A key that is computed could be rounded in another way this time, if a multiply-add is fused.
@@ -149,3 +152,31 @@ class BestTrips:
         conditions.append(b.cmpi("eq", bits, b.constant(0, bits.type)))
         is_plain = reduce(partial(b.binary, arith.AndIOp), conditions)
         return [b.select(is_plain, end, b.index(whole)) for end, whole in zip(ends, (0, size))]
+
+
+def select(
+    at: Points, reader: Reader, selection: Selection, point: Point, inits: Operands, destinations: Operands
+) -> None:
+    """Build one output element of a selection whose lanes search its innermost loop."""
+    loops = at.loops
+    b, lane = loops.b, loops.schedule.lane or 0
+    vectors = power_of_two(ceil_div(min(loops.schedule.vector[lane], MAX_LANES), loops.width))
+
+    def row(tile: Tile, carried: Values) -> Values:
+        outer = {**point, **{dim: slots[0] for dim, slots in tile.items()}}
+
+        def keys_at(start: Index) -> SSAValue:
+            inner = {**outer, lane: loops.slot(lane, start, Index(loops.width))}
+            return at.as_vector(at.body(reader, inner, {}).value(selection.key))
+
+        def trip(index: Index, olds: Values) -> Values:
+            return at.run_body(reader, {**outer, lane: Slot(index)}, dict(zip(loops.outputs, olds)))
+
+        search = BestTrips(b, selection, loops.width, vectors, keys_at)
+        return b.loop(*search.among(loops.sizes[lane], carried[selection.output]), 1, carried, trip)
+
+    start = [at.read(reader, number, init, point) for number, init in inits.items()]
+    finals = loops.around([dim for dim in loops.reduction if dim != lane], {}, start, row)
+    for number, value in zip(loops.outputs, finals):
+        position = at.position(number, point)
+        destinations[number] = at.store(value, destinations[number], position, ONE_LANE)

@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from xdsl.ir import SSAValue
-
-from iree_lite.analysis.index import Index, Symbol, apply_map
+from iree_lite.analysis.index import Index, Symbol, apply_map, loop_indices
+from iree_lite.analysis.network import has_neutral_padding, pads_with_zeros
 from iree_lite.dialects.upstream import linalg
-from iree_lite.passes.codegen.lanes import LANE, Lanes
+from iree_lite.passes.codegen.lanes import LANE, ONE_LANE, Lanes
+from iree_lite.passes.codegen.points import Points
 from iree_lite.passes.codegen.reader import Reader
+from iree_lite.passes.codegen.tile_loops import Point, Slot, Tile, TileLoops, Values, points_of
 from iree_lite.rewrite.builder import Builder
 
 
@@ -69,7 +70,26 @@ def tile_borders(
     return TileBorders(interior, padded[0], reaching) if len(padded) == 1 else TileBorders(interior)
 
 
-Values = list[SSAValue]
+def may_skip_padding(loops: TileLoops) -> bool:
+    """Whether the padding is neutral, and a point is on it or off it for all of the innermost loop."""
+    lane, reduction = loops.schedule.lane, loops.reduction
+    if not reduction or lane not in loops.outer or not has_neutral_padding(loops.op):
+        return False
+    position = apply_map(loops.maps[0], loop_indices(loops.sizes))
+    access = Reader(loops.b, {}).resolve(loops.op.inputs[0], position, ONE_LANE)
+    bounded = {symbol.key for bound in access.bounds for symbol in bound.symbols()}
+    is_plain = len(access.borders) == 1 and pads_with_zeros(access.borders[0].pad)
+    is_jammed = any(loops.schedule.vector[dim] > 1 for dim in reduction[:-1])
+    return is_plain and not is_jammed and bounded.isdisjoint((lane, reduction[-1]))
+
+
+def padding_bounds(at: Points, points: Sequence[Point], taps: Tile) -> list[list[Index]]:
+    """For each point, the forms that are negative if it reads the padding at one tap of the window."""
+    loops = at.loops
+    [tap] = points_of(taps, loops.reduction[:-1])
+    tap[loops.reduction[-1]] = Slot(loop_indices(loops.sizes)[loops.reduction[-1]])
+    reader, source = Reader(loops.b, {}), loops.op.inputs[0]
+    return [reader.resolve(source, at.position(0, {**point, **tap}), ONE_LANE).bounds for point in points]
 
 
 def around_padding(

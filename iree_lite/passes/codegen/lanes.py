@@ -170,3 +170,7 @@ def _lanes_within(b: Builder, bound: Index, width: int) -> SSAValue:
         vector.CreateMaskOp, [b.index(clamp(first + 1 if stride < 0 else -first, 0, width))], type
     )
     return prefix if stride < 0 else b.binary(arith.XOrIOp, prefix, b.constant(1, type))
+
+
+def first_lane(b: Builder, value: SSAValue) -> SSAValue:
+    return b.insert(vector.ExtractOp(value, [0], element_of(value.type))).results[0]

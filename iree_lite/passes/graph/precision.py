@@ -2,8 +2,8 @@
 
     %r = matmul ins(%x, transpose(%w))   =>   %r = matmul ins(truncf(%x), transpose(truncf(%w)))
 
-The rounding goes beneath any ops that only move elements. So a weight is rounded at compile time, and an
-activation by the op that makes it.
+The rounding goes beneath any ops that only move elements. So --fold-constants can round a weight, and an
+activation is rounded by the op that makes it.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,6 @@ from iree_lite.analysis.network import is_heavy, is_weight, moved_operand
 from iree_lite.analysis.values import constant_of, element_of, is_tensor
 from iree_lite.dialects.upstream import arith, linalg, tensor
 from iree_lite.passes.base import Pass
-from iree_lite.passes.graph.fold_constants import FoldConstants
 from iree_lite.rewrite import editing, pads, shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.conversions import converted
@@ -95,4 +94,3 @@ class RoundToBf16(Pass):
         for op in reversed(ops):
             if editing.is_dead(op):
                 editing.erase(op)
-        FoldConstants().run(module, options)

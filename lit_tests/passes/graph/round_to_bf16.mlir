@@ -1,5 +1,5 @@
-// RUN: iree-lite-opt %s --cpu=znver4 --generalize --round-to-bf16 --verify-each --check-semantics | filecheck %s
-// RUN: iree-lite-opt %s --cpu=znver3 --generalize --round-to-bf16 --check-semantics 2>&1 | filecheck %s --check-prefix=STORED
+// RUN: iree-lite-opt %s --cpu=znver4 --generalize --round-to-bf16 --fold-constants --verify-each --check-semantics | filecheck %s
+// RUN: iree-lite-opt %s --cpu=znver3 --generalize --round-to-bf16 --fold-constants --check-semantics 2>&1 | filecheck %s --check-prefix=STORED
 // RUN: iree-lite-compile %s --precision=bf16 --compile-to=normalize | iree-lite-compile --emit=asm | filecheck %s --check-prefix=ASM
 // RUN: iree-lite-run %s --cpu=znver4 --codegen-cpu=host --precision=bf16 --check
 

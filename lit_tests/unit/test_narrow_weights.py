@@ -132,3 +132,50 @@ def test_products_by_dot_instructions_share_one_copy(tmp_path, narrow, wide, dty
     program = iree_lite.compile(text, parameters=path, cpu="znver4", codegen_cpu="host")
     zeros = np.zeros((12, 192), np.float32 if wide == "f32" else np.int32)
     assert np.array_equal(program["rows12"](x.astype(dtype), zeros), x @ w)
+
+
+@pytest.mark.parametrize(
+    ("narrow", "rows", "depth", "is_unsigned", "is_transposed", "cpu"),
+    [
+        ("f32", [12], 64, False, True, "znver1"),
+        ("i32", [3], 64, False, False, "znver1"),
+        ("i8", [1], 64, False, False, "znver1"),
+        ("i8", [1, 20], 126, False, True, "znver4"),
+        ("i8", [20], 128, True, False, "znver4"),
+        ("i8", [20], 128, True, True, "znver4"),
+        ("bf16", [1, 12], 63, False, True, "znver4"),
+    ],
+)
+def test_a_gather_reads_the_copy_of_a_product(tmp_path, narrow, rows, depth, is_unsigned, is_transposed, cpu):
+    """Dot instructions want words of neighbours, and on znver4 a signed weight for an unsigned activation."""
+    dtype = {"f32": np.float32, "i32": np.int32, "i8": np.int8, "bf16": ml_dtypes.bfloat16}[narrow]
+    w = np.random.default_rng(0).integers(-100, 100, (128, depth)).astype(dtype)
+    path = saved(tmp_path, {"table": w, "w": w.T.copy() if is_transposed else w})
+    table, found = f"tensor<128x{depth}x{narrow}>", f"tensor<3x{depth}x{narrow}>"
+    weight = f"tensor<{depth}x128x{narrow}>" if is_transposed else table
+    wide = "i32" if narrow[0] == "i" else "f32"
+    maps = ", ".join(
+        f"affine_map<(m, n, k) -> ({x})>" for x in ["m, k", "k, n" if is_transposed else "n, k", "m, n"]
+    )
+    cast = "{cast = #linalg.type_fn<cast_unsigned>}" * is_unsigned
+    text = f"""func.func @embed(%tokens: tensor<3xi32>) -> {found} {{
+      %table = flow.tensor.constant #flow.parameter.named<"table"> : {table}
+      %empty = tensor.empty() : {found}
+      %r = iree_linalg_ext.gather dimension_map = [0] ins(%table, %tokens : {table}, tensor<3xi32>)
+        outs(%empty : {found}) -> {found}
+      return %r : {found}
+    }}"""
+    for count in rows:
+        x, y = f"tensor<{count}x{depth}x{narrow}>", f"tensor<{count}x128x{wide}>"
+        text += f"""func.func @rows{count}(%x: {x}, %y: {y}) -> {y} {{
+          %w = flow.tensor.constant #flow.parameter.named<"w"> : {weight}
+          %r = linalg.matmul indexing_maps = [{maps}] {cast} ins(%x, %w : {x}, {weight}) outs(%y : {y}) -> {y}
+          return %r : {y}
+        }}"""
+    assert data_bytes(tmp_path, text, f"--cpu={cpu}") < 1.25 * w.nbytes
+
+    program = iree_lite.compile(text, parameters=path, cpu=cpu, codegen_cpu="host")
+    assert np.array_equal(program["embed"](np.int32([127, 0, 77])), w[[127, 0, 77]])
+    x, exact = w[: rows[-1]], (w.view(np.uint8) if is_unsigned else w).astype(np.float64)
+    zeros = np.zeros((len(x), 128), np.int32 if wide == "i32" else np.float32)
+    assert np.array_equal(program[f"rows{len(x)}"](x, zeros), exact[: len(x)] @ exact.T)

@@ -15,13 +15,14 @@ from functools import partial
 from xdsl.dialects.builtin import IntegerType, ModuleOp, Signedness, bf16
 from xdsl.ir import SSAValue
 
+from iree_lite.analysis.dots import dot_elements, widenings_of
 from iree_lite.analysis.schedule import Schedule, schedule_of, set_schedule
 from iree_lite.analysis.structured import contracted_axes
 from iree_lite.dialects.own import DotOp
 from iree_lite.dialects.upstream import linalg
 from iree_lite.passes.base import Pass
-from iree_lite.passes.codegen.words import as_words, mapped, widened_pairs
-from iree_lite.passes.schedule.dot import dot_elements, widenings_of, with_conversions
+from iree_lite.passes.codegen.words import as_words, staged_map, widened_pairs
+from iree_lite.passes.schedule.dot import with_conversions
 from iree_lite.rewrite import editing, shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.support.diagnostics import missed, remark
@@ -73,7 +74,9 @@ def widen_beforehand(op: linalg.StructuredOp, schedule: Schedule) -> None:
     for number, widening in moved.items():
         wide = widening.results[0].type
         with b.adding(op, f"widened copy of operand {number}"):
-            inputs[number] = mapped(b, inputs[number], wide, partial(b.cast, type(widening), element=wide))
+            inputs[number] = staged_map(
+                b, inputs[number], wide, partial(b.cast, type(widening), element=wide)
+            )
 
     def body(elements: list[SSAValue]) -> list[SSAValue]:
         mapping: dict[SSAValue, SSAValue] = dict(zip(op.body.block.args, elements))

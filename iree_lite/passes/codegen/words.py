@@ -6,7 +6,7 @@ Along the last axis the words are the operand's own bytes. Along another they ar
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import IntegerType, TensorType, i16, i32
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from iree_lite.analysis.index import Index, loop_indices, to_map
@@ -19,25 +19,21 @@ from iree_lite.dialects.upstream import arith
 from iree_lite.rewrite import pads, shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.conversions import converted
+from iree_lite.rewrite.elements import map_elements
 from iree_lite.rewrite.generics import Access
 
 
-def staged_copy(
-    b: Builder, inputs: Sequence[Access], output: SSAValue, body: Callable[[list[SSAValue]], SSAValue]
-) -> SSAValue:
-    """An elementwise op that stays outside the loops of the reduction which reads it."""
-    same = AffineMap.identity(len(static_shape(output)))
-    copy = shaped.generic(b, inputs, [(output, same)], lambda elements: [body(elements[:-1])])
-    set_schedule(copy, Schedule(staged=True))
-    return copy.results[0]
+def _staged(copy: SSAValue) -> SSAValue:
+    """Keep the op that makes a copy outside the loops of the reduction which reads it."""
+    assert isinstance(copy.owner, Operation)
+    set_schedule(copy.owner, Schedule(staged=True))
+    return copy
 
 
-def mapped(
+def staged_map(
     b: Builder, source: SSAValue, element: Attribute, body: Callable[[SSAValue], SSAValue]
 ) -> SSAValue:
-    """A staged copy with `body` applied to each element."""
-    same = AffineMap.identity(len(static_shape(source)))
-    return staged_copy(b, [(source, same)], shaped.empty_like(b, source, element), lambda xs: body(xs[0]))
+    return _staged(map_elements(b, source, element, body))
 
 
 def _word(b: Builder, numbers: Sequence[SSAValue], bits: int, is_unsigned: bool) -> SSAValue:
@@ -70,7 +66,7 @@ def _viewed(b: Builder, source: SSAValue, group: int) -> SSAValue:
         padded = shaped.pad(
             b, _viewed(b, pad.source, group), b.facts.padding(pad)[0], sizes, lambda _: border
         )
-        return mapped(b, padded, border.type, lambda word: word)
+        return staged_map(b, padded, border.type, lambda word: word)
     return b.pure(ViewAsWordsOp, [source], TensorType(IntegerType(bits * group), [*outer, length // group]))
 
 
@@ -91,8 +87,10 @@ def as_words(
         return source, to_map(position, len(sizes))
 
     bits = 8 if bits_of(element) <= 8 else 16
-    output = shaped.empty(b, sizes, IntegerType(bits * group))
-    return staged_copy(b, [*map(member, range(group))], output, lambda xs: _word(b, xs, bits, is_unsigned))
+    output = shaped.empty(b, sizes, IntegerType(bits * group)), AffineMap.identity(len(sizes))
+    members = [*map(member, range(group))]
+    copy = shaped.generic(b, members, [output], lambda xs: [_word(b, xs[:-1], bits, is_unsigned)])
+    return _staged(copy.results[0])
 
 
 def widened_pairs(b: Builder, pairs: SSAValue, is_unsigned: bool) -> SSAValue:
@@ -103,4 +101,4 @@ def widened_pairs(b: Builder, pairs: SSAValue, is_unsigned: bool) -> SSAValue:
         low = b.binary(shift_right, b.binary(arith.ShLIOp, pair, eight), eight)
         return _word(b, [low, b.binary(shift_right, pair, eight)], 16, is_unsigned)
 
-    return mapped(b, pairs, i32, body)
+    return staged_map(b, pairs, i32, body)

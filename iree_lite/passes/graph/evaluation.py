@@ -233,14 +233,14 @@ def evaluator(function: func.FuncOp) -> Callable[[Sequence[Attribute]], list[mem
     return evaluate
 
 
-def are_transposes(first: Any, second: Any, rows: int) -> bool:
-    """Whether the bits of two literals are those of a matrix with so many rows, and of its transpose."""
-    unit = np.dtype(f"V{first.get_element_type().compile_time_size}")
+def are_transposes(first: Any, second: Any, rows: int, flipped: int = 0) -> bool:
+    """Whether two literals are a matrix with so many rows and its transpose, but for the `flipped` bits."""
+    unit = np.dtype(f"u{first.get_element_type().compile_time_size}")
     matrix = np.frombuffer(first.data.data, unit).reshape(rows, -1)
     other = np.frombuffer(second.data.data, unit).reshape(-1, rows).T
 
     def are_equal(slab: tuple[slice, ...]) -> bool:
-        return _gathered(matrix[slab]).tobytes() == _dense_copy(_gathered(other[slab].T).T).tobytes()
+        return np.array_equal(_gathered(matrix[slab]) ^ flipped, _dense_copy(_gathered(other[slab].T).T))
 
     corner = slice(1), slice(_STRIP_ROWS)  # Most matrices differ here already.
     return all(map(are_equal, [corner, *_slabs(matrix.shape, TILE_POINTS)]))

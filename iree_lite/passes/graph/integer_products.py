@@ -30,6 +30,7 @@ from iree_lite.passes.graph.scalar_terms import (
     Constant,
     Element,
     Term,
+    binary,
     body_term,
     build,
     elements_of,
@@ -216,12 +217,8 @@ class _Nest:
         return Element(self.generic(term, Element(empty, position), loops), position)
 
 
-def _apply(cls: type[Operation], lhs: Term, rhs: Term) -> Term:
-    return Apply(cls, [lhs, rhs], lhs.type)
-
-
 def _flipped_zero(factor: Factor, facts: Facts) -> Term | None:
-    zero = _apply(
+    zero = binary(
         arith.AddiOp, factor.zero or Constant(0, i32), Constant(-128 if factor.is_unsigned else 128, i32)
     )
     return None if value_range(zero, facts) == (0, 0) else zero
@@ -258,16 +255,16 @@ def multiply_integers(op: linalg.StructuredOp, factors: Sequence[Factor], flippe
     # The corrections come first, so that they are ready when the products' tiles are.
     corrections: list[Term] = []
     if lhs_zero:
-        corrections.append(nest.stored(_apply(arith.MuliOp, lhs_zero, nest.sum_of([rhs]))))
+        corrections.append(nest.stored(binary(arith.MuliOp, lhs_zero, nest.sum_of([rhs]))))
     if rhs_zero:
         lhs_sum: Term = nest.sum_of([lhs])
         if lhs_zero:
             length = Apply(arith.IndexCastOp, [Element(b.index(_length(op, b.facts)))], i32)
-            lhs_sum = _apply(arith.SubiOp, lhs_sum, _apply(arith.MuliOp, length, lhs_zero))
-        corrections.append(_apply(arith.MuliOp, rhs_zero, lhs_sum))
+            lhs_sum = binary(arith.SubiOp, lhs_sum, binary(arith.MuliOp, length, lhs_zero))
+        corrections.append(binary(arith.MuliOp, rhs_zero, lhs_sum))
     scales = [factor.scale for factor in factors if factor.scale]
     if len(scales) == 2:
-        scales = [_apply(arith.MulfOp, *scales)]
+        scales = [binary(arith.MulfOp, *scales)]
     scales = [*map(nest.stored, scales)]
 
     products = nest.sum_of([lhs, rhs])
@@ -275,13 +272,13 @@ def multiply_integers(op: linalg.StructuredOp, factors: Sequence[Factor], flippe
     products.source.owner.attributes.update(op.attributes)
     total: Term = products
     for correction in corrections:
-        total = _apply(arith.SubiOp, total, correction)
+        total = binary(arith.SubiOp, total, correction)
     init = element(len(op.inputs), op.outputs[0])
     if init.type != i32:
         total = Apply(arith.ExtSIOp if is_integer(init.type) else arith.SIToFPOp, [total], init.type)
     for scale in scales:
-        total = _apply(arith.MulfOp, total, scale)
-    total = _apply(arith.AddiOp if is_integer(init.type) else arith.AddfOp, total, init)
+        total = binary(arith.MulfOp, total, scale)
+    total = binary(arith.AddiOp if is_integer(init.type) else arith.AddfOp, total, init)
 
     remark(op, "its sum is computed on 8-bit integers")
     output = replace(init, source=shaped.empty_like(b, init.source))

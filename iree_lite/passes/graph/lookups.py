@@ -8,17 +8,19 @@ So a table is not decoded whole for a few rows, and one that is tied to a matmul
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from math import prod
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, i8
 from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis.index import Index, delinearize
 from iree_lite.analysis.values import Facts, element_of, is_static, is_tensor, static_shape
-from iree_lite.dialects.upstream import linalg, tensor
+from iree_lite.dialects.upstream import arith, linalg, tensor
 from iree_lite.extensions import is_view_extension
 from iree_lite.passes.graph.decoding import Decoder, address_of, rewritten, stored_elements, substituted
-from iree_lite.passes.graph.scalar_terms import Apply, Element, Term
+from iree_lite.passes.graph.scalar_terms import Apply, Constant, Element, Term, binary
 from iree_lite.passes.graph.term_nests import Loop, dense_order, emit, generic_of
 from iree_lite.passes.graph.weights import literal_value, table_of
 from iree_lite.rewrite import editing, shaped
@@ -94,24 +96,33 @@ def _matrix_shape(source: SSAValue) -> list[int]:
     return [size for size in static_shape(source) if size != 1]
 
 
-def is_transpose(first: SSAValue, second: SSAValue) -> bool:
-    """Whether two constants are one matrix and its transpose."""
-    shape = _matrix_shape(first)
-    if (
-        len(shape) != 2
-        or _matrix_shape(second) != shape[::-1]
-        or element_of(first.type) != element_of(second.type)
-    ):
-        return False
+def as_twin(table: SSAValue, weight: SSAValue) -> Callable[[Reader], Reader] | None:
+    """What makes a table's reader of a weight's, if the two constants differ only in their form.
+
+    The weight may be transposed. If it has bytes, it may have the other signedness, for a dot instruction.
+    """
+    shape, type = _matrix_shape(table), element_of(table.type)
+    if len(shape) != 2 or type != element_of(weight.type):
+        return None
     from iree_lite.passes.graph.evaluation import are_transposes
 
-    return are_transposes(table_of(first), table_of(second), shape[0])
+    def adapted(rows: int, flipped: int, reader: Reader) -> Reader:
+        columns = prod(shape) // rows
 
+        def read(b: Builder, offset: Index) -> Term:
+            term = reader(b, offset % columns * rows + offset // columns if rows > 1 else offset)
+            return binary(arith.XOrIOp, term, Constant(-flipped, type)) if flipped else term
 
-def transposed(reader: Reader, source: SSAValue) -> Reader:
-    """The reader for `source`, given that for its transpose."""
-    rows, columns = _matrix_shape(source)
-    return lambda b, offset: reader(b, offset % columns * rows + offset // columns)
+        return read
+
+    # A matrix of one row has its elements in the same order as its transpose.
+    heights = [
+        rows for rows, order in [(1, shape), (shape[0], shape[::-1])] if _matrix_shape(weight) == order
+    ]
+    for rows, flipped in product(heights, [0, 128] if type == i8 else [0]):
+        if are_transposes(table_of(table), table_of(weight), rows, flipped):
+            return partial(adapted, rows, flipped)
+    return None
 
 
 def redirect(lookup: Lookup, readers: dict[Hashable, Reader]) -> None:

@@ -31,6 +31,7 @@ from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.decoding import stored_elements
 from iree_lite.passes.graph.group_products import merge_group_products
 from iree_lite.passes.graph.lookups import Reader, contents_key
+from iree_lite.passes.graph.scalar_terms import Element
 from iree_lite.passes.graph.term_constants import TermFolder
 from iree_lite.passes.graph.weight_products import Product, weight_product
 from iree_lite.passes.graph.weight_rewrite import pack_for_dot, rewrite_product, widened_element
@@ -83,15 +84,17 @@ def _keys_of_several_shapes(products: Sequence[Product]) -> set[Hashable]:
     return {key for key, found in shapes.items() if len(found) > 1}
 
 
-def _transposed_tables(tables: Sequence[SSAValue], products: Sequence[Product]) -> dict[SSAValue, Hashable]:
-    """The tables that are the transpose of some product's constant, each with the key of that."""
+def _twins(
+    tables: Sequence[SSAValue], products: Sequence[Product]
+) -> dict[Hashable, tuple[Hashable, Callable[[Reader], Reader]]]:
+    """By their keys, the tables that are a product's constant in another form: its key, and an adapter."""
     weights = {product.key: product.main.source for product in products if product.is_constant}
     others = {contents_key(table): table for table in tables if contents_key(table) not in weights}
     return {
-        table: key
-        for table in others.values()
+        own: (key, adapted)
+        for own, table in others.items()
         for key, weight in weights.items()
-        if lookups.is_transpose(table, weight)
+        if (adapted := lookups.as_twin(table, weight))
     }
 
 
@@ -104,18 +107,22 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
     found = (weight_product(op, facts) for op in editing.find(module, linalg.StructuredOp))
     products = [x for x in found if x and x.weight_count >= MIN_WEIGHTS]
     tables = [stored_elements(lookup.term)[0].source for lookup in lookups.find_lookups(module, facts)]
-    transposes = _transposed_tables(tables, products)
-    tied = {*map(contents_key, tables), *transposes.values()}
+    twins = _twins(tables, products)
+    tied = {*map(contents_key, tables), *(key for key, _ in twins.values())}
+    by_several_rows = {product.key for product in products if product.rows > 1}
     shared = _keys_of_several_shapes(products)
     is_uncached = sum(4 * x.weight_count for x in products if x.is_constant) > options.target.l2_bytes
     takes_whole_sequences = cache(_takes_whole_sequences)
 
     def rewrite_for(product: Product) -> Callable[[Product], None] | None:
-        # With one row the time is that of the memory, so a dot instruction is not worth a second copy.
-        is_tied_matvec = product.key in tied and product.rows == 1 and not is_integer(product.total.type)
+        # With one row the time is that of the memory, and look-ups are faster in plain blocks than in words.
+        is_tied_matvec = product.key in tied - by_several_rows and not is_integer(product.total.type)
         if _is_for_dot(product, options) and not is_tied_matvec:
-            is_shared = product.key in shared and widened_element(product.weight) is not None
-            return partial(pack_for_dot, options=options, folder=folder) if is_shared else None
+            is_plain = isinstance(widened_element(product.weight) or product.weight, Element)
+            is_shared = is_plain and (product.key in shared or product.key in tied)
+            return (
+                partial(pack_for_dot, options=options, readers=readers, folder=folder) if is_shared else None
+            )
         is_streamed = is_uncached and product.is_constant and _is_streamed(product, takes_whole_sequences)
         if product.is_narrow or is_streamed or product.key in shared or product.key in tied:
             return partial(rewrite_product, options=options, readers=readers, folder=folder)
@@ -126,9 +133,9 @@ def pack_weights(module: ModuleOp, options: Options) -> None:
         product = weight_product(op, Facts())  # An earlier rewrite may have replaced its operands.
         if product and (rewrite := rewrite_for(product)):
             rewrite(product)
-    for table, key in transposes.items():
+    for own, (key, adapted) in twins.items():
         if key in readers:
-            readers[contents_key(table)] = lookups.transposed(readers[key], table)
+            readers[own] = adapted(readers[key])
     for lookup in lookups.find_lookups(module, Facts()) if tables else ():
         lookups.redirect(lookup, readers)
     editing.erase_dead([module] if chosen or readers else [])

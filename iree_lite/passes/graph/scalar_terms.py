@@ -74,6 +74,10 @@ class Coordinate:
 Term = Constant | Element | Apply | Coordinate
 
 
+def binary(cls: type[Operation], lhs: Term, rhs: Term) -> Term:
+    return Apply(cls, [lhs, rhs], lhs.type)
+
+
 def body_term(
     op: linalg.StructuredOp, value: SSAValue, point: Sequence[Index], route: Route = ()
 ) -> Term | None:

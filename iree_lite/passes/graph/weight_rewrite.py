@@ -8,34 +8,39 @@ from math import gcd, prod
 from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
 
+from iree_lite.analysis.dots import best_dot_loop, dot_elements, widenings_of
 from iree_lite.analysis.index import Index, delinearize, minimum
 from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.schedule import Schedule, set_schedule
+from iree_lite.analysis.structured import contracted_axes
 from iree_lite.analysis.values import Slice, bits_of, element_of, is_integer, static_shape
-from iree_lite.dialects.upstream import arith
+from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.bit_fields import with_fields_in_place
 from iree_lite.passes.graph.decoding import address_of, forms_of, rewritten, substituted
 from iree_lite.passes.graph.lookups import Reader, contents_key
-from iree_lite.passes.graph.scalar_terms import Apply, Element, Term
+from iree_lite.passes.graph.scalar_terms import Apply, Element, Term, binary
 from iree_lite.passes.graph.term_constants import TermFolder
 from iree_lite.passes.graph.term_nests import Loop, calls_in, dense_order, generic_of, loops_in, stored
 from iree_lite.passes.graph.weight_products import Product, trips_of
-from iree_lite.passes.graph.weight_words import WORD_BITS, piece_of, read_by_words, regroup_fields
+from iree_lite.passes.graph.weight_words import (
+    WORD_BITS,
+    from_dot_words,
+    piece_of,
+    read_by_words,
+    regroup_fields,
+)
 from iree_lite.passes.graph.weights import literal_value, table_of
 from iree_lite.rewrite import editing, shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.support.diagnostics import CompileError, missed, remark
+from iree_lite.target.dots import dot_group
 from iree_lite.target.machines import Options, Target
 
 FEW_ROWS = 2
 """With more rows, the registers cannot hold the sums that would share one decoded weight."""
 TERMS_PER_SCALE = 8
 """So many products are summed before they are scaled, which makes the scaling's cost small."""
-
-
-def _apply(cls: type, lhs: Term, rhs: Term) -> Term:
-    return Apply(cls, [lhs, rhs], lhs.type)
 
 
 def widened_element(term: Term) -> Element | None:
@@ -222,9 +227,9 @@ class _Rewrite:
         terms = []
         for trip in trips_of(self.unrolled):
             weight = with_fields_in_place(substituted(steps, trip))
-            terms.append(_apply(arith.MulfOp, substituted(activation, trip), weight))
-        total = reduce(lambda x, y: _apply(arith.AddfOp, x, y), terms)
-        return total if scale is None else _apply(arith.MulfOp, total, scale), rolled
+            terms.append(binary(arith.MulfOp, substituted(activation, trip), weight))
+        total = reduce(lambda x, y: binary(arith.AddfOp, x, y), terms)
+        return total if scale is None else binary(arith.MulfOp, total, scale), rolled
 
     def _decoded_by_blocks(self, activation: Term) -> tuple[Term, Sequence[Loop]]:
         product = self.product
@@ -234,7 +239,7 @@ class _Rewrite:
             assert self.lane is not None
             loops = loops_in(forms_of(weight), [*outer, *product.own_reduction, self.lane])
             weight = stored(self.b, weight, loops, **self._word_steps(loops))
-        return _apply(arith.MulfOp, activation, weight), product.own_reduction
+        return binary(arith.MulfOp, activation, weight), product.own_reduction
 
     def _word_steps(self, loops: Sequence[Loop]) -> dict[str, object]:
         """A register tile that decodes a word's fields together, so that their shifts are constants."""
@@ -251,12 +256,12 @@ class _Rewrite:
             remark(self.product.op, f"its weights are decoded {place}")
         self.finish(*decoded(self._activation()))
 
-    def finish(self, term: Term, reduction: Sequence[Loop]) -> None:
-        """Replace the op by one that sums this term."""
+    def finish(self, term: Term, reduction: Sequence[Loop]) -> linalg.GenericOp:
+        """Replace the op by one that sums this term, and return that."""
         b, op = self.b, self.product.op
         add = arith.AddiOp if is_integer(term.type) else arith.AddfOp
         reduction = [loop for loop in reduction if loop.trips > 1]
-        new = generic_of(b, _apply(add, self.total, term), self.total, self.parallel, reduction)
+        new = generic_of(b, binary(add, self.total, term), self.total, self.parallel, reduction)
         new.attributes.update(op.attributes)
         if self.lane in (loops := [*self.parallel, *reduction]):
             set_schedule(new, Schedule(lane=loops.index(self.lane)))
@@ -265,6 +270,7 @@ class _Rewrite:
             result = shaped.collapse_shape(b, result, self.groups)
             result = shaped.extract_slice(b, result, Slice.whole(b.facts.shape(op.outputs[0])))
         editing.replace(op, [result])
+        return new
 
 
 def rewrite_product(
@@ -286,9 +292,27 @@ def rewrite_product(
         rewrite.decode()
 
 
-def pack_for_dot(product: Product, options: Options, folder: TermFolder) -> None:
-    """Put a constant into blocks, and leave the body as it is for the scheduler's dot instructions."""
-    rewrite = _Rewrite(product, options, {}, folder)
+def pack_for_dot(
+    product: Product, options: Options, readers: dict[Hashable, Reader], folder: TermFolder
+) -> None:
+    """Put a constant into blocks, and leave the body as it is for the scheduler's dot instructions.
+
+    Those read the blocks as words. Look-ups get a constant of the same words, which is then stored once.
+    """
+    key, in_blocks = product.key, dict[Hashable, Reader]()
+    rewrite = _Rewrite(product, options, in_blocks, folder)
     rewrite.pack()
     multiply = arith.MuliOp if is_integer(product.total.type) else arith.MulfOp
-    rewrite.finish(_apply(multiply, product.activation, product.weight), product.reduction)
+    op = rewrite.finish(binary(multiply, product.activation, product.weight), product.reduction)
+    if key not in in_blocks:
+        return
+    elements = dot_elements(widenings_of(op), options.strict_fp)
+    group = dot_group(options.target, *elements, options.strict_fp) if elements else 1
+    loop = best_dot_loop(op, group) if group > 1 else None
+    axes = None if loop is None else contracted_axes(op, loop)
+
+    def reader(b: Builder, offset: Index) -> Term:
+        term = in_blocks[key](b, offset)
+        return from_dot_words(b, term, axes[1], group, folder) if axes and isinstance(term, Element) else term
+
+    readers.setdefault(key, reader)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType, TensorType, i32
 from xdsl.ir import Attribute, SSAValue
 
-from iree_lite.analysis.index import Index
+from iree_lite.analysis.index import Index, clamp, minimum
 from iree_lite.analysis.values import Facts, bits_of, is_integer, static_shape
 from iree_lite.dialects.own import ViewAsWordsOp
 from iree_lite.dialects.upstream import arith
@@ -26,6 +26,7 @@ from iree_lite.passes.graph.scalar_terms import (
     Coordinate,
     Element,
     Term,
+    binary,
     fits,
     range_of_type,
     value_range,
@@ -51,6 +52,32 @@ def resized(term: Term, type: Attribute, is_signed: bool = False) -> Term:
 def piece_of(word: Term, number: Index, type: Attribute) -> Term:
     """One of the integers of a type that a word is made of."""
     return resized(Apply(arith.ShRUIOp, [word, Coordinate(number * bits_of(type), i32)], i32), type)
+
+
+def from_dot_words(b: Builder, element: Element, axis: int, group: int, folder: TermFolder) -> Term:
+    """An element of a constant, from the words that --convert-narrow-operands makes along one of its axes."""
+    shape, field = static_shape(element.source), IntegerType(bits_of(element.type))
+    width = 8 if field.bitwidth <= 8 else 16
+    type = IntegerType(width * group)
+    loops = [Loop(Index(size).ceildiv(group if n == axis else 1)) for n, size in enumerate(shape)]
+
+    def bitcast(term: Term, type: Attribute) -> Term:
+        return term if term.type == type else Apply(arith.BitcastOp, [term], type)
+
+    def member(number: int) -> Term:
+        position = [loop.index for loop in loops]
+        at = position[axis] * group + number
+        position[axis] = minimum(at, shape[axis] - 1)
+        value = resized(bitcast(Element(element.source, tuple(position)), field), type)
+        if at.high >= shape[axis]:  # Zeros complete the last word.
+            value = binary(arith.MuliOp, value, Coordinate(clamp(shape[axis] - at, 0, 1), type))
+        return binary(arith.ShLIOp, value, Constant(number * width, type))
+
+    words = folder.stored(b, reduce(partial(binary, arith.OrIOp), map(member, range(group))), loops)
+    position = tuple(at // group if n == axis else at for n, at in enumerate(element.position))
+    word = resized(Element(words.source, position), i32)
+    piece = piece_of(word, element.position[axis] % group, IntegerType(width))
+    return bitcast(resized(piece, field), element.type)
 
 
 def _viewed(b: Builder, source: SSAValue, row: int) -> SSAValue:

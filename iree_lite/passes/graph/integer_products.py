@@ -8,6 +8,7 @@ If the CPU's instruction wants the other signedness, 128 is added to one factor 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import pairwise
 from math import prod
 
@@ -17,12 +18,13 @@ from xdsl.traits import is_side_effect_free
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import source_element
-from iree_lite.analysis.index import Index, Symbol, apply_map, loop_indices, product, to_map
+from iree_lite.analysis.index import Index, Symbol, apply_map, loop_indices, product
 from iree_lite.analysis.network import is_heavy, is_weight, moved_operand, trips_per_element
 from iree_lite.analysis.schedule import KEY, schedule_of
 from iree_lite.analysis.values import Facts, bits_of, element_of, is_integer, static_shape
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.base import Pass
+from iree_lite.passes.graph.decoding import substituted
 from iree_lite.passes.graph.group_products import will_be_merged
 from iree_lite.passes.graph.quantized_factors import Factor, FactorMatcher
 from iree_lite.passes.graph.scalar_terms import (
@@ -32,19 +34,19 @@ from iree_lite.passes.graph.scalar_terms import (
     Term,
     binary,
     body_term,
-    build,
     elements_of,
     fits,
     loops_of,
     range_of_type,
     value_range,
 )
+from iree_lite.passes.graph.term_nests import emit, numbered_generic
+from iree_lite.passes.graph.weight_words import resized
 from iree_lite.rewrite import editing, shaped
 from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.conversions import converted
 from iree_lite.rewrite.elements import map_elements, moved_alike
-from iree_lite.rewrite.generics import Access, accesses, why_operands_pinned
-from iree_lite.rewrite.structured_tiling import shape_operands
+from iree_lite.rewrite.generics import accesses, why_operands_pinned
 from iree_lite.support.diagnostics import missed, remark
 from iree_lite.target.dots import dot_group
 from iree_lite.target.machines import Options, Target
@@ -149,7 +151,7 @@ def narrow_operand(b: Builder, factor: Factor, is_flipped: bool) -> SSAValue:
     def stored_border(fill: Term) -> SSAValue:
         if isinstance(fill, Constant):
             return b.constant(fill.value + 128 * is_flipped, element)
-        return narrowed(build(b, fill, {}))
+        return narrowed(emit(b, fill, {}))
 
     element = element_of(value.type) if bits_of(value.type) < 8 else i8
     if is_flipped or element != element_of(value.type):
@@ -163,58 +165,42 @@ def narrow_operand(b: Builder, factor: Factor, is_flipped: bool) -> SSAValue:
 
 
 class _Nest:
-    """Builds ops on some of a contraction's loops. Their results are terms again."""
+    """Builds generics on some of a contraction's loops, which are known by their numbers."""
 
     def __init__(self, b: Builder, op: linalg.StructuredOp) -> None:
         self.b, self.sizes = b, structured.domain(op, b.facts)
         self.point, self.parallel = loop_indices(self.sizes), structured.independent_loops(op) or []
 
-    def _output(self, loops: Sequence[int], element: Attribute) -> tuple[SSAValue, tuple[Index, ...]]:
-        return shaped.empty(self.b, [self.sizes[dim] for dim in loops], element), tuple(
-            self.point[dim] for dim in loops
-        )
+    def _empty(self, dims: Sequence[int], element: Attribute) -> Element:
+        empty = shaped.empty(self.b, [self.sizes[dim] for dim in dims], element)
+        return Element(empty, tuple(self.point[dim] for dim in dims))
 
-    def _access(self, element: Element, loops: Sequence[int]) -> Access:
-        """An element, on just these loops."""
-        new_indices = loop_indices([self.sizes[dim] for dim in loops])
-        renamed = {Symbol(dim): index for dim, index in zip(loops, new_indices)}
-        return element.source, to_map([at.substitute(renamed) for at in element.position], len(loops))
+    def generic(self, term: Term, output: Element, dims: Sequence[int]) -> Element:
+        sizes = [self.sizes[dim] for dim in dims]
+        renumbered = dict(zip(map(Symbol, dims), loop_indices(sizes)))
+        written = Element(output.source, tuple(at.substitute(renumbered) for at in output.position))
+        iterators = ["parallel" if dim in self.parallel else "reduction" for dim in dims]
+        made = numbered_generic(self.b, substituted(term, renumbered), written, sizes, iterators)
+        return Element(made.results[0], output.position)
 
     def sum_of(self, factors: Sequence[tuple[Element, bool]]) -> Element:
         """The i32 sum of the product of bytes, each with whether it is unsigned."""
-        b, used = self.b, {dim for element, _ in factors for dim in loops_of(element)}
-        is_whole = len(factors) == 2
-        loops = [dim for dim in range(len(self.sizes)) if is_whole or dim in used or dim not in self.parallel]
-        empty, position = self._output([dim for dim in self.parallel if dim in loops], i32)
-        inputs = [self._access(element, loops) for element, _ in factors]
-        output = self._access(Element(shaped.fill(b, b.constant(0, i32), empty), position), loops)
-        inputs += shape_operands(b, [self.sizes[dim] for dim in loops], [*inputs, output])
-
-        def body(elements: list[SSAValue]) -> list[SSAValue]:
-            wide = [converted(b, x, i32, is_unsigned) for x, (_, is_unsigned) in zip(elements, factors)]
-            return [
-                b.binary(arith.AddiOp, elements[-1], b.binary(arith.MuliOp, *wide) if is_whole else wide[0])
-            ]
-
-        iterators = ["parallel" if dim in self.parallel else "reduction" for dim in loops]
-        return Element(shaped.generic(b, inputs, [output], body, iterators).results[0], position)
-
-    def generic(self, term: Term, output: Element, loops: Sequence[int]) -> SSAValue:
-        elements = elements_of(term)
-        inputs = [self._access(element, loops) for element in elements]
-
-        def body(values: list[SSAValue]) -> list[SSAValue]:
-            return [build(self.b, term, dict(zip(elements, values)))]
-
-        return shaped.generic(self.b, inputs, [self._access(output, loops)], body).results[0]
+        used = {dim for element, _ in factors for dim in loops_of(element)}
+        dims = [n for n in range(len(self.sizes)) if len(factors) == 2 or n in used or n not in self.parallel]
+        empty = self._empty([dim for dim in self.parallel if dim in dims], i32)
+        total = replace(empty, source=shaped.fill(self.b, self.b.constant(0, i32), empty.source))
+        wide = (resized(element, i32, not is_unsigned) for element, is_unsigned in factors)
+        term = binary(arith.AddiOp, total, reduce(partial(binary, arith.MuliOp), wide))
+        return self.generic(term, total, dims)
 
     def stored(self, term: Term) -> Term:
         """The term through a tensor, so that it is computed once for all the loops that it ignores."""
-        loops = [dim for dim in self.parallel if dim in loops_of(term)]
-        if not loops or not isinstance(term, Apply):
-            return term
-        empty, position = self._output(loops, term.type)
-        return Element(self.generic(term, Element(empty, position), loops), position)
+        dims = [dim for dim in self.parallel if dim in loops_of(term)]
+        return (
+            self.generic(term, self._empty(dims, term.type), dims)
+            if dims and isinstance(term, Apply)
+            else term
+        )
 
 
 def _flipped_zero(factor: Factor, facts: Facts) -> Term | None:
@@ -282,7 +268,7 @@ def multiply_integers(op: linalg.StructuredOp, factors: Sequence[Factor], flippe
 
     remark(op, "its sum is computed on 8-bit integers")
     output = replace(init, source=shaped.empty_like(b, init.source))
-    editing.replace(op, [nest.generic(total, output, nest.parallel)])
+    editing.replace(op, [nest.generic(total, output, nest.parallel).source])
 
 
 def _is_plain(op: linalg.StructuredOp, factors: Sequence[Factor]) -> bool:

@@ -149,4 +149,4 @@ def redirect(lookup: Lookup, readers: dict[Hashable, Reader]) -> None:
         output = Element(shaped.empty_like(b, result), tuple(loop.index for loop in lookup.loops))
         editing.replace(op, generic_of(b, term, output, lookup.loops).results)
     else:
-        editing.replace(op, [emit(b, term, {}, lambda form: form)])
+        editing.replace(op, [emit(b, term, {})])

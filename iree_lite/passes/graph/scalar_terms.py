@@ -3,7 +3,7 @@
     %d = generic ins(%q[i, j], %s[j]) {sitofp, mulf}        input 0 of %r, on its loops (m, n, k), is
     %r = matmul ins(transpose(%d), ...)                =>   mulf(sitofp(%q[k, m]), %s[m])
 
-A term is unfolded one op at a time, on demand. Terms can also be put together, and built as a generic.
+A term is unfolded one op at a time, on demand. `term_nests.py` builds generics from terms.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -18,8 +18,6 @@ from iree_lite.analysis.structured import axis_loops, is_elementwise, on_tensors
 from iree_lite.analysis.values import Facts, bits_of, constant_of, element_of, is_integer, is_tensor
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.extensions import is_view_extension
-from iree_lite.rewrite import shaped
-from iree_lite.rewrite.builder import Builder
 
 MAX_DEPTH = 24
 """How many ops a question about a term may look through."""
@@ -208,16 +206,3 @@ def _result_range(cls: type[Operation], lhs: Range, *others: Range) -> Range | N
     if cls in (arith.ShRSIOp, arith.ShRUIOp) and 0 <= rhs[0] == rhs[1] < 64:
         return lhs[0] >> rhs[0], lhs[1] >> rhs[0]
     return None
-
-
-def build(b: Builder, term: Term, elements: Mapping[Element, SSAValue]) -> SSAValue:
-    """The term's value. An element that is not among the given ones is read where it is."""
-    if isinstance(term, Constant):
-        return b.constant(term.value, term.type)
-    if isinstance(term, Apply):
-        operands = [build(b, operand, elements) for operand in term.operands]
-        return b.pure(term.cls, operands, term.type, **term.properties)
-    assert isinstance(term, Element)
-    if term in elements:
-        return elements[term]
-    return shaped.load(b, term.source, term.position) if is_tensor(term.source) else term.source

@@ -71,7 +71,9 @@ def _is_operand(b: Builder, element: Element, sizes: Sequence[Index]) -> bool:
     )
 
 
-def emit(b: Builder, term: Term, known: dict[Term, SSAValue], point: Callable[[Index], Index]) -> SSAValue:
+def emit(
+    b: Builder, term: Term, known: dict[Term, SSAValue], point: Callable[[Index], Index] = lambda form: form
+) -> SSAValue:
     """A term's value. `point` takes its forms to those of the IR. An element not `known` is loaded."""
     if isinstance(term, Constant):
         return b.constant(term.value, term.type)
@@ -98,14 +100,27 @@ def generic_of(
     numbered = dict(zip((loop.symbol for loop in loops), loop_indices(sizes)))
     term, written = substituted(term, numbered), substituted(output, numbered)
     assert isinstance(written, Element)
-    read = [part for part in parts_of(term) if isinstance(part, Element) and part != written]
-    read = [element for element in dict.fromkeys(read) if _is_operand(b, element, sizes)]
-    inputs = [(element.source, to_map(element.position, len(loops))) for element in read]
 
     # A loop of one trip is a constant in forms, but the output has to name it.
     unit_loops = iter(Index(0, {Symbol(dim): 1}) for dim, loop in enumerate(parallel) if loop.trips == 1)
     position = [index if index.terms else next(unit_loops, index) for index in written.position]
-    outputs = [(written.source, to_map(position, len(loops)))]
+    iterators = ["parallel"] * len(parallel) + ["reduction"] * len(reduction)
+    return numbered_generic(b, term, written, sizes, iterators, position)
+
+
+def numbered_generic(
+    b: Builder,
+    term: Term,
+    written: Element,
+    sizes: Sequence[Index],
+    iterators: Sequence[str],
+    position: Sequence[Index] = (),
+) -> linalg.GenericOp:
+    """The same for terms in `loop_indices`. `position` may spell that of the output in another way."""
+    read = [part for part in parts_of(term) if isinstance(part, Element) and part != written]
+    read = [element for element in dict.fromkeys(read) if _is_operand(b, element, sizes)]
+    inputs = [(element.source, to_map(element.position, len(sizes))) for element in read]
+    outputs = [(written.source, to_map(position or written.position, len(sizes)))]
     shapes = shape_operands(b, sizes, [*inputs, *outputs])
 
     def point(form: Index) -> Index:
@@ -116,7 +131,6 @@ def generic_of(
     def body(arguments: list[SSAValue]) -> list[SSAValue]:
         return [emit(b, term, dict(zip([*read, written], arguments[len(shapes) :])), point)]
 
-    iterators = ["parallel"] * len(parallel) + ["reduction"] * len(reduction)
     made = shaped.generic(b, [*shapes, *inputs], outputs, body, iterators)
     erase_dead(made.body.block.ops)
     return made

@@ -20,8 +20,8 @@ Data = bytes | memoryview | mmap.mmap
 
 MIN_MAPPED_BYTES = 1 << 16
 """Smaller data is kept as bytes."""
-_SEGMENT_BYTES = 1 << 27
-"""The least size of a temporary file, which is sparse, and of huge data. Each file takes descriptors."""
+HUGE_BYTES = 1 << 27
+"""Data of this size has a temporary file to itself. Other data shares one, as each takes a descriptor."""
 PIECE_BYTES = 1 << 24
 """How much of a mapping is read between two releases."""
 
@@ -64,7 +64,7 @@ def shared(view: memoryview) -> Any:
     """A part of a mapping as the data of a constant. Equal parts give one object, so comparing is free."""
     if len(view) < MIN_MAPPED_BYTES:
         return bytes(view)
-    if len(view) >= _SEGMENT_BYTES:
+    if len(view) >= HUGE_BYTES:
         return _shared_mapping(view)
     known = _known.setdefault(hash(view), view)  # A memoryview remembers its hash.
     release(view)
@@ -112,11 +112,11 @@ class _Segment:
     @classmethod
     def with_room(cls, size: int) -> "_Segment":
         """A forked process shares its parent's files, so it starts one of its own."""
-        if size >= _SEGMENT_BYTES:
+        if size >= HUGE_BYTES:
             return _Segment(size)
         last = cls.current
         if last is None or last.process != os.getpid() or last.end + size > len(last.mapping):
-            last = cls.current = _Segment(_SEGMENT_BYTES)
+            last = cls.current = _Segment(2 * HUGE_BYTES)
         return last
 
 

@@ -20,7 +20,7 @@ def shrink(monkeypatch):
     monkeypatch.setattr(evaluation, "TILE_POINTS", 1 << 13)
     monkeypatch.setattr(mapped, "PIECE_BYTES", 1 << 12)
     monkeypatch.setattr(mapped, "MIN_MAPPED_BYTES", 1 << 10)
-    monkeypatch.setattr(mapped, "_SEGMENT_BYTES", 1 << 16)
+    monkeypatch.setattr(mapped, "HUGE_BYTES", 1 << 16)
 
 
 def product(element, rows, depth, columns, is_transposed):
@@ -119,7 +119,7 @@ from iree_lite.cli import compile
 from iree_lite.passes.graph import evaluation
 from iree_lite.support import mapped
 
-evaluation.TILE_POINTS, mapped.PIECE_BYTES, mapped._SEGMENT_BYTES = 1 << 20, 1 << 22, 1 << 22
+evaluation.TILE_POINTS, mapped.PIECE_BYTES, mapped.HUGE_BYTES = 1 << 20, 1 << 22, 1 << 22
 for name in sys.argv[1:]:
     flags = [f"--parameters={name}/w.safetensors", "--cpu=znver1", "-o", f"{name}/model.o"]
     compile.main([f"{name}/model.mlir", *flags], standalone_mode=False)

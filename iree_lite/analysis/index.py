@@ -98,7 +98,7 @@ class Index:
     @property
     def atom(self) -> Atom | None:
         """The atom, if the form is nothing more."""
-        is_lone = not self.offset and list(self.terms.values()) == [1]
+        is_lone = not self.offset and len(self.terms) == 1 and 1 in self.terms.values()
         return next(iter(self.terms)) if is_lone else None
 
     @property
@@ -125,6 +125,8 @@ class Index:
     def substitute(self, values: Mapping[Symbol, Index]) -> Index:
         if not self.terms:
             return self
+        if isinstance(lone := self.atom, Symbol):
+            return values.get(lone, self)
         total = Index(self.offset)
         for atom, factor in self.terms.items():
             if isinstance(atom, Call):

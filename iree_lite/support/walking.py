@@ -16,7 +16,8 @@ Op = TypeVar("Op", bound=Operation)
 def all_ops(root: Operation) -> list[Operation]:
     """`root` and every op inside it, each before those that it contains."""
     found = [root]
-    _add_contents(root, found)
+    if root.regions:
+        _add_contents(root, found)
     return found
 
 
@@ -35,10 +36,12 @@ def _add_contents(parent: Operation, found: list[Operation]) -> None:
 
 def clone(op: Op, mapping: dict[SSAValue, SSAValue]) -> Op:
     """As `op.clone(mapping)`, which walks the op three times in case a use comes before its definition."""
-    if op.successor_uses or any(region.first_block is not region.last_block for region in op.regions):
+    has_branches = op.regions and any(region.first_block is not region.last_block for region in op.regions)
+    if has_branches or op.successor_uses:
         return op.clone(mapping)
     operands = [mapping.get(operand, operand) for operand in operands_of(op)]
-    copy = new_op(type(op), operands, op.result_types, op.properties, op.location, op.attributes)
+    types = [result.type for result in op.results]
+    copy = new_op(type(op), operands, types, op.properties, op.location, op.attributes)
     for region in op.regions:
         copy.add_region(Region([_cloned_block(block, mapping) for block in region.blocks]))
     _map_values(op.results, copy.results, mapping)

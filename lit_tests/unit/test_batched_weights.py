@@ -100,3 +100,17 @@ def test_the_sums_of_quantized_weights_do_not_depend_on_the_batch(tmp_path):
         tokens = np.random.default_rng(1).integers(0, WORDS, shape, np.int32)
         hidden = ((table[tokens] - 5) @ table.T).astype(np.int8)
         np.testing.assert_array_equal(function(tokens, 5), (hidden - np.int64(5)) @ down, f"at {shape}")
+
+
+def test_the_version_for_one_row_packs_no_second_copy(tmp_path):
+    weight = np.random.default_rng(0).standard_normal((512, 4000), np.float32)
+    save_file({"w": weight}, tmp_path / "weights.safetensors")
+    x, w, y = "tensor<?x512xf32>", "tensor<512x4000xf32>", "tensor<?x4000xf32>"
+    text = f"""func.func @f(%x: {x}, %y: {y}) -> {y} {{
+      %w = flow.tensor.constant #flow.parameter.named<"w"> : {w}
+      %r = linalg.matmul ins(%x, %w : {x}, {w}) outs(%y : {y}) -> {y}
+      return %r : {y}
+    }}"""
+    command = ["iree-lite-compile", "--parameters=weights.safetensors", "--cpu=znver1", "-o", "model.o"]
+    subprocess.run(command, input=text, text=True, cwd=tmp_path, check=True)
+    assert (tmp_path / "model.o").stat().st_size < 1.1 * weight.nbytes

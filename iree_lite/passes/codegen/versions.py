@@ -16,14 +16,14 @@ from xdsl.ir import Operation, SSAValue
 
 from iree_lite.analysis import structured
 from iree_lite.analysis.index import Index
-from iree_lite.analysis.schedule import KEY, Schedule, Sizes, set_schedule
+from iree_lite.analysis.schedule import KEY, Sizes, set_schedule
 from iree_lite.analysis.values import Facts, Slice, element_of
 from iree_lite.dialects.upstream import tensor
 from iree_lite.extensions import loop_nest_ops, tiler_for
 from iree_lite.passes.base import Pass
 from iree_lite.passes.codegen.fused_tiles import FusedTileBuilder
 from iree_lite.passes.schedule.configure import Configure
-from iree_lite.passes.schedule.versions import bounded, version_group, why_no_versions
+from iree_lite.passes.schedule.versions import bounded, initial_schedule, version_group, why_no_versions
 from iree_lite.rewrite import shaped
 from iree_lite.rewrite.tiling import Tiler
 from iree_lite.support.diagnostics import missed, remark
@@ -85,7 +85,7 @@ class _VersionBuilder(FusedTileBuilder):
             copy = tiler.tile(b, Slice.whole(sizes), partial(fetch, op))
             assert isinstance(copy, Operation)
             copy.attributes.update(op.attributes)
-            set_schedule(copy, Schedule(off=frozenset({"versions"})))
+            set_schedule(copy, initial_schedule(tiler))
             copies.update(zip(op.results, copy.results))
             self.copies[-1].append(copy)
         return self._placed([copies[result] for result in self.results])

@@ -13,7 +13,7 @@ from iree_lite.analysis.network import is_dispatch, is_weight, window_loops
 from iree_lite.analysis.schedule import Schedule, Sizes
 from iree_lite.analysis.timeline import ancestors
 from iree_lite.analysis.values import is_tensor, typical_size
-from iree_lite.dialects.upstream import arith, func
+from iree_lite.dialects.upstream import arith, func, linalg
 from iree_lite.extensions import is_view_extension
 from iree_lite.extensions.base import AxisExtension, Role
 from iree_lite.passes.schedule import tuning
@@ -77,6 +77,19 @@ def _candidates(tiler: StructuredTiler, general: Schedule, options: Options) -> 
                 yield dim, tuning.FEW_ROWS
 
 
+def _has_weights(op: linalg.StructuredOp) -> bool:
+    return any(is_weight(x) or isinstance(x.owner, arith.ConstantOp) for x in op.inputs)
+
+
+def initial_schedule(original: Tiler) -> Schedule:
+    """What a version of an op starts from. It reads a weight in blocks as it is, so that one copy serves."""
+    general, off = original.schedule, frozenset({"versions"})
+    if isinstance(original, StructuredTiler) and general.versions and _has_weights(original.op):
+        is_in_blocks = model_of(original, Schedule()).is_contraction and not general.stage
+        return Schedule(lane=general.lane, off=off | {"stage"}) if is_in_blocks else Schedule(off=off)
+    return Schedule(off=off)
+
+
 def _versions_with_weights(tiler: StructuredTiler, general: Schedule, options: Options) -> tuple[Sizes, ...]:
     """One for a single row, if the weight is in blocks already. Otherwise it would pack a second copy."""
     rows = streamed_rows(model_of(tiler, Schedule()), general.lane, options.target)
@@ -100,8 +113,7 @@ def choose_versions(tiler: Tiler, general: Schedule, options: Options) -> tuple[
         return ()
 
     is_contraction = model_of(tiler, Schedule()).is_contraction
-    has_weights = any(is_weight(x) or isinstance(x.owner, arith.ConstantOp) for x in op.inputs)
-    if is_contraction and has_weights:
+    if is_contraction and _has_weights(op):
         return _versions_with_weights(tiler, general, options)
     is_in_network = any(isinstance(outer, func.FuncOp) and is_dispatch(outer) for outer in ancestors(op))
     least_trips = tuning.MIN_VERSION_TRIPS_IN_NETWORK if is_in_network else tuning.MIN_VERSION_TRIPS

@@ -53,6 +53,7 @@ from iree_lite.dialects.upstream import arith, func, linalg, tensor
 from iree_lite.extensions import role_of
 from iree_lite.extensions.base import Role
 from iree_lite.passes.base import Pass
+from iree_lite.passes.graph.sink_updates import sink_updates
 from iree_lite.passes.graph.size_arguments import add_size_arguments
 from iree_lite.passes.normalize.cse import structure_key
 from iree_lite.rewrite.builder import Builder
@@ -301,6 +302,7 @@ def form_dispatches(function: func.FuncOp, taken: set[object], least: int) -> No
     block = function.body.block
     if sum(map(is_heavy, block.ops)) < least:
         return
+    sink_updates(block)
     runs = list(plan_groups(block))
     if sum(bool(group.work) for groups, _ in runs for group in groups) < least:
         return

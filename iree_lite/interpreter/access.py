@@ -18,6 +18,8 @@ def _check_bounds(shape: Sequence[int], coordinates: Sequence[Any], live: Any) -
     """Fault if a live point is out of bounds. Return whether every other point is in bounds too."""
     all_inside = True
     for at, size in zip(coordinates, shape):
+        if isinstance(at, np.integer) and 0 <= at < size:  # A scalar needs none of NumPy's slow functions.
+            continue
         if np.count_nonzero(outside := (at < 0) | (at >= size)):
             all_inside = False
             wrong, *spread = np.broadcast_arrays(outside & live, *coordinates)

@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 from xdsl.context import Context
-from xdsl.dialects.arith import AddiOp
-from xdsl.dialects.builtin import UnitAttr, i32
 from xdsl.ir import Block, Operation, Region
 from xdsl.parser import AffineParser, Parser
 from xdsl.printer import Printer
@@ -57,13 +55,3 @@ def test_xdsl_still_calls_each_override(subclass):
     assert overrides and [name for name in overrides if f"self.{name}" not in source] == []
     public = set(vars(subclass)) - overrides - {"print_ssa_value"}
     assert [name for name in public if name[0] != "_" and hasattr(subclass.__base__, name)] == []
-
-
-def test_a_new_op_is_what_xdsl_creates():
-    operands, flag = Block(arg_types=[i32, i32]).args, {"flag": UnitAttr()}
-    theirs = AddiOp.create(operands=operands, result_types=[i32], attributes=flag)
-    ours = xdsl_private.new_op(AddiOp, operands, [i32], {}, attributes=flag)
-    assert [(use.operation, use.index) for use in operands[1].uses] == [(ours, 1), (theirs, 1)]
-    assert ours.is_structurally_equivalent(theirs) and ours.result.op is ours
-    for name in vars(theirs).keys() - {"results", "_operand_uses"}:
-        assert getattr(ours, name) == getattr(theirs, name)

@@ -19,7 +19,6 @@ from iree_lite.analysis.values import CMPF, CMPI
 from iree_lite.dialects.upstream import llvm
 from iree_lite.dialects.upstream.llvm_syntax import i32_array
 from iree_lite.passes.llvm.values import I8, I64, PTR, Type, Value, literal, mlir_type
-from iree_lite.support.xdsl_private import new_op
 
 _FOLDS: dict[str, Callable[[int, int], int]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "xor")},
@@ -73,8 +72,11 @@ class Emitter:
             if value.type == PTR:
                 op = llvm.OPS["mlir.zero"].create(result_types=[llvm.PTR], location=self.location)
             else:
-                properties = {"value": literal(value.type, value.known)}
-                op = new_op(llvm.OPS["mlir.constant"], (), [mlir_type(value.type)], properties, self.location)
+                op = llvm.OPS["mlir.constant"].create(
+                    result_types=[mlir_type(value.type)],
+                    properties={"value": literal(value.type, value.known)},
+                    location=self.location,
+                )
             self.entry.add_op(op)
             value.ssa = op.results[0]
         return value.ssa
@@ -87,15 +89,13 @@ class Emitter:
         successors: Sequence[Block] = (),
         **properties: Any,
     ) -> Operation:
-        op = new_op(
-            llvm.OPS[name],
-            [self._ssa(operand) for operand in operands],
-            [mlir_type(type)] if type else (),
-            {key: _property(key, value) for key, value in properties.items()},
-            self.location,
+        op = llvm.OPS[name].create(
+            operands=[self._ssa(operand) for operand in operands],
+            result_types=[mlir_type(type)] if type else (),
+            properties={key: _property(key, value) for key, value in properties.items()},
+            successors=successors,
+            location=self.location,
         )
-        if successors:
-            op.successors = successors
         self.block.add_op(op)
         return op
 

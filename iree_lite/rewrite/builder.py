@@ -35,8 +35,6 @@ from iree_lite.analysis.values import CMPF, CMPI, Facts, bits_of, constant_of, e
 from iree_lite.dialects.upstream import affine, arith, memref, scf, tensor, vector
 from iree_lite.dialects.upstream.common import signless, vector_type, with_element
 from iree_lite.support.diagnostics import added_for
-from iree_lite.support.walking import clone
-from iree_lite.support.xdsl_private import new_op
 
 INDEX = IndexType()
 Number = int | float
@@ -94,7 +92,7 @@ class Builder:
 
     def clone(self, op: Op, mapping: dict[SSAValue, SSAValue]) -> Op:
         """Insert a copy that keeps its own location, and add its results to `mapping`."""
-        return self._place(clone(op, mapping))
+        return self._place(op.clone(mapping))
 
     def _place(self, op: Op) -> Op:
         scope = self._scopes[-1]
@@ -112,9 +110,13 @@ class Builder:
         regions: Sequence[Region] = (),
         **properties: Attribute,
     ) -> Op:
-        op = new_op(cls, operands, types, properties, self.location)
-        for region in regions:
-            op.add_region(region)
+        op = cls.create(
+            operands=operands,
+            result_types=types,
+            properties=properties,
+            regions=regions,
+            location=self.location,
+        )
         return self._place(op)
 
     def shared(self, key: Hashable, make: Callable[[], SSAValue]) -> SSAValue:

@@ -15,7 +15,6 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
 from iree_lite.support.lexer import SUFFIX
-from iree_lite.support.xdsl_private import new_op
 
 VALUE_NAME = re.compile(f"%({SUFFIX})", re.ASCII)
 
@@ -131,12 +130,13 @@ class Repeat:
         return block
 
     def _op(self, described: _Op) -> Operation:
-        operands = [self._values[number] for number in described.operands]
-        types = [result.type for result in described.results]
-        regions = [Region([*map(self._block, blocks)]) for blocks in described.regions]
-        op = new_op(described.cls, operands, types, described.properties, attributes=described.attributes)
-        for region in regions:
-            op.add_region(region)
+        op = described.cls.create(
+            operands=[self._values[number] for number in described.operands],
+            result_types=[result.type for result in described.results],
+            properties=described.properties,
+            attributes=described.attributes,
+            regions=[Region([*map(self._block, blocks)]) for blocks in described.regions],
+        )
         self._define(op.results, described.results)
         if place := described.place:
             self.op_offsets[op] = self._starts[place.names] + place.distance

@@ -1,16 +1,8 @@
-"""Listing and copying ops quickly.
+"""Listing ops quickly. xDSL's `walk` passes each op up through three generators for each level around it."""
 
-xDSL's `walk` passes each op up through three generators for each level around it.
-"""
+from xdsl.ir import Operation
 
-from collections.abc import Sequence
-from typing import TypeVar
-
-from xdsl.ir import Block, Operation, Region, SSAValue
-
-from iree_lite.support.xdsl_private import new_op, op_after, operands_of
-
-Op = TypeVar("Op", bound=Operation)
+from iree_lite.support.xdsl_private import op_after, operands_of
 
 
 def all_ops(root: Operation) -> list[Operation]:
@@ -32,36 +24,6 @@ def _add_contents(parent: Operation, found: list[Operation]) -> None:
                     _add_contents(op, found)
                 op = op_after(op)
             block = block.next_block
-
-
-def clone(op: Op, mapping: dict[SSAValue, SSAValue]) -> Op:
-    """As `op.clone(mapping)`, which walks the op three times in case a use comes before its definition."""
-    has_branches = op.regions and any(region.first_block is not region.last_block for region in op.regions)
-    if has_branches or op.successor_uses:
-        return op.clone(mapping)
-    operands = [mapping.get(operand, operand) for operand in operands_of(op)]
-    types = [result.type for result in op.results]
-    copy = new_op(type(op), operands, types, op.properties, op.location, op.attributes)
-    for region in op.regions:
-        copy.add_region(Region([_cloned_block(block, mapping) for block in region.blocks]))
-    _map_values(op.results, copy.results, mapping)
-    return copy
-
-
-def _cloned_block(block: Block, mapping: dict[SSAValue, SSAValue]) -> Block:
-    copy = Block(arg_types=block.arg_types)
-    _map_values(block.args, copy.args, mapping)
-    copy.add_ops(clone(op, mapping) for op in block.ops)
-    return copy
-
-
-def _map_values(
-    values: Sequence[SSAValue], copies: Sequence[SSAValue], mapping: dict[SSAValue, SSAValue]
-) -> None:
-    for value, copy in zip(values, copies):
-        mapping[value] = copy
-        if value.name_hint:
-            copy.name_hint = value.name_hint
 
 
 def nesting_depth(root: Operation) -> int:

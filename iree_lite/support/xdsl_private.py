@@ -4,43 +4,20 @@ Each parser gives private methods a public name. Where xDSL itself calls such a 
 forwarded to the public name, and so reaches a subclass that overrides it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from io import StringIO
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.parser import AffineParser, Parser, ParserState
 from xdsl.printer import Printer
 
 from iree_lite.support.names import exact_name
 
-_Op = TypeVar("_Op", bound=Operation)
-
 # For the hottest loops. xDSL's properties are calls of Python, and `operands` makes a new object each time.
 operands_of: Callable[[Operation], tuple[SSAValue, ...]] = attrgetter("_operands")
 op_after: Callable[[Operation], Operation | None] = attrgetter("_next_op")
-
-
-def new_op(
-    cls: type[_Op],
-    operands: Sequence[SSAValue],
-    types: Sequence[Attribute],
-    properties: Mapping[str, Attribute],
-    location: LocationAttr = UNKNOWN_LOC,
-    attributes: Mapping[str, Attribute] = {},
-) -> _Op:
-    """What `Operation.create` makes, in half the time. It has no regions yet, and no successors."""
-    op = cls.__new__(cls)
-    op._operands = SSAValues(operands)
-    op._operand_uses = tuple([Use(op, index) for index in range(len(operands))])
-    for operand, use in zip(operands, op._operand_uses):
-        operand.add_use(use)
-    op.results = SSAValues([OpResult(type, op, index) for index, type in enumerate(types)])
-    op.properties, op.attributes, op.location = dict(properties), dict(attributes), location
-    op.__post_init__()
-    return op
 
 
 def _forward(public: str) -> Callable[..., Any]:

@@ -59,7 +59,7 @@ from iree_lite.rewrite.builder import Builder
 from iree_lite.rewrite.editing import erase_dead, find, needed_values
 from iree_lite.support.diagnostics import CompileError, missed, remark
 from iree_lite.support.recursion import postorder
-from iree_lite.support.walking import all_ops, clone
+from iree_lite.support.walking import all_ops
 from iree_lite.target.machines import Options
 
 MAX_GROWTH = 8
@@ -210,7 +210,7 @@ class Folder:
                 parameters.append(value)
                 mapping[value] = block.insert_arg(value.type, len(block.args))
             elif value not in mapping and isinstance(value.owner, Operation):
-                block.add_op(clone(value.owner, mapping))
+                block.add_op(value.owner.clone(mapping))
         block.add_op(func.ReturnOp(*(mapping[result] for result in op.results)))
         function = func.FuncOp("fold", (block.arg_types, op.result_types), Region(block))
         positions = [value.index if value.block is self.entry else None for value in parameters]

@@ -61,7 +61,6 @@ from iree_lite.rewrite.editing import erase_dead, needed_values, users
 from iree_lite.rewrite.generics import accesses
 from iree_lite.support.diagnostics import missed, remark
 from iree_lite.support.recursion import reachable
-from iree_lite.support.walking import clone
 from iree_lite.target.machines import Options
 
 _RETYPES = tensor.CastOp | RESHAPES
@@ -235,7 +234,7 @@ class Outliner:
                 op, needed = pending[-1]
                 value = next((value for value in needed if value not in mapping), None)
                 if value is None:
-                    block.add_op(clone(op, mapping))
+                    block.add_op(op.clone(mapping))
                     pending.pop()
                 elif isinstance(value.owner, Operation) and is_inside(value):
                     pending.append((value.owner, iter(needed_values(value.owner))))

@@ -60,6 +60,11 @@ class Attention(AxisExtension[AttentionOp]):
             keys = min(keys, _MAX_MASKED_BLOCK, self.sizes[op.keys[-1]].high // _MIN_MASKED_BLOCKS)
         return Schedule(lane=lane, block=max(keys, _MIN_BLOCK))
 
+    def spans_whole_sequences(self) -> bool:
+        """It does if it has as many queries as keys. A decoder's step has more keys."""
+        keys = [self.sizes[loop] for loop in self.op.keys[-1:]]
+        return any(self.sizes[loop].terms and self.sizes[loop] in keys for loop in self.op.queries)
+
     def version_hints(self, general: Schedule) -> Sequence[Sizes]:
         """A decoder has one query at a time, if there may be more keys than queries."""
         if general.lane is None:

@@ -63,6 +63,10 @@ class Extension(Tiler[Op]):
     def needs(self, box: Slice) -> dict[int, Slice]:
         return {}
 
+    def spans_whole_sequences(self) -> bool:
+        """Whether the op shows that its network takes all the rows of a sequence at once, so seldom one."""
+        return False
+
     def equal_sizes(self) -> Iterator[tuple[Index, Index]]:
         """The pairs of sizes that have to agree, which types cannot ensure if they are dynamic."""
         return iter(())

@@ -34,6 +34,7 @@ from iree_lite.target.machines import Options
 
 INTERPRETER_SECONDS = 2
 """A program that takes the interpreter longer is discarded, since many others can be tried in that time."""
+_VERIFIED_SHARE = 1 / 4
 Phase = Callable[[str], None]
 """Says what a check does next, such as `compiling`. Each phase is timed, and has a limit."""
 
@@ -82,16 +83,21 @@ def _attempt(work: Callable[[], Verdict]) -> Verdict:
         return Verdict("crashed", f"{error}\n{''.join(frames)}")
 
 
+def _driver(case: Case) -> Driver:
+    """Invalid IR between two passes may well give the right result, so some cases verify after each."""
+    return Driver(verify_each=Random(case.salt).random() < _VERIFIED_SHARE)
+
+
 def _lower_apart(case: Case, module: ModuleOp) -> dict[str, bytes]:
     """Lower as iree-lite-compile does, with each dispatch by itself. Returns the dispatches' objects."""
-    driver, settings = Driver(), Settings(case.options(), case.winograd, tile_sizes=case.tile_sizes)
+    driver, settings = _driver(case), Settings(case.options(), case.winograd, tile_sizes=case.tile_sizes)
     run = partial(driver.run, module=module, options=settings.options)
     return Compilation(module, settings, driver, run, Pool(1, None)).lower()
 
 
 def _to_buffers(case: Case, module: ModuleOp) -> ModuleOp:
     """Run the case's own passes on the whole module."""
-    driver, options = Driver(), case.options()
+    driver, options = _driver(case), case.options()
     first, pipeline = case.stages()
     if first:
         driver.run(first, module, options)

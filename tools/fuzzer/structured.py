@@ -193,7 +193,8 @@ def window(w: Writer) -> list[Value]:
     spatial = [axis for axis in "hw" if axis in image]
     for axis in spatial:
         sizes[axis.upper()] = taps = min(w.one(1, 2, 3, 3), (sizes[axis] - 1) // dilation + 1)
-        sizes[axis] = (sizes[axis] - (taps - 1) * dilation - 1) // stride + 1
+        most = (sizes[axis] - (taps - 1) * dilation - 1) // stride + 1
+        sizes[axis] = w.one(most, most, most, max(most - 1, 1), 1)  # The windows may stop short of the end.
     type = f"tensor<{len(spatial)}xi64>"
     head = f"{name} strides = dense<{stride}> : {type}, dilations = dense<{dilation}> : {type}"
     y, terms = (

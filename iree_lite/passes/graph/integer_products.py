@@ -19,7 +19,7 @@ from xdsl.traits import is_side_effect_free
 from iree_lite.analysis import structured
 from iree_lite.analysis.access import source_element
 from iree_lite.analysis.index import Index, Symbol, apply_map, loop_indices, product
-from iree_lite.analysis.network import is_heavy, is_weight, moved_operand, trips_per_element
+from iree_lite.analysis.network import is_heavy, is_weight, moved_operand, trips_per_element, window_loops
 from iree_lite.analysis.schedule import KEY, schedule_of
 from iree_lite.analysis.values import Facts, bits_of, element_of, is_integer, static_shape
 from iree_lite.dialects.upstream import arith, linalg
@@ -170,6 +170,7 @@ class _Nest:
     def __init__(self, b: Builder, op: linalg.StructuredOp) -> None:
         self.b, self.sizes = b, structured.domain(op, b.facts)
         self.point, self.parallel = loop_indices(self.sizes), structured.independent_loops(op) or []
+        self.has_window = bool(window_loops(op))
 
     def _empty(self, dims: Sequence[int], element: Attribute) -> Element:
         empty = shaped.empty(self.b, [self.sizes[dim] for dim in dims], element)
@@ -180,7 +181,8 @@ class _Nest:
         renumbered = dict(zip(map(Symbol, dims), loop_indices(sizes)))
         written = Element(output.source, tuple(at.substitute(renumbered) for at in output.position))
         iterators = ["parallel" if dim in self.parallel else "reduction" for dim in dims]
-        made = numbered_generic(self.b, substituted(term, renumbered), written, sizes, iterators)
+        term = substituted(term, renumbered)
+        made = numbered_generic(self.b, term, written, sizes, iterators, has_window=self.has_window)
         return Element(made.results[0], output.position)
 
     def sum_of(self, factors: Sequence[tuple[Element, bool]]) -> Element:

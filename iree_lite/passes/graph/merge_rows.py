@@ -15,10 +15,11 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
+from iree_lite.analysis.index import Index
 from iree_lite.analysis.network import is_heavy
 from iree_lite.analysis.schedule import KEY, Schedule, schedule_of, set_schedule
-from iree_lite.analysis.structured import on_tensors, plain_dim
-from iree_lite.analysis.values import RESHAPES, static_shape
+from iree_lite.analysis.structured import domain, on_tensors, plain_dim
+from iree_lite.analysis.values import RESHAPES, Facts, static_shape
 from iree_lite.dialects.upstream import linalg, tensor
 from iree_lite.extensions import is_view_extension, role_of
 from iree_lite.extensions.base import Role
@@ -39,17 +40,22 @@ Pair = tuple[int, int]
 
 
 def _maps(op: linalg.StructuredOp) -> list[AffineMap]:
-    """The op's maps, in which an index such as `row + tap` is just `row` if there is one tap."""
-    rank = len(op.iterators)
-    loops = [
-        AffineExpr.constant(0) if size == 1 else AffineDimExpr(dim) for dim, size in enumerate(op.loop_sizes)
+    """The op's maps, in which an index such as `row + tap` is just `row` if there is one tap.
+
+    A bare loop claims to have the size of its axis, so an axis that is longer keeps its index.
+    """
+    facts, rank = Facts(), len(op.iterators)
+    sizes = domain(op, facts)
+    loops = [AffineExpr.constant(0) if size == 1 else AffineDimExpr(dim) for dim, size in enumerate(sizes)]
+
+    def simplified(expr: AffineExpr, size: Index) -> AffineExpr:
+        dim = plain_dim(expr.replace_dims_and_symbols(loops, ()))
+        return expr if dim is None or sizes[dim] != size else AffineDimExpr(dim)
+
+    return [
+        AffineMap(rank, 0, tuple(map(simplified, indexing.results, facts.shape(value))))
+        for value, indexing in accesses(op)
     ]
-
-    def simplified(expr: AffineExpr) -> AffineExpr:
-        short = expr.replace_dims_and_symbols(loops, ())
-        return expr if plain_dim(short) is None else short
-
-    return [AffineMap(rank, 0, tuple(map(simplified, indexing.results))) for indexing in op.maps]
 
 
 def _pair_at(indexing: AffineMap, axis: int) -> Pair | None:

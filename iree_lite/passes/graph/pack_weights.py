@@ -23,9 +23,8 @@ from xdsl.ir import Block, SSAValue
 from iree_lite.analysis.equal_sizes import CheckedFacts
 from iree_lite.analysis.network import window_loops
 from iree_lite.analysis.values import Facts, is_integer
-from iree_lite.dialects.linalg_ext import AttentionOp
 from iree_lite.dialects.upstream import linalg
-from iree_lite.extensions.attention import Attention
+from iree_lite.extensions import extension_of
 from iree_lite.passes.base import Pass
 from iree_lite.passes.graph import lookups
 from iree_lite.passes.graph.decoding import stored_elements
@@ -46,14 +45,11 @@ MIN_STREAMED_WEIGHTS = 1 << 14
 
 
 def _takes_whole_sequences(block: Block) -> bool:
-    """Whether a block has an attention with as many queries as keys. A decoder's step has more keys."""
     facts = CheckedFacts(block)
     for op in block.ops:
         facts.learn_from(op)
-        if isinstance(op, AttentionOp) and op.keys:
-            sizes = Attention(op, facts).sizes
-            if any(sizes[loop] == sizes[op.keys[-1]] and sizes[loop].terms for loop in op.queries):
-                return True
+        if (extension := extension_of(op)) and extension(op, facts).spans_whole_sequences():
+            return True
     return False
 
 

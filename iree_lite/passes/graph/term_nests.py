@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from iree_lite.analysis.index import Atom, Call, Index, Symbol, is_affine, linearize, loop_indices, to_map
 from iree_lite.analysis.schedule import Schedule, set_schedule
-from iree_lite.analysis.values import is_tensor
+from iree_lite.analysis.values import Slice, is_tensor
 from iree_lite.dialects.upstream import arith, linalg
 from iree_lite.passes.graph.decoding import is_whole_table, parts_of, substituted
 from iree_lite.passes.graph.scalar_terms import Apply, Constant, Coordinate, Element, Term
@@ -57,18 +57,28 @@ def calls_in(forms: Iterable[Index]) -> list[Call]:
     return [each for atom in atoms if isinstance(atom, Call) for each in (*calls_in(atom.arguments), atom)]
 
 
-def _is_operand(b: Builder, element: Element, sizes: Sequence[Index]) -> bool:
-    """Whether an indexing map can say where an element is. A bare loop claims to have its axis's size."""
+def _is_operand(element: Element) -> bool:
+    """Whether an indexing map can say where an element is."""
     if not is_tensor(element.source) or is_whole_table(element):
         return False
-    for index, size in zip(element.position, b.facts.shape(element.source)):
-        loop = index.atom.key if isinstance(index.atom, Symbol) else None
-        if isinstance(loop, int) and not size.terms and size != sizes[loop]:
-            return False
     symbols = (symbol for index in element.position for symbol in index.symbols())
     return all(isinstance(symbol.key, int) for symbol in symbols) and all(
         map(is_affine, calls_in(element.position))
     )
+
+
+def _cropped(b: Builder, element: Element, sizes: Sequence[Index], has_window: bool) -> SSAValue:
+    """An element's tensor, cut to the loops that index it alone: a bare loop claims its axis's size.
+
+    Dynamic sizes agree unless the index was a window's `row + tap`, of which one loop has a single trip.
+    """
+    shape = list(b.facts.shape(element.source))
+    for axis, index in enumerate(element.position):
+        loop = index.atom.key if isinstance(index.atom, Symbol) else None
+        if isinstance(loop, int) and (has_window or not (shape[axis].terms or sizes[loop].terms)):
+            shape[axis] = sizes[loop]
+    is_whole = tuple(shape) == b.facts.shape(element.source)
+    return element.source if is_whole else shaped.extract_slice(b, element.source, Slice.whole(shape))
 
 
 def emit(
@@ -92,7 +102,12 @@ def emit(
 
 
 def generic_of(
-    b: Builder, term: Term, output: Element, parallel: Sequence[Loop], reduction: Sequence[Loop] = ()
+    b: Builder,
+    term: Term,
+    output: Element,
+    parallel: Sequence[Loop],
+    reduction: Sequence[Loop] = (),
+    has_window: bool = False,
 ) -> linalg.GenericOp:
     """The generic that writes a term to `output`, which the term may read."""
     loops = [*parallel, *reduction]
@@ -105,7 +120,7 @@ def generic_of(
     unit_loops = iter(Index(0, {Symbol(dim): 1}) for dim, loop in enumerate(parallel) if loop.trips == 1)
     position = [index if index.terms else next(unit_loops, index) for index in written.position]
     iterators = ["parallel"] * len(parallel) + ["reduction"] * len(reduction)
-    return numbered_generic(b, term, written, sizes, iterators, position)
+    return numbered_generic(b, term, written, sizes, iterators, position, has_window)
 
 
 def numbered_generic(
@@ -115,11 +130,14 @@ def numbered_generic(
     sizes: Sequence[Index],
     iterators: Sequence[str],
     position: Sequence[Index] = (),
+    has_window: bool = False,
 ) -> linalg.GenericOp:
     """The same for terms in `loop_indices`. `position` may spell that of the output in another way."""
     read = [part for part in parts_of(term) if isinstance(part, Element) and part != written]
-    read = [element for element in dict.fromkeys(read) if _is_operand(b, element, sizes)]
-    inputs = [(element.source, to_map(element.position, len(sizes))) for element in read]
+    read = [element for element in dict.fromkeys(read) if _is_operand(element)]
+    inputs = [
+        (_cropped(b, element, sizes, has_window), to_map(element.position, len(sizes))) for element in read
+    ]
     outputs = [(written.source, to_map(position or written.position, len(sizes)))]
     shapes = shape_operands(b, sizes, [*inputs, *outputs])
 

@@ -261,7 +261,8 @@ class _Rewrite:
         b, op = self.b, self.product.op
         add = arith.AddiOp if is_integer(term.type) else arith.AddfOp
         reduction = [loop for loop in reduction if loop.trips > 1]
-        new = generic_of(b, binary(add, self.total, term), self.total, self.parallel, reduction)
+        update = binary(add, self.total, term)
+        new = generic_of(b, update, self.total, self.parallel, reduction, bool(window_loops(op)))
         new.attributes.update(op.attributes)
         if self.lane in (loops := [*self.parallel, *reduction]):
             set_schedule(new, Schedule(lane=loops.index(self.lane)))

@@ -75,12 +75,15 @@ def _decoded(w: Writer, shape: list[int], within: int) -> Value:
     if stored.element.startswith("i"):
         for element, choices in (w.one("f32", "f16"), range(1, 3)), (w.one("i8", "f32"), range(-8, 16)):
             axes = [axis for axis in range(3) if axis != within and w.chance(0.8)]
-            inputs.append((_stored(w, [shape[n] for n in axes], element, choices, True), dims(axes)))
+            is_known = len(inputs) == 1 or w.chance(0.85)  # A scale has to stay small.
+            inputs.append((_stored(w, [shape[n] for n in axes], element, choices, is_known), dims(axes)))
+    scalar_zero = Value(w.unknown(w.between(1, 7)), "index") if w.chance(0.15) else None
 
     def body(elements: list[Value]) -> list[Value]:
         if len(inputs) == 1:
             return [converted(w, elements[0], "f32")]
         number, scale, zero, _ = elements
+        zero = converted(w, scalar_zero, zero.element) if scalar_zero else zero
         if zero.element == "i8" and number.element in ("i4", "i8") and w.chance(0.7):
             wide = Value(w.op(f"arith.ext{sign}i {number.name} : {number.element} to i32"), "i32")
             difference = binary(w, "subi", wide, converted(w, zero, "i32"))

@@ -6,7 +6,7 @@ Scales are 1 or 2 and sums are short, so the float form is exact too.
 from dataclasses import replace
 from math import prod
 
-from fuzzer.scalars import binary
+from fuzzer.scalars import binary, converted
 from fuzzer.structured import dims, generic
 from fuzzer.writer import Value, Writer, listed, typed
 
@@ -107,10 +107,14 @@ def group_product(w: Writer) -> list[Value]:
     half = 2 ** (int(element[1:]) - 1)
     weights = _constant(w, (columns, groups, length), element, range(-half, half))
     inputs = [(w.like((rows, groups, length), "i8"), dims([0, 2, 3])), _permuted(w, weights, dims([1, 2, 3]))]
+    zero = Value(w.unknown(w.between(1, 7)), "index") if element == "i4" and w.chance(0.3) else None
 
     def multiply_add(elements: list[Value]) -> list[Value]:
         casts = (f"arith.ext{s}i {x.name} : {x.element} to i32" for s, x in zip(("s", sign), elements))
-        return [binary(w, "addi", elements[2], binary(w, "muli", *(Value(w.op(x), "i32") for x in casts)))]
+        x, weight = (Value(w.op(cast), "i32") for cast in casts)
+        if zero:
+            weight = binary(w, "subi", weight, converted(w, converted(w, zero, "i4"), "i32"))
+        return [binary(w, "addi", elements[2], binary(w, "muli", x, weight))]
 
     start = _constant(w, (rows, columns, groups), "i32", range(w.one(1, 1, 1, 2))), dims(range(3))
     [sums] = generic(w, [*["parallel"] * 3, "reduction"], inputs, [start], multiply_add)

@@ -265,7 +265,7 @@ class SourceParser(AttributeParser):
             return None
         for op, offset in repeat.op_offsets.items():
             self._locate(op, offset)
-        self._offsets.update(repeat.value_offsets)
+        self._offsets.update(repeat.value_offsets.items())
         self.ssa_values.update({name: tuple(values) for name, values in repeat.results.items()})
         self.resume_from(repeat.end)
         return repeat.op

@@ -20,7 +20,6 @@ from iree_lite.interpreter.values import (
     Unsupported,
     computed,
     dtype_of,
-    require_shape,
     selected,
     undefined,
 )
@@ -152,20 +151,13 @@ def _function_of(name: str, operand: Attribute, result: Attribute) -> Function:
     return lambda *values: wrap(integral(*map(signed, values)))
 
 
-def _elementwise(op: Operation, function: Function) -> Step:
-    dynamic = min(shape_of(op.results[0].type), default=0) < 0
-
-    def step(*operands: Array) -> Array:
-        for operand in operands[1:] if dynamic else ():
-            require_shape(operand.data.shape, operands[0].data.shape)
-        return computed(function(*[operand.data for operand in operands]), operands)
-
-    return step
+def _elementwise(function: Function) -> Step:
+    return lambda *operands: computed(function(*[operand.data for operand in operands]), operands)
 
 
 @staged(*_FLOAT, *_REAL, *_SIGNED, *_UNSIGNED, lanewise=True)
 def _table(machine: Machine, op: Operation) -> Step:
-    step = _elementwise(op, _function_of(op.name, op.operands[0].type, op.results[0].type))
+    step = _elementwise(_function_of(op.name, op.operands[0].type, op.results[0].type))
     width = width_of(op.operands[0].type)
 
     def division(dividend: Array, divisor: Array) -> Array:
@@ -191,7 +183,7 @@ def _poisoned(machine: Machine, op: Operation, value: Array, where: Any) -> Arra
 def _to_float(machine: Machine, op: Operation) -> Step:
     dtype, width = dtype_of(op.results[0].type), width_of(op.operands[0].type)
     read = {"arith.sitofp": signed, "arith.uitofp": partial(unsigned, width=width)}.get(op.name, np.asarray)
-    return _elementwise(op, lambda value: rounded(read(value), dtype))
+    return _elementwise(lambda value: rounded(read(value), dtype))
 
 
 @direct("arith.fptosi", "arith.fptoui", lanewise=True)
@@ -208,7 +200,7 @@ def _to_integer(machine: Machine, op: Operation, value: Array) -> Array:
 @staged("arith.bitcast", "tensor.bitcast", lanewise=True)
 def _bitcast(machine: Machine, op: Operation) -> Step:
     source, target = op.operands[0].type, op.results[0].type
-    return _elementwise(op, lambda value: with_bits(bits_in(value, source), target))
+    return _elementwise(lambda value: with_bits(bits_in(value, source), target))
 
 
 @staged("builtin.unrealized_conversion_cast", lanewise=True)
@@ -226,7 +218,7 @@ def _count_zeros(machine: Machine, op: Operation) -> Step:
         digits = f"{value:0{width}b}"
         return width - len(digits.lstrip("0") if op.name == "math.ctlz" else digits.rstrip("0"))
 
-    return _elementwise(op, lambda value: wrap(_each(count, int)(unsigned(value, width))))
+    return _elementwise(lambda value: wrap(_each(count, int)(unsigned(value, width))))
 
 
 _EXTENDED: dict[str, Function] = {
@@ -269,28 +261,25 @@ def _cmpi(machine: Machine, op: Operation) -> Step:
     predicate, width = held(op, "predicate").value.data, width_of(op.operands[0].type)
     compare = _CMPI[predicate]
     if predicate < 6 and width > 1:
-        return _elementwise(op, compare)
+        return _elementwise(compare)
     read = signed if predicate < 6 else partial(unsigned, width=width)
-    return _elementwise(op, lambda a, b: compare(read(a), read(b)))
+    return _elementwise(lambda a, b: compare(read(a), read(b)))
 
 
 @staged("arith.cmpf", lanewise=True)
 def _cmpf(machine: Machine, op: Operation) -> Step:
     predicate = held(op, "predicate").value.data
     if predicate < 8:
-        return _elementwise(op, _ORDERED[predicate])
+        return _elementwise(_ORDERED[predicate])
     # ueq, ugt, uge, ult, ule, une, uno and true deny one, ole, olt, oge, ogt, oeq, ord and false.
     opposite = _ORDERED[(6, 5, 4, 3, 2, 1, 7, 0)[predicate - 8]]
-    return _elementwise(op, lambda a, b: ~opposite(a, b))
+    return _elementwise(lambda a, b: ~opposite(a, b))
 
 
 @direct("arith.select", lanewise=True)
 def _select(machine: Machine, op: Operation, condition: Array, if_true: Array, if_false: Array) -> Array:
     if condition.data.ndim == 0 and condition.poison is None:
         return if_true if condition.data else if_false
-    if condition.data.ndim and min(shape_of(op.results[0].type), default=0) < 0:
-        for operand in if_true, if_false:
-            require_shape(operand.data.shape, condition.data.shape)
     return selected(condition, if_true, if_false)
 
 

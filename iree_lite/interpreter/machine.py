@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator, SymbolTable
 
 from iree_lite.dialects.codegen import why_ukernel
-from iree_lite.interpreter.values import POISON_TYPE, Array, Fault, Storage, Unsupported
+from iree_lite.interpreter.values import POISON_TYPE, Array, Fault, Storage, Unsupported, require_shape
 from iree_lite.support.diagnostics import position_of
 from iree_lite.support.recursion import with_stack_room
 
@@ -60,6 +60,19 @@ def is_lanewise(region: Region) -> bool:
         op.name in LANEWISE and not any(isinstance(type, ShapedType) for type in op.result_types)
         for op in region.walk()
     )
+
+
+def _has_dynamic_tensors(op: Operation) -> bool:
+    """Whether all the operands are tensors, and the types alone do not make their shapes equal."""
+    types = [type for type in op.operand_types if isinstance(type, TensorType)]
+    return len(types) == len(op.operands) and not all(type.has_static_shape() for type in types)
+
+
+def _on_equal_shapes(step: Step, first: Array, *others: Array) -> Any:
+    """NumPy would broadcast a size of 1."""
+    for operand in others:
+        require_shape(operand.data.shape, first.data.shape)
+    return step(first, *others)
 
 
 class Machine:
@@ -231,6 +244,8 @@ class Machine:
             if op.name not in MEANINGS:
                 raise Unsupported("this op cannot be interpreted")
             step = MEANINGS[op.name](self, op)
+        if op.name in LANEWISE and op.results and op.operands[1:] and _has_dynamic_tensors(op):
+            step = partial(_on_equal_shapes, step)
         shared = [
             position
             for position, operand in enumerate(op.operands)

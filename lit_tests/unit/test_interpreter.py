@@ -306,6 +306,19 @@ def test_faults_are_located(message):
 
 
 @pytest.mark.parametrize(
+    "op", ["arith.addf %x, %y", "arith.divf %x, %y upward", "math.fma %x, %x, %y", "math.powf %x, %y"]
+)
+def test_a_dynamic_size_of_one_does_not_broadcast(op):
+    function = iree_lite.interpret(f"""
+        func.func @f(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {{
+          %r = {op} : tensor<?xf32>
+          return %r : tensor<?xf32>
+        }}""")
+    with pytest.raises(iree_lite.CompileError, match="axis 0 has size 1 where it must have size 3"):
+        function(np.ones(3, np.float32), np.ones(1, np.float32))
+
+
+@pytest.mark.parametrize(
     ("type", "dtype", "size"), [("f32", np.float32, 50_000), ("bf16", ml_dtypes.bfloat16, 999)]
 )
 def test_a_sum_is_taken_in_order(type, dtype, size):

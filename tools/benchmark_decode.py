@@ -105,10 +105,10 @@ def _reader(array: np.ndarray, streams: int, cpu: str) -> Callable[[], object]:
 def read_bandwidth(cpu: str, threads: int) -> float:
     """Bytes a second from memory, with the best number of streams."""
     # The odd factor keeps the streams out of each other's cache sets.
-    parts = [aligned(np.ones(128 * 1000003 // threads // 128 * 128, np.float32)) for _ in range(threads)]
+    parts = [aligned(np.ones(256 * 500009 // threads // 256 * 256, np.float32)) for _ in range(threads)]
     seconds = []
     with ThreadPoolExecutor(threads) as pool:
-        for streams in 1, 2, 4, 8:
+        for streams in 1, 2, 4, 8, 16:
             readers = [_reader(part, streams, cpu) for part in parts]
             for _ in range(3):
                 start = time.perf_counter()

@@ -14,6 +14,7 @@ from typing import Any
 from xdsl.dialects.builtin import ArrayAttr, BoolAttr, DictionaryAttr, IntegerAttr, UnitAttr, i1, i64
 from xdsl.ir import Attribute, Operation
 
+from iree_lite.analysis.index import Index
 from iree_lite.dialects import codegen
 from iree_lite.support.diagnostics import CompileError
 
@@ -44,6 +45,8 @@ class Schedule:
     """The loop that runs across the lanes; none means scalar code."""
     lanes: int | None = None
     """The lanes of one vector. The rest of the lane loop's `vector` size is unrolled."""
+    interleave: int | None = None
+    """The outermost reduction loop is cut into so many equal parts, which take turns at one step each."""
     stage: Numbers = ()
     """The operands that go through a copy that is laid out for the lanes."""
     static_tiles: bool = False
@@ -94,6 +97,10 @@ class Schedule:
     def ordered(self, loops: Sequence[int]) -> list[int]:
         """Some loops, outermost first."""
         return [dim for dim in self.order if dim in loops] + [dim for dim in loops if dim not in self.order]
+
+    def outermost(self, loops: Sequence[int], sizes: Sequence[Index]) -> int | None:
+        """The first of some loops that has several trips."""
+        return next((dim for dim in self.ordered(loops) if sizes[dim].high > 1), None)
 
 
 _KEYS = {field.name: field.default for field in fields(Schedule) if field.name != "off"}
@@ -176,8 +183,9 @@ def _check(op: Operation, schedule: Schedule, loops: int) -> None:
         raise CompileError(op, f"'lanes' in a {KEY} must be from 1 to {MAX_LANES}")
     if schedule.group not in (None, 2, 4):
         raise CompileError(op, f"'group' in a {KEY} must be 2 or 4")
-    if schedule.block == 0:
-        raise CompileError(op, f"'block' in a {KEY} must be at least 1")
+    for key in ("block", "interleave"):
+        if getattr(schedule, key) == 0:
+            raise CompileError(op, f"'{key}' in a {KEY} must be at least 1")
 
 
 def _from_levels(tiles: Sequence[Sequence[int]], vectors: Sequence[Sequence[int]], loops: int) -> Schedule:

@@ -30,6 +30,8 @@ class Core:
     """The hardware prefetcher picks up a run of this length by itself."""
     prefetcher_streams: int = 8
     """How many runs it follows at once."""
+    memory_streams: int = 4
+    """From so many places at once, one core reads memory about as fast as it can."""
     streams_well: bool = False
     """Whether one core writes memory faster past the caches. On Intel's servers it does not."""
     bursts_well: bool = False
@@ -123,10 +125,10 @@ _FAMILIES: dict[str, Core] = {
     "cascadelake": Core(_VNNI, 32 * KIB, 1 * MIB),
     "cooperlake": Core(_BF16, 32 * KIB, 1 * MIB),
     "icelake-client rocketlake": Core(_VNNI, 48 * KIB, 512 * KIB),
-    "icelake-server tigerlake": Core(_VNNI, 32 * KIB, 1 * MIB),
+    "icelake-server tigerlake": Core(_VNNI, 48 * KIB, 1280 * KIB, l1_ways=12, memory_streams=16),
     "novalake": Core(_BF16 | _AVXVNNI, 48 * KIB, 1 * MIB),
     "diamondrapids emeraldrapids graniterapids graniterapids-d sapphirerapids":
-        Core(_BF16 | _AVXVNNI, 48 * KIB, 2 * MIB),
+        Core(_BF16 | _AVXVNNI, 48 * KIB, 2 * MIB, memory_streams=16),
     # AArch64: small cores
     "cortex-a34 cortex-a35 cortex-a53 cortex-a57 cortex-a72 cortex-a73 falkor kryo thunderx thunderx2t99 "
     "thunderx3t110 thunderxt81 thunderxt83 thunderxt88":

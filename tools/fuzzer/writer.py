@@ -294,6 +294,7 @@ class Writer:
             vector[self.between(0, loops - 1)] = self.one(1, 2, 3, 4)
             vector[lane] = self.one(lanes, lanes, 2 * lanes, lanes + 1)
             entries += [f"vector = {vector}, lane = {lane}, lanes = {lanes}"]
+            entries += [f"interleave = {self.one(2, 2, 3, 4)}"] * self.chance(0.4)
             entries += [f"dot = [{loops - 1}], group = {self.one(2, 4)}"] * self.chance(0.2)
             entries += [f"stage = {[n for n in range(operands) if self.chance(0.25)]}"]
         return f"{prefix}{{lowering_config = {{{listed(entries)}}}}} "

@@ -96,9 +96,24 @@ class TileLoops:
         def trip(part: _Range, index: Index, values: Values) -> Values:
             return self.around(inner, {**tile, dim: part.slots_at(index)}, values, body)
 
+        if self.schedule.interleave and dim == self.schedule.outermost(self.reduction, self.sizes):
+            return self._interleaved(dim, carried, trip)
         for part in self._dynamic_ranges(dim) if self.sizes[dim].terms else self._static_ranges(dim):
             carried = self.b.loop(part.start, part.stop, part.step, carried, partial(trip, part))
         return carried
+
+    def _interleaved(
+        self, dim: int, carried: Values, trip: Callable[[_Range, Index, Values], Values]
+    ) -> Values:
+        """A loop through the steps of one part, around a loop through the parts."""
+        size, step = self.sizes[dim], self.schedule.vector[dim]
+        length = size.offset // (self.schedule.interleave or 1)
+
+        def turns(at: Index, values: Values) -> Values:
+            starts = _Range(Index(), size, length, lambda start: self._slots(dim, step, start + at))
+            return self.b.loop(starts.start, starts.stop, starts.step, values, partial(trip, starts))
+
+        return self.b.loop(Index(), Index(length), step, carried, turns)
 
     def _width_of(self, dim: int) -> int:
         """The trips of a loop in one slot."""

@@ -5,7 +5,7 @@ large operand costs more than one that cuts it. A thread runs neighbouring chunk
 in its cache.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from math import prod
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from iree_lite.analysis.schedule import Schedule
 from iree_lite.analysis.values import TYPICAL_SIZE, Slice, bytes_of
 from iree_lite.extensions.base import Extension
 from iree_lite.passes.schedule import tuning
-from iree_lite.passes.schedule.blocks import block_chunks
+from iree_lite.passes.schedule.blocks import block_chunks, streamed_rows
 from iree_lite.passes.schedule.choose import complete_schedule, model_of
 from iree_lite.passes.schedule.fusion import FusedOp, FusionGroup
 from iree_lite.rewrite.structured_tiling import StructuredTiler
@@ -63,8 +63,12 @@ class ChunkCosts:
         """The schedule of the whole op, if it is tiled. Chunks should hold whole tiles of it."""
         self.block_chunks = None
         """For a weight in blocks: the one loop to split, and the unit of its steps."""
+        self.streamed_rows: Sequence[int] = ()
+        """The loops that reuse a block which comes from memory."""
         if isinstance(root, StructuredTiler) and root.reduction:
-            self.block_chunks = block_chunks(model_of(root, Schedule()), schedule.lane, self.target)
+            model = model_of(root, Schedule())
+            self.block_chunks = block_chunks(model, schedule.lane, self.target)
+            self.streamed_rows = streamed_rows(model, schedule.lane, self.target)
         self._work_per_trip: dict[Operation, int] = {}
 
         guesses = model_of(root, Schedule()).sizes if isinstance(root, StructuredTiler) else ()
@@ -187,4 +191,4 @@ class ChunkCosts:
     def joining_cycles(self, partials: int) -> float:
         """The time for one thread to total so many partial results of the root."""
         result_bytes = sum(self._bytes(x, self.root.facts.shape(x)) for x in self.root.op.results)
-        return partials * result_bytes / self.target.memory_bytes_per_cycle
+        return partials * result_bytes * tuning.JOINING_COST / self.target.memory_bytes_per_cycle

@@ -14,7 +14,7 @@ from iree_lite.analysis import structured
 from iree_lite.analysis.network import has_neutral_padding, window_loops
 from iree_lite.analysis.schedule import Schedule
 from iree_lite.passes.schedule import tuning
-from iree_lite.passes.schedule.blocks import block_tile
+from iree_lite.passes.schedule.blocks import block_tile, interleaved_parts, wants_whole_blocks
 from iree_lite.passes.schedule.loads import LoadCost, load_cost
 from iree_lite.passes.schedule.model import MemoryAccess, NestModel, Stride
 from iree_lite.support.integers import ceil_div, even_step
@@ -277,7 +277,10 @@ class _LaneChoice:
         def biased_cycles(tile: Tile) -> float:
             return self.cycles(tile) * (1 + max((penalty(panel, tile) for panel in panels), default=0))
 
-        return min(self.candidate_tiles(), key=biased_cycles)
+        tiles = list(self.candidate_tiles())
+        if wants_whole_blocks(self.model, self.lane, self.target):
+            tiles = [tile for tile in tiles if tile[self.lane] == self.trips[self.lane]] or tiles
+        return min(tiles, key=biased_cycles)
 
     def tile_of(self, vector: Sequence[int]) -> Tile:
         """The tile that a schedule's `vector` sizes describe."""
@@ -322,7 +325,11 @@ class _LaneChoice:
         vector = [tile.get(dim, 1) for dim in range(len(self.trips))]
         vector[self.lane] *= self.lanes
         innermost = next((dim for dim in reversed(self.reduction) if self.trips[dim] > 1), self.lane)
-        if innermost != self.lane and not self.model.domain[innermost].terms:
+        parts = None
+        if self.may_reorder and not self.window:
+            parts = interleaved_parts(self.model, self.lane, vector, self.reduction, self.target)
+        is_streaming = parts or (self.blocks and self.blocks.is_streaming and tile == self.blocks.tile)
+        if innermost != self.lane and not self.model.domain[innermost].terms and not parts:
             vector[innermost] = self._unrolled_steps(innermost, prod(tile.values()))
         return Schedule(
             stage=self.staged_operands(tile),
@@ -330,7 +337,8 @@ class _LaneChoice:
             vector=tuple(vector),
             lane=self.lane,
             lanes=self.lanes,
-            prefetch=0 if self.blocks and self.blocks.is_streaming and tile == self.blocks.tile else None,
+            interleave=parts,
+            prefetch=0 if is_streaming else None,
         )
 
 

@@ -71,7 +71,10 @@ def choose_registers(model: NestModel, given: Schedule, options: Options, may_st
         if best.lane is not None:
             lanes = min(model.native_lanes(best.lane, options.target), power_of_two(vector[best.lane]))
     schedule = given.filled(stage=best.stage, order=best.order, lane=best.lane, lanes=lanes)
-    return Choice(cost, replace(schedule.filled(overlap=best.overlap, prefetch=best.prefetch), vector=vector))
+    schedule = schedule.filled(overlap=best.overlap, prefetch=best.prefetch)
+    if vector == best.vector and schedule.order == best.order:
+        schedule = schedule.filled(interleave=best.interleave)
+    return Choice(cost, replace(schedule, vector=vector))
 
 
 def _clamped(op: linalg.StructuredOp, domain: Sequence[Index], given: Schedule, options: Options) -> Schedule:
@@ -104,6 +107,18 @@ def _why_illegal(
     return None
 
 
+def _why_not_interleaved(
+    op: linalg.StructuredOp, domain: Sequence[Index], schedule: Schedule, options: Options
+) -> str | None:
+    parallel = structured.independent_loops(op) or []
+    dim = schedule.outermost([dim for dim in range(len(domain)) if dim not in parallel], domain)
+    if dim is None or not structured.may_reorder(op, options.strict_fp):
+        return "it has no reduction that may be reordered"
+    if domain[dim].terms or domain[dim].offset % (schedule.vector[dim] * (schedule.interleave or 1)):
+        return f"loop {dim} does not divide into so many parts of whole steps"
+    return None
+
+
 def legal_registers(op: linalg.StructuredOp, options: Options) -> Schedule:
     """The schedule to vectorize an op by: its own, unless that has no register tile or an illegal one."""
     given = schedule_of(op, len(op.iterators))
@@ -116,6 +131,9 @@ def legal_registers(op: linalg.StructuredOp, options: Options) -> Schedule:
         schedule = _clamped(op, domain, given, options)
         reason = _why_illegal(op, domain, schedule, options)
         if reason is None:
+            if schedule.interleave and (why := _why_not_interleaved(op, domain, schedule, options)):
+                remark(op, f"the 'interleave' of its lowering_config is not used: {why}")
+                schedule = replace(schedule, interleave=None)
             return with_overlaps(replace(schedule, tiles=()), domain)
         remark(op, f"the vector sizes of its lowering_config are not used: {reason}")
     open_ended = Schedule(stream=given.stream, prefetch=given.prefetch)

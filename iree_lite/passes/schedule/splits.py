@@ -85,6 +85,8 @@ class SplitSearch:
         steps |= {size // count for count in tuning.DIVIDING_COUNTS if size % count == 0 and 1 in units}
         if dim == self.costs.schedule.lane and size > lanes:
             steps = {step for step in steps if step % lanes == 0}
+        if dim in self.costs.streamed_rows[-1:]:
+            steps = {step for step in steps if step >= tuning.MIN_CHUNK_ROWS}
         if self.costs.block_chunks:
             loop, unit = self.costs.block_chunks
             steps = {ceil_div(step, unit) * unit for step in steps if dim == loop}

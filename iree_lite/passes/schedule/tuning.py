@@ -141,6 +141,8 @@ MIN_CHUNKED_CYCLES = 16_000
 """A parallel region costs 2,000 cycles, and more to move data between cores. Briefer ops gain little."""
 MIN_CHUNK_SHARE = 1 / 4
 """A chunk takes at least this share of the time above, so that even one is worth waking a thread for."""
+MIN_CHUNK_ROWS = 32
+"""A chunk prefetches the next block of weights. With fewer rows it would end before that came from memory."""
 CHUNK_START_CYCLES = 150
 """Finding a chunk's place in each operand, and starting its loops."""
 THREAD_WEIGHTS = {2: 0.3, 8: 0.4, 32: 0.2, 96: 0.1}
@@ -173,6 +175,8 @@ CACHED_READ_COST = 0.25
 """What reading an operand again from the cache costs, as a share of reading it from memory."""
 UNCACHED_WEIGHT_COST = 3
 """Other layers push a network's weights out of the last cache too, so they take this many times as long."""
+JOINING_COST = 4
+"""Partial results lie in other cores' caches, so totalling them takes this many times as long as a read."""
 PARTIAL_TILE_COST = 0.25
 """What the missing rows of a partial register tile still cost, since it loads more for each multiply."""
 UNKNOWN_TRIPS = 1 << 20

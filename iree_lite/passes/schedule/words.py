@@ -38,6 +38,7 @@ def _clauses(schedule: Schedule, trips: Sequence[str]) -> dict[str, str]:
         "collapse": lambda: f"last {s.collapse} loops merged",
         "vector": lambda: f"register tile of {'x'.join(map(str, s.vector))}",
         "lane": lambda: f"{s.lanes or 'the'} lanes along loop {s.lane}",
+        "interleave": lambda: f"the reduction in {s.interleave} parts that take turns",
         "stream": lambda: "stores that pass the caches",
         "prefetch": lambda: f"prefetching {s.prefetch} lines ahead" if s.prefetch else "no prefetching",
     }

@@ -59,9 +59,9 @@ def _cost_and_rows(model: NestModel, lane: int, lanes: int) -> tuple[float, list
 
 def _candidate(model: NestModel, lane: int, target: Target) -> tuple[float, Schedule]:
     size = model.sizes[lane]
-    may_gather_rows = model.has_unknown_strides and any(
-        _is_across_rows(each, lane) for each in model.accesses
-    )
+    has_dynamic_border = any(size.terms for size in model.domain) and any(x.padded_loops for x in model.reads)
+    is_across_rows = any(_is_across_rows(each, lane) for each in model.accesses)
+    may_gather_rows = is_across_rows and (model.has_unknown_strides or has_dynamic_border)
     lanes = min(model.lanes(lane, target), tuning.DYNAMIC_TRANSPOSE_LANES if may_gather_rows else MAX_LANES)
     vector_count = ceil_div(size, lanes)
 

@@ -59,3 +59,17 @@ func.func @variance(%x: tensor<4x768xf32>, %mean: tensor<4xf32>, %sum: tensor<4x
   } -> tensor<4xf32>
   return %r : tensor<4xf32>
 }
+
+// -----
+
+// Each row of this tile has versions for the border and for the tail, so it does not take all 64 lanes.
+// CHECK-LABEL: @transposed_pad
+// CHECK: linalg.transpose {{.*}} lanes = 16
+func.func @transposed_pad(%x: tensor<?x?xi8>, %out: tensor<?x?xi8>, %low: index, %border: i8) -> tensor<?x?xi8> {
+  %padded = tensor.pad %x low[%low, 2] high[1, 1] {
+  ^bb0(%i: index, %j: index):
+    tensor.yield %border : i8
+  } : tensor<?x?xi8> to tensor<?x?xi8>
+  %r = linalg.transpose ins(%padded : tensor<?x?xi8>) outs(%out : tensor<?x?xi8>) permutation = [1, 0]
+  return %r : tensor<?x?xi8>
+}

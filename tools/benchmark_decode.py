@@ -30,6 +30,8 @@ from iree_lite.runtime.limits import aligned
 from iree_lite.target.machines import target_for
 
 PROMPT, ANSWER = 128, 128
+EXTRA_PROMPTS = 5
+"""For each round. A prompt takes long enough to meet most of the machine's noise, so it needs more tries."""
 TEXT = topics["execmodel"]
 """A chapter of Python's own manual. Every contestant is fed its tokens, whatever it would have chosen."""
 TOLERANCE = 1e-3
@@ -55,11 +57,14 @@ class Contestant:
     logits: np.ndarray | None = None
     """For each token of the answer."""
 
-    def run(self, tokens: Sequence[int]) -> None:
+    def run_prompt(self, tokens: Sequence[int]) -> np.ndarray:
         start = time.perf_counter()
         logits = self.decoder.prefill(tokens[:PROMPT])
         self.prefill_seconds = min(self.prefill_seconds, time.perf_counter() - start)
-        rows = []
+        return logits
+
+    def run(self, tokens: Sequence[int]) -> None:
+        logits, rows = self.run_prompt(tokens), []
         for step, token in enumerate(tokens[PROMPT:]):
             rows.append(logits.copy())
             start = time.perf_counter()
@@ -180,6 +185,8 @@ def main(
                 both = list(contestants(form, folder, (build or Path(temporary)).absolute(), cpu, threads))
                 for contestant in both * rounds:
                     contestant.run(tokens)
+                for contestant in both * rounds * EXTRA_PROMPTS:
+                    contestant.run_prompt(tokens)
                 if rounds:
                     print(row(form, threads, both, tokens, bandwidth), flush=True)
 

@@ -3,6 +3,7 @@
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ parser.add_argument("prompt")
 parser.add_argument("--tokens", type=int, default=256, help="the longest answer")
 given = parser.parse_args()
 
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly in a pipeline, as after `head`.
 folder = Path(__file__).absolute().parent
 tokenizer = PreTrainedTokenizerFast.from_pretrained(folder / "tokenizer")
 prompt = tokenizer.apply_chat_template(

@@ -169,3 +169,23 @@ def test_a_call_allocates_its_result_and_at_most_one_workspace(tmp_path):
     subprocess.run(["cc", "-Werror", "main.c", "network.o", "-Wl,--wrap=malloc"], cwd=tmp_path, check=True)
     printed = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=True).stdout
     assert printed.splitlines() == ["0 2", "0 1 1", "0", "2"]
+
+
+def test_sizes_that_only_a_branch_uses_are_checked_there():
+    add = iree_lite.compile(
+        """func.func @f(%x: tensor<4xf32>, %y: tensor<?xf32>, %adds: i1) -> tensor<4xf32> {
+          %r = scf.if %adds -> tensor<4xf32> {
+            %sum = linalg.add ins(%x, %y : tensor<4xf32>, tensor<?xf32>)
+                outs(%x : tensor<4xf32>) -> tensor<4xf32>
+            scf.yield %sum : tensor<4xf32>
+          } else {
+            scf.yield %x : tensor<4xf32>
+          }
+          return %r : tensor<4xf32>
+        }""",
+        guard_pages=True,
+    )
+    assert np.array_equal(add(numbers(4), numbers(4), True), 2 * numbers(4))
+    assert np.array_equal(add(numbers(4), numbers(3), False), numbers(4))
+    with pytest.raises(iree_lite.CompileError, match="status 1"):
+        add(numbers(4), numbers(3), True)

@@ -297,7 +297,7 @@ def _has_dynamic_sizes(block: Block) -> bool:
     """An update of the state at a varying offset counts too, so that a full cache gives a status."""
     if any(isinstance(op, tensor.InsertSliceOp) and op.offsets and is_lasting_update(op) for op in block.ops):
         return True
-    values = (value for op in block.ops for value in (*op.operands, *op.results))
+    values = (value for outer in block.ops for op in all_ops(outer) for value in (*op.operands, *op.results))
     return any(is_array(value) and not is_static(value) for value in values)
 
 

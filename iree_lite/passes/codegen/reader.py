@@ -50,7 +50,7 @@ def _moving_axis(source: SSAValue, position: Position) -> tuple[int, int] | None
 
 def _repeats(position: Position, axis: int, width: int) -> int | None:
     """If the lanes walk along one axis and read each element a few times, as `j / 2` does: how often."""
-    if any(map(varies, position[:axis])):
+    if any(varies(index) for other, index in enumerate(position) if other != axis):
         return None
     first, *others = (in_lane([position[axis]], lane)[0] for lane in range(width))
     if varies(first):

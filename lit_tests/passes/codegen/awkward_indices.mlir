@@ -47,3 +47,21 @@ func.func @padded_rows(%x: tensor<6x64xi8>, %v: i8) -> tensor<11x64xi8> {
   } : tensor<6x64xi8> to tensor<11x64xi8>
   return %r : tensor<11x64xi8>
 }
+
+// An index that comes from data is a vector, even where its axis has one element and it must be 0.
+// CHECK-LABEL: @unit_axis
+// CHECK: vector.gather
+func.func @unit_axis(%x: tensor<8x1xf32>, %any: tensor<16xi32>) -> tensor<16xf32> {
+  %e = tensor.empty() : tensor<16xf32>
+  %r = linalg.generic {iterator_types = ["parallel"], indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>]}
+      ins(%any : tensor<16xi32>) outs(%e : tensor<16xf32>) {
+  ^bb0(%a: i32, %_: f32):
+    %i = linalg.index 0 : index
+    %row = affine.apply affine_map<(i) -> (i floordiv 2)>(%i)
+    %zero = arith.xori %a, %a : i32
+    %column = arith.index_cast %zero : i32 to index
+    %v = tensor.extract %x[%row, %column] : tensor<8x1xf32>
+    linalg.yield %v : f32
+  } -> tensor<16xf32>
+  return %r : tensor<16xf32>
+}

@@ -139,7 +139,14 @@ def _with_a_shorter_input(case: Case, reference: Reference, run: Runner) -> str 
             message = failure.diagnostic.message
             return None if "status" in message else f"{change}: {message}"
         return f"{change}, there is no status for: {fault.diagnostic.message}"
-    problem = shorter.mismatch(run)
+    try:
+        problem = shorter.mismatch(run)
+    except Fault as failure:
+        try:
+            Reference(reference.interface, inputs, ())
+        except Fault:  # A dead op's sizes do not fit, and were checked after all.
+            return None
+        problem = failure.diagnostic.message
     return problem and f"{change}: {problem}"
 
 

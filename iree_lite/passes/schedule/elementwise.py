@@ -59,17 +59,17 @@ def _cost_and_rows(model: NestModel, lane: int, lanes: int) -> tuple[float, list
 
 def _candidate(model: NestModel, lane: int, target: Target) -> tuple[float, Schedule]:
     size = model.sizes[lane]
-    has_dynamic_border = any(size.terms for size in model.domain) and any(x.padded_loops for x in model.reads)
-    is_across_rows = any(_is_across_rows(each, lane) for each in model.accesses)
-    may_gather_rows = is_across_rows and (model.has_unknown_strides or has_dynamic_border)
+    is_dynamic = any(extent.terms for extent in model.domain)
+    may_gather_rows = is_dynamic and any(_is_across_rows(each, lane) for each in model.accesses)
     lanes = min(model.lanes(lane, target), tuning.DYNAMIC_TRANSPOSE_LANES if may_gather_rows else MAX_LANES)
+    saves_code = may_gather_rows and (model.has_unknown_strides or lanes < model.lanes(lane, target))
     vector_count = ceil_div(size, lanes)
 
     cost, vector = _cost_and_rows(model, lane, lanes)
     rows, selections = prod(vector), prod(model.sizes[dim] for dim in model.selector_loops)
     instructions = round(rows * (model.work / selections + len(model.reads) + 1))
     is_transposed = rows > selections
-    if is_transposed and (may_gather_rows or rows * cost > tuning.TILE_CODE_BUDGET):
+    if is_transposed and (saves_code or rows * cost > tuning.TILE_CODE_BUDGET):
         unroll = 1
     elif is_transposed:  # Each row of the tile should fill a cache line.
         unroll = ceil_div(target.line_bytes, lanes * min(write.element_bytes for write in model.writes))

@@ -56,7 +56,7 @@ MAX_SELECTOR_TRIPS = 8
 LONG_LOOP = 64
 """An inner loop of so many trips is worth unrolling by two, which halves its counting."""
 DYNAMIC_TRANSPOSE_LANES = 16
-"""With unknown strides or borders, each row of a transposed tile has versions. This keeps them few."""
+"""With dynamic sizes, each row of a transposed tile has several versions. More lanes are no faster."""
 BRIEF_USE = 256
 """A panel whose elements are read no more often than this spends much of its time arriving from L2."""
 BRIEF_WEIGHT_BIAS, BRIEF_OPERAND_BIAS = 0.2, 0.7

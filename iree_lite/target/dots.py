@@ -82,3 +82,12 @@ def dot_instructions(core: Core, lhs: str, rhs: str, strict_fp: bool = False) ->
 def dot_group(core: Core, lhs: str, rhs: str, strict_fp: bool = False) -> int:
     """The most products of such numbers that one instruction sums in a lane. 1 if there is none."""
     return max((dot.group for dot in dot_instructions(core, lhs, rhs, strict_fp)), default=1)
+
+
+def merging_distance(lanes: int, is_integer_sum: bool) -> int:
+    """How far apart the lanes are that one round of a reduction merges: as a rule, its two halves.
+
+    An integer sum merges neighbours at four lanes. If it halved all the way, LLVM would make `vpdpbusd` or
+    `psadbw` of it and the bytes before it, and then read only the first lane of their result.
+    """
+    return 1 if is_integer_sum and lanes == 4 else lanes // 2

@@ -122,3 +122,51 @@ def test_the_inner_loop_only_loads_and_multiplies(cpu, lhs, rhs, instruction):
     loads = [name for name in vector_ops if name != instruction]
     assert all(re.match("vmov|vp?broadcast", name) for name in loads) and "(%rsp" not in loop
     assert len(loads) <= 0.7 * vector_ops.count(instruction)
+
+
+BYTE_TERMS = {
+    "product": "%y = arith.extsi %b : {i8} to {i32}\n%term = arith.muli %x, %y : {i32}",
+    "distance": """%y = arith.extui %b : {i8} to {i32}
+        %d = arith.subi %x, %y : {i32}
+        %term = math.absi %d : {i32}""",
+}
+
+
+@pytest.mark.parametrize("term", BYTE_TERMS)
+def test_a_sum_of_one_vector_of_bytes_has_all_its_lanes(term):
+    """LLVM takes such sums for `vpdpbusd` and `psadbw`, and gets some of them wrong."""
+
+    def terms(i8, i32):
+        return f"%x = arith.extui %a : {i8} to {i32}\n" + BYTE_TERMS[term].format(i8=i8, i32=i32)
+
+    def functions(n):
+        row, each = f"tensor<{n}xi8>", "affine_map<(i) -> (i)>"
+        return f"""
+          func.func @generic{n}(%u: {row}, %v: {row}) -> tensor<i32> {{
+            %zero = arith.constant dense<0> : tensor<i32>
+            %r = linalg.generic {{indexing_maps = [{each}, {each}, affine_map<(i) -> ()>],
+                iterator_types = ["reduction"]}} ins(%u, %v : {row}, {row}) outs(%zero : tensor<i32>) {{
+            ^bb0(%a: i8, %b: i8, %old: i32):
+              {terms("i8", "i32")}
+              %new = arith.addi %old, %term : i32
+              linalg.yield %new : i32
+            }} -> tensor<i32>
+            return %r : tensor<i32>
+          }}
+          func.func @vector{n}(%u: {row}, %v: {row}) -> i32 {{
+            %c0 = arith.constant 0 : index
+            %none = arith.constant 0 : i8
+            %a = vector.transfer_read %u[%c0], %none : {row}, vector<{n}xi8>
+            %b = vector.transfer_read %v[%c0], %none : {row}, vector<{n}xi8>
+            {terms(f"vector<{n}xi8>", f"vector<{n}xi32>")}
+            %r = vector.reduction <add>, %term : vector<{n}xi32> into i32
+            return %r : i32
+          }}"""
+
+    sizes = (4, 5, 8, 9, 16, 32, 64)
+    program = iree_lite.compile("".join(map(functions, sizes)), cpu="host")
+    for n in sizes:
+        a, b = np.random.default_rng(n).integers(-128, 128, (2, n), np.int8)
+        x = a.view(np.uint8).astype(int)
+        want = x @ b if term == "product" else abs(x - b.view(np.uint8)).sum()
+        assert program[f"generic{n}"](a, b) == program[f"vector{n}"](a, b) == want

@@ -11,6 +11,7 @@ from iree_lite.passes.schedule.elementwise import SHUFFLE_GROUP_BYTES
 from iree_lite.rewrite.bits import bitcast
 from iree_lite.rewrite.builder import Builder, vector_type
 from iree_lite.support.integers import power_of_two
+from iree_lite.target.dots import merging_distance
 
 
 def transposed(b: Builder, vectors: Sequence[SSAValue]) -> list[SSAValue]:
@@ -74,9 +75,10 @@ def totals(b: Builder, merge: type[Operation], vectors: Sequence[SSAValue]) -> S
     while group > 1:
         pairs = zip(vectors[::2], vectors[1::2]) if len(vectors) > 1 else [(vectors[0], vectors[0])]
         width, group = width if len(vectors) > 1 else width // 2, group // 2
-        low = [lane // group * 2 * group + lane % group for lane in range(width)]
+        distance = merging_distance(2 * group, merge is arith.AddiOp)
+        low = [lane // distance * 2 * distance + lane % distance for lane in range(width)]
         vectors = [
-            b.binary(merge, *(b.shuffle(x, y, [lane + shift for lane in low]) for shift in (0, group)))
+            b.binary(merge, *(b.shuffle(x, y, [lane + shift for lane in low]) for shift in (0, distance)))
             for x, y in pairs
         ]
     return vectors[0]

@@ -17,6 +17,7 @@ from iree_lite.passes.llvm.arithmetic import combine, math_function, wide_operan
 from iree_lite.passes.llvm.builder import Builder
 from iree_lite.passes.llvm.lowering import Lowering, llvm_type, lowers
 from iree_lite.passes.llvm.values import I1, Type, Value
+from iree_lite.target.dots import merging_distance
 
 Shape = Sequence[int]
 
@@ -175,5 +176,8 @@ def _reduction(lower: Lowering, op: Any) -> Value:
     in_order = kind == "mulf" or (kind == "addf" and lower.options.strict_fp)
     while (count := source.type.lanes) > 1 and not in_order:
         parts += [b.extract(source, count - 1)] if count % 2 else []
-        source = combine(lower, kind, *(b.shuffle(source, range(i, i + count // 2)) for i in (0, count // 2)))
+        distance = merging_distance(count - count % 2, kind == "addi")
+        low = [lane // distance * 2 * distance + lane % distance for lane in range(count // 2)]
+        high = [lane + distance for lane in low]
+        source = combine(lower, kind, b.shuffle(source, low), b.shuffle(source, high))
     return reduce(partial(combine, lower, kind), parts + [b.extract(source, lane) for lane in range(count)])

@@ -37,6 +37,8 @@ def llvm_binding() -> Any:
     # Our loops hold no idiom that pays, and the search for CRC loops never ends on some reductions.
     # (-opt-disable could skip more passes, but llvmlite then leaks a table of pass names with each module.)
     binding.set_option("iree-lite", "-disable-loop-idiom-all")
+    # This pass seldom finds anything in our code, and aborts on a shuffle of selects with scalar conditions.
+    binding.set_option("iree-lite", "-disable-vector-combine")
     return binding
 
 
